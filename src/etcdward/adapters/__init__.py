@@ -1,0 +1,1 @@
+"""The operator's side of the outside world: spec files, releases, certificates and SSH."""

@@ -1,0 +1,1 @@
+"""Commands and their output: the only part that prints."""

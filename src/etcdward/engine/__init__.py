@@ -1,0 +1,1 @@
+"""Observe, lock, execute and repeat; the Python API."""

@@ -1,0 +1,148 @@
+"""A checked spec, with every default filled in and every path made absolute."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from etcdward.model.errors import Problem
+from etcdward.model.version import Version
+
+Supervisor = Literal["auto", "systemd", "sysv", "static-pod", "process"]
+TlsMode = Literal["auto", "external", "off"]
+Access = Literal["read", "write", "readwrite"]
+# Names without dashes in front, sorted, and values as etcd reads them ("true", "10000").
+Flags = tuple[tuple[str, str], ...]
+
+LOCAL = "local"
+ADMIN_USER = "etcdward"
+
+
+class Checksum(Struct, frozen=True):
+    algorithm: Literal["sha256", "sha512", "sha1"]
+    digest: str
+    arch: str | None = None
+
+
+class Source(Struct, frozen=True):
+    """Where releases come from. `location` is the absolute path or the URL of a mirror or archive."""
+
+    kind: Literal["upstream", "apt", "path", "mirror", "archive"] = "upstream"
+    location: str = ""
+    checksums: tuple[Checksum, ...] = ()
+
+    def checksum_for(self, arch: str) -> Checksum | None:
+        return next((checksum for checksum in self.checksums if checksum.arch in (arch, None)), None)
+
+
+class Secret(Struct, frozen=True):
+    """Where to read a secret on the operator's machine. `value` is a path, a variable's name or a shell command."""
+
+    kind: Literal["file", "env", "command"]
+    value: str
+
+
+class Ssh(Struct, frozen=True):
+    user: str | None = None
+    config: str | None = None
+    python: str = "python3"
+
+
+class ExternalFiles(Struct, frozen=True):
+    """The user's own PEM files. `{name}` in a member's certificate or key stands for its name."""
+
+    ca: str
+    cert: str
+    key: str
+    peer_ca: str
+    peer_cert: str
+    peer_key: str
+    admin_cert: str
+    admin_key: str
+
+
+class Tls(Struct, frozen=True):
+    mode: TlsMode = "auto"
+    ca_key: Secret | None = None
+    external: ExternalFiles | None = None
+
+
+class Permission(Struct, frozen=True):
+    prefix: str
+    access: Access
+
+
+class Role(Struct, frozen=True):
+    name: str
+    permissions: tuple[Permission, ...] = ()
+
+
+class User(Struct, frozen=True):
+    """A user without a password logs in by its certificate's common name."""
+
+    name: str
+    roles: tuple[str, ...] = ()
+    password: Secret | None = None
+
+
+class Auth(Struct, frozen=True):
+    enabled: bool = True
+    users: tuple[User, ...] = ()
+    roles: tuple[Role, ...] = ()
+
+
+class Backup(Struct, frozen=True):
+    every_seconds: int = 3600
+    keep: int = 24
+    to: str | None = None
+
+
+class Member(Struct, frozen=True, cache_hash=True):
+    """One member and its place on a host. Host records store this, so a new field needs a default."""
+
+    name: str
+    address: str
+    ssh: str
+    supervisor: Supervisor = "auto"
+    listen: str | None = None
+    client_port: int = 2379
+    peer_port: int = 2380
+    metrics_port: int = 2381
+    plaintext_port: int | None = None
+    sans: tuple[str, ...] = ()
+    data_dir: str = "/var/lib/etcd"
+    require_mount: str | None = None
+    install_dir: str = "/usr/local/src"
+    service: str = "etcd"
+    user: str = "etcd"
+    home: str | None = None
+    # Set for the process supervisor alone: the member's own folder, which holds all its files.
+    folder: str | None = None
+    image: str | None = None
+    # The cluster's flags, overridden by the member's own.
+    flags: Flags = ()
+
+    @property
+    def ports(self) -> tuple[int, ...]:
+        ports = (self.client_port, self.peer_port, self.metrics_port, self.plaintext_port)
+        return tuple(dict.fromkeys(port for port in ports if port))
+
+    def url(self, scheme: str, port: int, host: str | None = None) -> str:
+        host = host or self.address
+        return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
+class Spec(Struct, frozen=True, cache_hash=True):
+    name: str
+    version: Version
+    members: tuple[Member, ...]
+    source: Source = Source()
+    ssh: Ssh = Ssh()
+    tls: Tls = Tls()
+    # None leaves etcd's users, roles and auth switch as they are.
+    auth: Auth | None = None
+    backup: Backup = Backup()
+    path: str = "etcdward.toml"
+    warnings: tuple[Problem, ...] = ()
+
+    def member(self, name: str) -> Member | None:
+        return next((member for member in self.members if member.name == name), None)

@@ -1,0 +1,1 @@
+"""Decisions: from a spec and an observation to the next steps. Pure."""
