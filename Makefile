@@ -1,0 +1,60 @@
+PYTHON ?= python3
+# The tests mostly wait for etcd, so more workers than cores still pays.
+WORKERS ?= 3
+BIN := .venv/bin
+PY39 := .cache/venv-py39
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+# What a missing prerequisite does: CI fails, anyone else is told what was left out.
+LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
+
+.PHONY: demo test lint test-py39 test-suite bench
+.NOTPARALLEL:
+
+demo: .venv/.product
+	$(BIN)/etcdward demo
+
+test: lint test-py39 test-suite
+
+lint: .venv/.development
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/shellcheck .ci/run tools/*
+
+test-py39:
+	@if python=$$(tools/python39); then \
+	    $(MAKE) --no-print-directory $(PY39)/.ready PYTHON39="$$python" && \
+	    PYTHONPATH=src $(PY39)/bin/python -m pytest -q tests/agent; \
+	else $(call LEAVE_OUT,the agent's tests on Python 3.9); fi
+
+# Images are built first, so that no test competes with a build for the processor.
+test-suite: .venv/.development
+	@if tools/lab check; then \
+	    tools/lab image systemd sysv $$(command -v micromamba >/dev/null && echo kubelet) && \
+	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --durations 10; \
+	else \
+	    $(call LEAVE_OUT,the lab tests (tests/lab)); \
+	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --ignore tests/lab && \
+	    echo "The lab tests were not run: they need root on Debian 12 (see docs/development.md)."; \
+	fi
+
+bench: .venv/.development
+	@for benchmark in benchmarks/*.py; do echo "== $$benchmark"; PYTHONPATH=. $(BIN)/python "$$benchmark" || exit; done
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "etcdward needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml requirements-dev.txt | $(BIN)/pip
+	$(BIN)/python $(PIP_INSTALL) --constraint requirements-dev.txt --editable .
+	@touch $@
+
+.venv/.development: .venv/.product
+	$(BIN)/python $(PIP_INSTALL) --requirement requirements-dev.txt
+	@touch $@
+
+$(PY39)/.ready: requirements-py39.txt
+	"$(PYTHON39)" -m venv --clear $(PY39)
+	$(PY39)/bin/python $(PIP_INSTALL) --requirement $<
+	@touch $@
