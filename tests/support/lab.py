@@ -1,0 +1,98 @@
+"""Throwaway hosts with a real init and sshd, driven through tools/lab."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from tests.support.mirror import CHECKOUT
+from tests.support.prerequisites import missing
+from tests.support.process import TIMEOUT, Process
+
+TOOL = CHECKOUT / "tools/lab"
+# The first boot of a kind may build its image, or queue behind another worker's build.
+BOOT_TIMEOUT = 1200
+
+
+class Lab:
+    """One private network of hosts, in a folder of its own. Leaving the `with` block removes it."""
+
+    def __init__(self):
+        check = Process([TOOL, "check"]).wait(None)
+        if check.returncode:
+            missing(check.stderr)
+        base = Path(os.environ.get("LAB_DIR", "/var/tmp/etcdward-lab"))
+        self.folder = Path(tempfile.mkdtemp(prefix=f"{base.name}-", dir=base.parent))
+        self.ssh_config = self.folder / "ssh_config"
+        self._tool = ["env", f"LAB_DIR={self.folder}", str(TOOL)]
+        # Put this before a command to run it in the lab's network. The command keeps the process ID.
+        self.launcher = [*self._tool, "run"]
+        self.hosts = {}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.down()
+        with suppress(FileNotFoundError):
+            self.folder.rmdir()
+
+    def up(self, *names, index=None, kind="systemd"):
+        """Boot hosts in parallel. New ones take the free indexes from `index` on; known ones keep their disk."""
+        if kind == "kubelet" and not shutil.which("micromamba"):
+            missing("kubelet hosts need micromamba, to fetch the kubelet from conda-forge")
+        for name in names:
+            if name not in self.hosts:
+                taken = {number for number, _ in self.hosts.values()}
+                self.hosts[name] = (next(number for number in range(index or 1, 254) if number not in taken), kind)
+        boots = [Process([*self._tool, "up", name, *self.hosts[name]]) for name in names]
+        # Let every boot end before any fails the test, or one could outlast the teardown.
+        for boot in [boot.wait(None, BOOT_TIMEOUT) for boot in boots]:
+            boot.wait()
+
+    def address(self, name):
+        return f"10.77.0.{self.hosts[name][0]}"
+
+    def exec(self, name, *command, expect=0, input=b"", timeout=TIMEOUT):
+        """Run a command as root in a host, even one that is cut off."""
+        return Process([*self._tool, "exec", name, *command], input=input).wait(expect, timeout)
+
+    def sh(self, name, script, **options):
+        """Run a shell script as root in a host, and return what it printed, stripped."""
+        return self.exec(name, "sh", "-ec", script, **options).stdout.strip()
+
+    def run(self, *command, expect=0, timeout=TIMEOUT, **options):
+        """Run a command on this machine's files, in the lab's network."""
+        return Process([*self.launcher, *command], **options).wait(expect, timeout)
+
+    def crash(self, *names):
+        self._on_each("crash", names)
+
+    def cut(self, *names):
+        self._on_each("cut", names)
+
+    def heal(self, *names):
+        self._on_each("heal", names)
+
+    def down(self, *names):
+        """Remove these hosts and their disks, or with no name the whole lab."""
+        self._on_each("down", names)
+        if not names:
+            Process([*self._tool, "down"]).wait()
+        for name in names or list(self.hosts):
+            del self.hosts[name]
+
+    def import_image(self, image, programs, *names):
+        """Give kubelet hosts a container image with the programs of a folder, such as `mirror.programs()`."""
+        command = [f"{TOOL}-kubelet", "oci", image, *sorted(Path(programs).iterdir())]
+        archive = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=TIMEOUT).stdout
+        for name in names:
+            # The kubelet starts after containerd is ready, which a host that has just booted may not be.
+            self.exec(name, "systemctl", "start", "kubelet")
+            self.exec(name, "ctr", "-n", "k8s.io", "images", "import", "--snapshotter", "native", "-", input=archive)
+
+    def _on_each(self, verb, names):
+        for process in [Process([*self._tool, verb, name]) for name in names]:
+            process.wait()
