@@ -1,0 +1,83 @@
+"""Read `etcdward.toml`: text, then the file's form, then a resolved and checked `Spec`."""
+
+import os
+import tomllib
+from typing import Any
+
+from etcdward.adapters.specfile.findings import Findings
+from etcdward.adapters.specfile.form import FORMAT
+from etcdward.adapters.specfile.reader import read_form
+from etcdward.adapters.specfile.resolve import resolve
+from etcdward.model.errors import Problem, SpecError
+from etcdward.model.spec import Spec
+
+__all__ = ["json_schema", "load_spec"]
+
+MAX_BYTES = 256 * 1024
+# tomllib's time and memory grow with the square of the number of parts in a dotted key.
+MAX_DOTS_IN_LINE = 1000
+
+
+def load_spec(path: str | os.PathLike[str]) -> Spec:
+    """Return the checked spec, or raise a `SpecError` that holds every mistake found."""
+    shown = os.fspath(path)
+    document = _parse(_read_text(shown), shown)
+    declared = document.get("format")
+    if isinstance(declared, int) and declared > FORMAT:
+        # Any other complaint would be about keys that the newer format may well allow.
+        message = f"this spec needs a newer etcdward; this one reads format {FORMAT}"
+        raise SpecError(shown, [Problem("format", message, "Upgrade etcdward.")])
+    found = Findings()
+    # However its folder is reached, a spec must give the same paths, or they would look like changes.
+    folder, name = os.path.split(shown)
+    spec = resolve(read_form(document, found), os.path.join(os.path.realpath(folder), name), found)
+    if found.mistakes:
+        raise SpecError(shown, list(found.mistakes.values()))
+    return spec
+
+
+def json_schema() -> dict[str, Any]:
+    """The spec file's JSON Schema, for editors."""
+    from etcdward.adapters.specfile.reference import schema
+
+    return schema()
+
+
+def _unreadable(path: str, message: str, suggestion: str) -> SpecError:
+    return SpecError(path, [Problem("", message, suggestion)])
+
+
+def _read_text(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        suggestion = "Write one with `etcdward init ADDRESS...`, or name another with -f FILE."
+        raise _unreadable(path, "There is no such file", suggestion) from None
+    except OSError as error:
+        suggestion = "Name a readable spec file with -f FILE."
+        raise _unreadable(path, f"The file cannot be read: {error.strerror}", suggestion) from None
+    if len(data) > MAX_BYTES:
+        message = f"The file is larger than the limit of {MAX_BYTES // 1024} KiB"
+        raise _unreadable(path, message, "Check that -f names the spec.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise _unreadable(path, f"Line {line} is not UTF-8 text", "Save the file as UTF-8.") from None
+
+
+def _parse(text: str, path: str) -> dict[str, Any]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") > MAX_DOTS_IN_LINE:
+            message = f"Line {number} has more than the limit of {MAX_DOTS_IN_LINE} dots"
+            raise _unreadable(path, message, "Split it into several lines.")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        from etcdward.adapters.specfile.syntax import explain_syntax_error
+
+        raise SpecError(path, [explain_syntax_error(str(error), text)]) from None
+    except (RecursionError, ValueError):
+        message = "The file has a value that is nested too deeply, or a number that is too long"
+        raise _unreadable(path, message, "Check that -f names the spec.") from None

@@ -1,0 +1,148 @@
+"""The spec as it is written. The reader, the JSON Schema and the manual's tables all come from these types.
+
+A new key is one field here, and one line where it is resolved. None means that the key was left out.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from etcdward.model.spec import Supervisor, TlsMode
+
+FORMAT = 1
+
+
+def about(description: str, example: object = None) -> Meta:
+    """Describe a key. Messages show the example to someone who left the key out or gave it the wrong type."""
+    return Meta(description=description, examples=None if example is None else [example])
+
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+# Spaces at the ends of an etcd key are part of the key.
+Prefix = Annotated[str, Meta(extra={"verbatim": True})]
+FlagValue = str | int | float | bool | list[str | int | float | bool]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class SecretTable(Table):
+    """Where to read a secret on the operator's machine. Give exactly one key."""
+
+    file: Annotated[str | None, about("A file that holds the secret.")] = None
+    env: Annotated[str | None, about("The name of an environment variable that holds it.")] = None
+    command: Annotated[str | None, about("A shell command that prints it.")] = None
+
+
+class EtcdTable(Table):
+    version: Annotated[str, about("The release to run, from 3.4 to 3.7. A leading `v` is allowed.", "3.5.30")]
+    source: Annotated[
+        str,
+        about("`upstream`, `apt`, `path`, a mirror (a folder or URL that holds `vX.Y.Z/`), or one `.tar.gz` archive."),
+    ] = "upstream"
+    checksum: Annotated[
+        str | dict[str, str] | None,
+        about("The archive's digest as `sha256:HEX` or `sha512:HEX`, or a table of them by architecture."),
+    ] = None
+    flags: Annotated[dict[str, FlagValue], about("Any etcd flags that etcdward does not own.")] = {}
+
+
+class SshTable(Table):
+    user: Annotated[str | None, about("The login: root, or anyone with passwordless sudo. Default: OpenSSH's.")] = None
+    config: Annotated[str | None, about("An OpenSSH configuration file to use in place of your own.")] = None
+    python: Annotated[str, about("Python 3.9 or newer on the hosts: a command name or an absolute path.")] = "python3"
+
+
+class TlsTable(Table):
+    mode: Annotated[TlsMode, about("`auto` issues certificates, `external` uses yours, `off` is plaintext.")] = "auto"
+    ca_key: Annotated[SecretTable | None, about("Mode `auto`: a secret, to keep the CA's key off the hosts.")] = None
+    ca: Annotated[str | None, about("Mode `external`: the CA certificates, in PEM.")] = None
+    cert: Annotated[str | None, about("Mode `external`: a member's certificate; `{name}` is its name.")] = None
+    key: Annotated[str | None, about("Mode `external`: a member's private key; `{name}` is its name.")] = None
+    admin_cert: Annotated[str | None, about("Mode `external`: the client certificate that etcdward uses.")] = None
+    admin_key: Annotated[str | None, about("Mode `external`: the private key of `admin_cert`.")] = None
+    peer_ca: Annotated[str | None, about("Mode `external`: the CA for the peer port. Default: `ca`.")] = None
+    peer_cert: Annotated[str | None, about("Mode `external`: the peer certificate. Default: `cert`.")] = None
+    peer_key: Annotated[str | None, about("Mode `external`: the peer private key. Default: `key`.")] = None
+
+
+class UserTable(Table):
+    roles: Annotated[list[str], about("Roles from `auth.roles`, or the built-in `root`.", ["app"])] = []
+    password: Annotated[
+        SecretTable | None, about("A secret. Without one, the user logs in by a certificate's common name.")
+    ] = None
+
+
+class RoleTable(Table):
+    read: Annotated[list[Prefix], about("Key prefixes that the role may read.", ["/app/"])] = []
+    write: Annotated[list[Prefix], about("Key prefixes that the role may write.", ["/app/"])] = []
+    readwrite: Annotated[list[Prefix], about("Key prefixes that the role may read and write.", ["/app/"])] = []
+
+
+class AuthTable(Table):
+    enabled: Annotated[bool, about("Whether etcd checks users and roles.")] = True
+    users: Annotated[dict[str, UserTable], about("Users by name. Those not named here are left alone.")] = {}
+    roles: Annotated[dict[str, RoleTable], about("Roles by name.")] = {}
+
+
+class BackupTable(Table):
+    every: Annotated[str, about("The time between backups, in `s`, `m`, `h` and `d`, as in `1h30m`.", "1h")] = "1h"
+    keep: Annotated[int, Meta(ge=1, le=100_000), about("How many backups to keep.")] = 24
+    to: Annotated[str | None, about("A folder on the hosts, or an rclone destination (`remote:bucket/etcd`).")] = None
+
+
+class MemberTable(Table):
+    address: Annotated[
+        str | None, about("Required. The IP address or DNS name at which peers and clients reach it.", "10.0.0.1")
+    ] = None
+    ssh: Annotated[
+        str | None,
+        about("`host`, `user@host`, or `local` for this machine. Default: the address; `local` for loopback."),
+    ] = None
+    supervisor: Annotated[
+        Supervisor | None,
+        about("`systemd`, `sysv`, `static-pod` or `process`. Default: `auto`, by the init that is running."),
+    ] = None
+    listen: Annotated[str | None, about("The IP address to bind. Default: the address and loopback.")] = None
+    client_port: Annotated[Port | None, about("The port for clients. Default: 2379.", 2379)] = None
+    peer_port: Annotated[Port | None, about("The port for other members. Default: 2380.", 2380)] = None
+    metrics_port: Annotated[Port | None, about("The loopback port for health and metrics. Default: 2381.", 2381)] = None
+    plaintext_port: Annotated[
+        Port | None, about("An extra `http` client port while TLS is on. From etcd 3.5 it may equal `client_port`.")
+    ] = None
+    sans: Annotated[
+        list[str] | None, about("More names and IP addresses for its certificate.", ["etcd.example.com"])
+    ] = None
+    data_dir: Annotated[
+        str | None, about("Its data; `{name}` is its name. Default: `/var/lib/SERVICE`, or `FOLDER/NAME/data`.")
+    ] = None
+    require_mount: Annotated[str | None, about("A mount point that must be mounted, and holds `data_dir`.")] = None
+    install_dir: Annotated[
+        str | None, about("Where releases are unpacked. Default: `/usr/local/src`, or `FOLDER/releases`.")
+    ] = None
+    service: Annotated[
+        str | None, about("Names the unit, folders and logs; `{name}` is the member's name. Default: `etcd`.")
+    ] = None
+    user: Annotated[str | None, about("The system user that runs etcd. Default: `etcd`.")] = None
+    home: Annotated[str | None, about("That user's home folder.")] = None
+    image: Annotated[str | None, about("The image of a static pod; `{version}` is etcd's version.")] = None
+    folder: Annotated[
+        str | None,
+        about("Supervisor `process`: holds a folder for each member. Default: `.etcdward/CLUSTER` beside the spec."),
+    ] = None
+    flags: Annotated[dict[str, FlagValue] | None, about("Flags laid over `etcd.flags`.")] = None
+
+
+class SpecFile(Table):
+    """An etcd cluster, as etcdward installs and keeps it."""
+
+    name: Annotated[str, about("The cluster's name.", "main")]
+    etcd: Annotated[EtcdTable, about("Which etcd to run, and how.")]
+    members: Annotated[dict[str, MemberTable], about("The members, by name.")]
+    format: Annotated[Literal[1], about("The version of this file format.")] = 1
+    ssh: Annotated[SshTable, about("How to reach the hosts.")] = field(default_factory=SshTable)
+    tls: Annotated[TlsTable, about("Certificates.")] = field(default_factory=TlsTable)
+    auth: Annotated[AuthTable | None, about("Users and roles. Without this table they are left as they are.")] = None
+    backup: Annotated[BackupTable, about("Scheduled backups.")] = field(default_factory=BackupTable)
+    defaults: Annotated[MemberTable, about("Any member key, for all members.")] = field(default_factory=MemberTable)

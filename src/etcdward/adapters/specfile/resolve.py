@@ -1,0 +1,109 @@
+"""Turn the file's form into a `Spec`. The result means something only when no mistake was found."""
+
+import os
+import re
+
+from msgspec.structs import replace
+
+from etcdward.adapters.specfile import values
+from etcdward.adapters.specfile.findings import Findings, quoted
+from etcdward.adapters.specfile.form import BackupTable, SpecFile, SshTable
+from etcdward.adapters.specfile.members import Entry, resolve_members
+from etcdward.adapters.specfile.placement import check_placement
+from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
+from etcdward.adapters.specfile.source import resolve_source, resolve_version
+from etcdward.model.spec import LOCAL, Backup, Member, Spec, Ssh
+
+MAX_MEMBERS = 9
+MOST_ADVISED_MEMBERS = 7
+# Leaves room for more words in a certificate's common name, which holds 64 characters.
+MAX_CLUSTER_NAME = 40
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
+    base = os.path.dirname(path)
+    name = values.safe_name(form.name, "name", found, MAX_CLUSTER_NAME)
+    version = resolve_version(form.etcd.version, found)
+    source = resolve_source(form.etcd, base, found)
+    tls = resolve_tls(form.tls, base, found)
+    entries = resolve_members(form, base, found) if len(form.members) <= MAX_MEMBERS else []
+    if tls.mode == "off":
+        entries = [_without_plaintext_port(entry, found) for entry in entries]
+    members = tuple(entry.member for entry in entries)
+    spec = Spec(
+        name=name,
+        version=version,
+        members=members,
+        source=source,
+        ssh=_ssh(form.ssh, base, found),
+        tls=tls,
+        auth=resolve_auth(form.auth, tls, base, found),
+        backup=_backup(form.backup, base if all(member.ssh == LOCAL for member in members) else None, found),
+        path=path,
+    )
+    check_placement(spec, entries, found)
+    _check_count(len(form.members), found)
+    _warn_of_plaintext(spec, entries, found)
+    return replace(spec, warnings=tuple(found.warnings.values()))
+
+
+def _ssh(table: SshTable, base: str, found: Findings) -> Ssh:
+    if not re.fullmatch(r"/.+|\w[\w.+-]*", table.python):
+        message = f"{quoted(table.python)} is not a command's name or an absolute path"
+        found.mistake("ssh.python", message, 'Write it like "python3.11" or "/usr/bin/python3".')
+    return Ssh(
+        user=None if table.user is None else values.login(table.user, "ssh.user", found),
+        config=None if table.config is None else values.path(table.config, "ssh.config", found, base),
+        python=table.python,
+    )
+
+
+def _backup(table: BackupTable, base: str | None, found: Findings) -> Backup:
+    every, seconds = table.every.lower().replace(" ", ""), 0
+    if re.fullmatch(r"([0-9]{1,6}[smhd]){1,4}", every):
+        seconds = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.)", every))
+    if not seconds:
+        suggestion = 'Write it like "30m", "1h", "1h30m" or "1d".'
+        found.mistake("backup.every", f"{quoted(table.every)} is not a length of time above zero", suggestion)
+    to = table.to
+    if to is not None and (to.startswith("-") or re.match(r"\w+://", to)):
+        suggestion = 'Give a folder, or a remote from the hosts\' rclone configuration, as in "remote:bucket/etcd".'
+        found.mistake("backup.to", "is not a folder or an rclone destination", suggestion)
+    elif to is not None and ":" not in to.partition("/")[0]:
+        to = values.path(to, "backup.to", found, base)
+    return Backup(seconds, table.keep, to)
+
+
+def _check_count(count: int, found: Findings) -> None:
+    if count == 0:
+        if not any(key.startswith("members.") for key in found.mistakes):
+            found.mistake("members", "is empty", 'Add a table such as [members.a], with address = "10.0.0.1" in it.')
+    elif count > MAX_MEMBERS:
+        found.mistake("members", f"{count} members are more than the limit of {MAX_MEMBERS}", "Use 3 or 5.")
+    elif count > MOST_ADVISED_MEMBERS:
+        even = f", and stand no more failures than {count - 1}" if count % 2 == 0 else ""
+        found.warn("members", f"{count} members make every write slower{even}", "Use 3, 5 or 7.")
+    elif count % 2 == 0:
+        message = f"an even number of members ({count}) stands no more failures than {count - 1}"
+        found.warn("members", message, f"Use {count - 1} or {count + 1}.")
+
+
+def _without_plaintext_port(entry: Entry, found: Findings) -> Entry:
+    if entry.member.plaintext_port:
+        found.warn(entry.keys["plaintext_port"], "has no effect while TLS is off", "It opens once TLS is on.")
+    return Entry(replace(entry.member, plaintext_port=None), entry.keys)
+
+
+def _is_exposed(member: Member) -> bool:
+    return not values.is_loopback(member.listen or member.address)
+
+
+def _warn_of_plaintext(spec: Spec, entries: list[Entry], found: Findings) -> None:
+    if spec.tls.mode == "off" and any(map(_is_exposed, spec.members)):
+        message = "with TLS off, anyone on the network can read the traffic and pose as a member"
+        found.warn("tls.mode", message, 'Use mode = "auto" unless you trust the whole network.')
+    for member, keys in entries:
+        if member.plaintext_port and _is_exposed(member):
+            message = "lets clients in from the network with no certificate and no encryption"
+            found.warn(keys["plaintext_port"], message, "Remove it once they have moved to TLS.")
