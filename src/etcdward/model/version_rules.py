@@ -131,7 +131,7 @@ def _strands_v2_data(running: Version, target: Version) -> Objection | None:
         return None
     return Objection(
         f"the v2 API is on or the v2 store holds keys; etcd {target} has no v2 API and will not start with such keys",
-        f"Move the v2 clients to the v3 API, delete the v2 keys, remove enable-v2 from the flags and apply on {running}. "
+        f"Move the v2 clients to the v3 API, delete the v2 keys, remove enable-v2 from the flags and apply. "
         f"Then upgrade {running} -> {target}.",
     )
 
