@@ -19,7 +19,7 @@ lint: .venv/.development
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/shellcheck .ci/run tools/*
 
 test-py39:
