@@ -4,7 +4,7 @@ import os
 import tomllib
 from typing import Any
 
-from etcdward.adapters.specfile.findings import Findings
+from etcdward.adapters.specfile.findings import Findings, TooManyMistakesError
 from etcdward.adapters.specfile.form import FORMAT
 from etcdward.adapters.specfile.reader import read_form
 from etcdward.adapters.specfile.resolve import resolve
@@ -30,7 +30,11 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     found = Findings()
     # However its folder is reached, a spec must give the same paths, or they would look like changes.
     folder, name = os.path.split(shown)
-    spec = resolve(read_form(document, found), os.path.join(os.path.realpath(folder), name), found)
+    try:
+        spec = resolve(read_form(document, found), os.path.join(os.path.realpath(folder), name), found)
+    except TooManyMistakesError:
+        more = Problem("", "There are more mistakes than these", "Check that -f names the spec.")
+        raise SpecError(shown, [*found.mistakes.values(), more]) from None
     if found.mistakes:
         raise SpecError(shown, list(found.mistakes.values()))
     return spec

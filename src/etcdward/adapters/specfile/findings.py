@@ -6,6 +6,12 @@ from collections.abc import Iterable
 from etcdward.model.errors import Problem
 
 _LONGEST_QUOTE = 100
+# Past this many, more mistakes help nobody, and looking for near misses in them would take seconds.
+MOST_MISTAKES = 100
+
+
+class TooManyMistakesError(Exception):
+    pass
 
 
 class Findings:
@@ -16,8 +22,11 @@ class Findings:
         self.warnings: dict[str, Problem] = {}
 
     def mistake(self, key: str, message: str, suggestion: str) -> None:
-        if not self.failed(key):
-            self.mistakes[key] = Problem(key, message, suggestion)
+        if self.failed(key):
+            return
+        if len(self.mistakes) == MOST_MISTAKES:
+            raise TooManyMistakesError
+        self.mistakes[key] = Problem(key, message, suggestion)
 
     def warn(self, key: str, message: str, suggestion: str) -> None:
         self.warnings.setdefault(key, Problem(key, message, suggestion))
@@ -44,11 +53,11 @@ def child(key: str, name: str) -> str:
 def closest(word: str, choices: Iterable[str]) -> str | None:
     import difflib
 
-    matches = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), list(choices), n=1, cutoff=0.7)
+    matches = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), list(choices)[:200], n=1, cutoff=0.7)
     return matches[0] if matches else None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     match = closest(word, choices)
-    return f"Did you mean {quoted(match)}?" if match else f"Use one of: {', '.join(map(quoted, choices))}."
+    return f"Did you mean {quoted(match)}?" if match else f"Use one of: {', '.join(map(quoted, choices[:20]))}."

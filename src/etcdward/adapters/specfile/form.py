@@ -27,7 +27,7 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class SecretTable(Table):
+class SecretTable(Table, frozen=True):
     """Where to read a secret on the operator's machine. Give exactly one key."""
 
     file: Annotated[str | None, about("A file that holds the secret.")] = None
@@ -35,7 +35,7 @@ class SecretTable(Table):
     command: Annotated[str | None, about("A shell command that prints it.")] = None
 
 
-class EtcdTable(Table):
+class EtcdTable(Table, frozen=True):
     version: Annotated[str, about("The release to run, from 3.4 to 3.7. A leading `v` is allowed.", "3.5.30")]
     source: Annotated[
         str,
@@ -48,13 +48,13 @@ class EtcdTable(Table):
     flags: Annotated[dict[str, FlagValue], about("Any etcd flags that etcdward does not own.")] = {}
 
 
-class SshTable(Table):
+class SshTable(Table, frozen=True):
     user: Annotated[str | None, about("The login: root, or anyone with passwordless sudo. Default: OpenSSH's.")] = None
     config: Annotated[str | None, about("An OpenSSH configuration file to use in place of your own.")] = None
     python: Annotated[str, about("Python 3.9 or newer on the hosts: a command name or an absolute path.")] = "python3"
 
 
-class TlsTable(Table):
+class TlsTable(Table, frozen=True):
     mode: Annotated[TlsMode, about("`auto` issues certificates, `external` uses yours, `off` is plaintext.")] = "auto"
     ca_key: Annotated[SecretTable | None, about("Mode `auto`: a secret, to keep the CA's key off the hosts.")] = None
     ca: Annotated[str | None, about("Mode `external`: the CA certificates, in PEM.")] = None
@@ -67,32 +67,32 @@ class TlsTable(Table):
     peer_key: Annotated[str | None, about("Mode `external`: the peer private key. Default: `key`.")] = None
 
 
-class UserTable(Table):
+class UserTable(Table, frozen=True):
     roles: Annotated[list[str], about("Roles from `auth.roles`, or the built-in `root`.", ["app"])] = []
     password: Annotated[
         SecretTable | None, about("A secret. Without one, the user logs in by a certificate's common name.")
     ] = None
 
 
-class RoleTable(Table):
+class RoleTable(Table, frozen=True):
     read: Annotated[list[Prefix], about("Key prefixes that the role may read.", ["/app/"])] = []
     write: Annotated[list[Prefix], about("Key prefixes that the role may write.", ["/app/"])] = []
     readwrite: Annotated[list[Prefix], about("Key prefixes that the role may read and write.", ["/app/"])] = []
 
 
-class AuthTable(Table):
+class AuthTable(Table, frozen=True):
     enabled: Annotated[bool, about("Whether etcd checks users and roles.")] = True
     users: Annotated[dict[str, UserTable], about("Users by name. Those not named here are left alone.")] = {}
     roles: Annotated[dict[str, RoleTable], about("Roles by name.")] = {}
 
 
-class BackupTable(Table):
+class BackupTable(Table, frozen=True):
     every: Annotated[str, about("The time between backups, in `s`, `m`, `h` and `d`, as in `1h30m`.", "1h")] = "1h"
     keep: Annotated[int, Meta(ge=1, le=100_000), about("How many backups to keep.")] = 24
     to: Annotated[str | None, about("A folder on the hosts, or an rclone destination (`remote:bucket/etcd`).")] = None
 
 
-class MemberTable(Table):
+class MemberTable(Table, frozen=True):
     address: Annotated[
         str | None, about("Required. The IP address or DNS name at which peers and clients reach it.", "10.0.0.1")
     ] = None
@@ -134,7 +134,7 @@ class MemberTable(Table):
     flags: Annotated[dict[str, FlagValue] | None, about("Flags laid over `etcd.flags`.")] = None
 
 
-class SpecFile(Table):
+class SpecFile(Table, frozen=True):
     """An etcd cluster, as etcdward installs and keeps it."""
 
     name: Annotated[str, about("The cluster's name.", "main")]

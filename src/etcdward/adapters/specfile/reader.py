@@ -12,8 +12,6 @@ from etcdward.adapters.specfile.form import EtcdTable, MemberTable, SecretTable,
 from etcdward.adapters.specfile.shapes import is_table, note, options, required_keys, tables
 
 SECRET_FORMS = 'Write { file = "PATH" }, { env = "VARIABLE" } or { command = "COMMAND" }.'
-# Past this many, more mistakes help nobody, and looking for near misses in them would take seconds.
-_MOST_MISTAKES = 100
 _KINDS: dict[type, str] = {
     str: "text in quotes",
     int: "a whole number",
@@ -113,7 +111,7 @@ def _read_table(entries: dict[str, Any], table: type[Table], key: str, found: Fi
     for name, value in entries.items():
         if name in known:
             values[name] = _read(value, known[name], child(key, name), found)
-        elif len(found.mistakes) < _MOST_MISTAKES:
+        else:
             meant = _report_unknown(name, value, table, key, found)
             if meant and meant not in entries:
                 # Reading it as the key that was meant spares the user the mistakes that its absence would cause.

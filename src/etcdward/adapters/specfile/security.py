@@ -1,6 +1,7 @@
 """Resolve [tls] and [auth], and the secrets in them."""
 
 import re
+from collections.abc import Collection
 
 from msgspec.structs import asdict
 
@@ -54,7 +55,7 @@ def resolve_auth(table: AuthTable | None, tls: Tls, base: str, found: Findings) 
     if table is None:
         return None
     roles = tuple(_role(name, role, found) for name, role in sorted(table.roles.items()))
-    known = [*table.roles, _ROOT_ROLE]
+    known = dict.fromkeys([_ROOT_ROLE, *table.roles]).keys()
     users = tuple(_user(name, user, known, tls, base, found) for name, user in sorted(table.users.items()))
     return Auth(table.enabled, users, roles)
 
@@ -73,22 +74,24 @@ def _role(name: str, table: RoleTable, found: Findings) -> Role:
         found.mistake(key, "is built into etcd, and may do everything", "Remove this table, or rename the role.")
     # etcd keeps one permission for each range, so a second grant would replace the first.
     access: dict[str, Access] = dict.fromkeys(table.read, "read")
-    for prefix in table.write:
-        access[prefix] = "readwrite" if prefix in table.read else "write"
+    for prefix in set(table.write):
+        access[prefix] = "readwrite" if prefix in access else "write"
     for prefix in table.readwrite:
         access[prefix] = "readwrite"
-    for prefix in access:
+    for prefix in sorted(access):
         if prefix != prefix.strip() or prefix.endswith("*"):
             message = f'the prefix {quoted(prefix)} is taken as written, with its spaces or "*"'
             found.warn(key, message, "Remove them unless the keys have them too.")
     return Role(name, tuple(Permission(prefix, access[prefix]) for prefix in sorted(access)))
 
 
-def _user(name: str, table: UserTable, known: list[str], tls: Tls, base: str, found: Findings) -> User:
+def _user(name: str, table: UserTable, known: Collection[str], tls: Tls, base: str, found: Findings) -> User:
     key = child("auth.users", name)
     _check_name(name, key, found)
     if name == ADMIN_USER:
         found.mistake(key, "is the user that etcdward itself logs in as", "Choose another name.")
+    if name == "root" and _ROOT_ROLE not in table.roles:
+        found.mistake(f"{key}.roles", 'lacks "root", which etcd requires of this user', 'Write roles = ["root"].')
     for index, role in enumerate(table.roles):
         if role not in known and not found.failed(child("auth.roles", role)):
             suggestion = f"{suggest(role, known)} A role is defined by an [auth.roles.NAME] table."

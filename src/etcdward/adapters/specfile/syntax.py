@@ -9,6 +9,7 @@ _ADVICE_BY_LINE = (
     (r"\r(?!$)", "Its lines end in a bare carriage return; save the file with LF or CRLF line ends."),
     (r"\x00", "It holds NUL bytes; save the file as UTF-8."),
     (r"^(<{7}|={7}|>{7})", "Finish the merge that left conflict markers in the file."),
+    (r"^\s*```", "Remove the Markdown code fence that was pasted with it."),
     (r"[\u2018\u2019\u201c\u201d]", 'Replace the curly quotes with straight ones (").'),
     (r"[\xa0\u200b\u202f\u3000\ufeff]", "Retype the line: it holds a no-break space or another invisible character."),
     (r"^\s*(---|[\w-]+\s*:)", 'The spec is TOML, not YAML: write key = "value".'),

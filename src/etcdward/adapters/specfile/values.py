@@ -13,21 +13,21 @@ _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 def safe_name(text: str, key: str, found: Findings, longest: int = 63) -> str:
     """A name that needs no quoting in --initial-cluster, a unit's name or a file's name."""
     if len(text) > longest or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]*", text):
-        suggestion = f'Use 1 to {longest} letters, digits, "-", "_" and ".", starting with a letter or digit.'
+        suggestion = f'Use 1 to {longest} ASCII letters, digits, "-", "_" and ".", starting with a letter or digit.'
         found.mistake(key, f"{quoted(text)} is not a usable name", suggestion)
     return text
 
 
 def system_user(text: str, key: str, found: Findings) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9._-]{0,31}", text):
-        suggestion = 'Use up to 32 letters, digits, "-", "_" and ".", starting with a letter.'
+        suggestion = 'Use up to 32 ASCII letters, digits, "-", "_" and ".", starting with a letter.'
         found.mistake(key, f"{quoted(text)} is not a usable user name", suggestion)
     return text
 
 
 def login(text: str, key: str, found: Findings) -> str:
-    if not re.fullmatch(r"\w[\w.@\\-]*", text):
-        found.mistake(key, "does not give a usable login name", 'Give the name alone, as in "admin", with no password.')
+    if not re.fullmatch(r"\w[\w.@\\-]*", text, re.ASCII):
+        found.mistake(key, "does not give a usable login name", 'Give an ASCII name such as "admin", and no password.')
     return text
 
 
@@ -96,7 +96,7 @@ def ssh_destination(text: str, key: str, found: Findings) -> str:
     ip = _ip(host)
     if text.startswith("-"):
         found.mistake(key, "starts with a dash", "Put options in an OpenSSH file, and name that in `ssh.config`.")
-    elif not ip and not re.fullmatch(r"\w[\w.+-]*", host):
+    elif not ip and not re.fullmatch(r"\w[\w.+-]*", host, re.ASCII):
         suggestion = "Ports and options go in an OpenSSH file: your own, or one named in `ssh.config`."
         found.mistake(key, 'is not "host", "user@host" or "local"', suggestion)
     elif at:
