@@ -66,6 +66,9 @@ class Apt:
         offers = self._offers()
         if version not in offers:
             raise self._not_offered(version, sorted(offers))
+        # An attempt with stale lists may have left an older build of one package.
+        for package in self._folder.glob("*.deb"):
+            package.unlink()
         self._succeed("apt-get", "download", *self._options, *offers[version])
         for package in self._folder.glob("*.deb"):
             self._succeed("dpkg-deb", "--extract", str(package), "root")

@@ -104,7 +104,7 @@ def pack(programs: Mapping[str, Path], folder: str, destination: Path) -> None:
     """The same programs give the same bytes: no time, owner or file name goes in."""
     with (
         destination.open("wb") as file,
-        # The lowest level is three times as fast as the default, for a tenth more bytes.
+        # The operator waits for this, so speed matters more than size.
         gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=1, mtime=0) as stream,
         tarfile.open(fileobj=stream, mode="w") as tar,
     ):
