@@ -31,6 +31,8 @@ class Cluster:
         self.spec = {"name": "test", "etcd": etcd, "defaults": {}, "members": {}}
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("ETCD")}
         self.environment |= {"XDG_CACHE_HOME": str(cache), "XDG_STATE_HOME": str(self.folder / "state")}
+        # An installed package has its bytecode; compiling it anew would double the cost of every command.
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)
         self._written = None
         self._settings = None
         self._started = []

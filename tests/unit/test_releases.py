@@ -163,7 +163,7 @@ def test_the_specs_checksum_outranks_the_sums_file_and_the_cache(fetch, rejected
     wrong = folder(published(GOOD), pin(OTHER, algorithm))
     assert f"found    {algorithm}:{digest(GOOD, algorithm)}" in rejected(RefusedError, wrong)
     release = fetch(folder({SUMS: published(OTHER)[SUMS]}, pin(GOOD, algorithm)))
-    assert bool(release.warnings) == (algorithm == "sha1")
+    assert not release.warnings
     with pytest.raises(RefusedError):
         fetch(wrong)
 

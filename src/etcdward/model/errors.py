@@ -32,6 +32,14 @@ class FailedError(EtcdwardError):
     """Something was tried and did not work."""
 
 
+class PassingError(FailedError):
+    """The cause should pass, or the outcome is unknown: look again before trying again."""
+
+
+class HostLostError(FailedError):
+    """The connection to a host's agent ended, and its lock with it."""
+
+
 class UsageError(EtcdwardError):
     """The request makes no sense as given."""
 

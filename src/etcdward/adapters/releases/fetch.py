@@ -178,8 +178,6 @@ def _expected_beside(request: _Request, archive: Location) -> Expected:
 
 
 def _trust_warnings(request: _Request, pinned: Expected | None, place: Location) -> tuple[str, ...]:
-    if pinned and pinned.algorithm == "sha1":
-        return ("etcd.checksum is a SHA-1, which can be forged. Replace it with the archive's SHA-256.",)
     if pinned:
         return ()
     if request.source.checksums:

@@ -6,13 +6,14 @@ import re
 from msgspec.structs import replace
 
 from etcdward.adapters.specfile import values
-from etcdward.adapters.specfile.findings import Findings, quoted
+from etcdward.adapters.specfile.findings import Findings, child, quoted
 from etcdward.adapters.specfile.form import BackupTable, SpecFile, SshTable
 from etcdward.adapters.specfile.members import Entry, resolve_members
 from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
 from etcdward.model.spec import LOCAL, Backup, Member, Spec, Ssh
+from etcdward.model.version_rules import flag_problems
 
 MAX_MEMBERS = 9
 MOST_ADVISED_MEMBERS = 7
@@ -43,9 +44,22 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         path=path,
     )
     check_placement(spec, entries, found)
+    _check_flags_exist(spec, form, found)
     _check_count(len(form.members), found)
     _warn_of_plaintext(spec, entries, found)
     return replace(spec, warnings=tuple(found.warnings.values()))
+
+
+def _check_flags_exist(spec: Spec, form: SpecFile, found: Findings) -> None:
+    for member in () if found.failed("etcd.version") else spec.members:
+        tables = {
+            child("members", member.name): form.members[member.name].flags if member.name in form.members else None,
+            "defaults": form.defaults.flags,
+        }
+        for problem in flag_problems(spec.version, member.flags):
+            name = problem.key.removeprefix("etcd.flags.")
+            table = next((key for key, flags in tables.items() if name in (flags or {})), "etcd")
+            found.mistake(f"{table}.flags.{name}", problem.message, problem.suggestion)
 
 
 def _ssh(table: SshTable, base: str, found: Findings) -> Ssh:

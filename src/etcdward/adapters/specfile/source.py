@@ -9,8 +9,9 @@ from etcdward.adapters.specfile.findings import Findings, child, closest, quoted
 from etcdward.adapters.specfile.form import EtcdTable
 from etcdward.model.spec import Checksum, Source
 from etcdward.model.version import Version
+from etcdward.model.version_table import LINES
 
-OLDEST_LINE, NEWEST_LINE = (3, 4), (3, 7)
+OLDEST_LINE, NEWEST_LINE = min(LINES), max(LINES)
 _NAMED: dict[str, Literal["upstream", "apt", "path"]] = {"upstream": "upstream", "apt": "apt", "path": "path"}
 _BY_LENGTH: dict[int, Literal["sha256", "sha512", "sha1"]] = {64: "sha256", 128: "sha512", 40: "sha1"}
 _ARCHES = {arch: arch for arch in ("amd64", "arm64", "ppc64le", "s390x")} | {"x86_64": "amd64", "aarch64": "arm64"}

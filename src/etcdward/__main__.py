@@ -1,0 +1,3 @@
+from etcdward.cli.main import main
+
+main()

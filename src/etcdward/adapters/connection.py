@@ -1,0 +1,150 @@
+"""One agent process, over SSH or on this machine, for the length of one command."""
+
+import contextlib
+import os
+import select
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from etcdward.adapters import agent_source, reach
+from etcdward.model.errors import EtcdwardError, FailedError, PassingError, RefusedError
+from etcdward.model.spec import Member, Ssh
+from etcdward.render.site import site_of
+
+_MARK = b"@etcdward "
+_HEARTBEAT_SECONDS = 5.0
+_ERRORS: dict[str, type[EtcdwardError]] = {"failed": FailedError, "refused": RefusedError, "retry": PassingError}
+
+
+class Upload(msgspec.Struct, frozen=True):
+    path: str
+    progress: Callable[[int, int], None]
+
+
+class _Refusal(msgspec.Struct):
+    message: str
+    remedy: str
+    evidence: list[str]
+    kind: str
+
+
+class _Reply(msgspec.Struct):
+    result: Any = None
+    error: _Refusal | None = None
+
+
+class Connection:
+    def __init__(self, member: Member, ssh: Ssh) -> None:
+        self._member, self._ssh = member, ssh
+        command, pipe = reach.agent_command(member, ssh), subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
+        except OSError as error:
+            remedy = f"Install {command[0]} on this machine."
+            raise RefusedError(f"cannot run {command[0]}: {error.strerror}", remedy, host=member.name) from None
+        assert self._process.stdin and self._process.stdout and self._process.stderr
+        self._in, self._out, self._err = self._process.stdin, self._process.stdout, self._process.stderr
+        os.set_blocking(self._in.fileno(), False)
+        self._opening: bytes | None = None
+        self._partial = {self._out: b"", self._err: b""}
+        self._noise: deque[str] = deque(maxlen=40)
+        self._answered = False
+        self._sending = threading.Lock()
+        self._closed = threading.Event()
+
+    def call(self, op: str, args: dict[str, Any], patience: Callable[[], float], upload: Upload | None = None) -> Any:
+        """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
+        request = {"op": op, "args": args} | ({"upload": os.path.getsize(upload.path)} if upload else {})
+        with self._sending:
+            self._send(self._chunks(msgspec.json.encode(request) + b"\n", upload), patience)
+        began = time.monotonic()
+        while (line := self._receive()) is None:
+            self._wait(began, patience)
+        if not self._answered:
+            self._answered = True
+            self._noise.clear()
+            threading.Thread(target=self._beat, daemon=True).start()
+        reply = msgspec.json.decode(line, type=_Reply)
+        if reply.error:
+            error = reply.error
+            raise _ERRORS[error.kind](error.message, error.remedy, host=self._member.name, evidence=error.evidence)
+        return reply.result
+
+    def _chunks(self, request: bytes, upload: Upload | None) -> Iterator[bytes]:
+        if self._opening is None:
+            self._opening = agent_source.opening(site_of(self._member))
+            request = self._opening + request
+        yield request
+        if upload:
+            size = os.path.getsize(upload.path)
+            with open(upload.path, "rb") as file:
+                while chunk := file.read(1 << 18):
+                    yield chunk
+                    upload.progress(file.tell(), size)
+
+    def _send(self, chunks: Iterator[bytes], patience: Callable[[], float]) -> None:
+        for chunk in chunks:
+            rest, began = memoryview(chunk), time.monotonic()
+            while rest:
+                try:
+                    rest = rest[os.write(self._in.fileno(), rest) :]
+                except BlockingIOError:
+                    self._wait(began, patience, writing=True)
+                except BrokenPipeError:
+                    return  # Its last words, read next, say why.
+
+    def _wait(self, began: float, patience: Callable[[], float], writing: bool = False) -> None:
+        readable = select.select(list(self._partial), [self._in] if writing else [], [], 0.1)[0]
+        for stream in readable:
+            chunk = os.read(stream.fileno(), 1 << 20)
+            self._partial[stream] += chunk
+            if not chunk and stream is self._err:
+                self._keep_noise(self._partial.pop(stream))
+            elif not chunk:
+                raise self._lost(None)
+        if time.monotonic() - began > patience():
+            raise self._lost(patience())
+
+    def _receive(self) -> bytes | None:
+        while b"\n" in self._partial[self._out]:
+            line, _, self._partial[self._out] = self._partial[self._out].partition(b"\n")
+            if line.startswith(_MARK):
+                return line.removeprefix(_MARK)
+            self._keep_noise(line)
+        return None
+
+    def _keep_noise(self, text: bytes) -> None:
+        self._noise.extend(text.decode(errors="replace").splitlines())
+
+    def _lost(self, waited: float | None) -> EtcdwardError:
+        if self._err in self._partial:
+            # Standard output can close a moment before the reason reaches standard error.
+            while waited is None and select.select([self._err], [], [], 0.2)[0] and (chunk := self._err.read(1 << 16)):
+                self._partial[self._err] += chunk
+            self._keep_noise(self._partial[self._err])
+        with contextlib.suppress(PermissionError):
+            self._process.kill()
+        return reach.diagnose(self._member, self._ssh, list(self._noise), self._answered, waited)
+
+    def _beat(self) -> None:
+        while not self._closed.wait(_HEARTBEAT_SECONDS):
+            with self._sending, contextlib.suppress(OSError, ValueError):
+                os.write(self._in.fileno(), b"\n")
+
+    def close(self) -> None:
+        """The agent exits, and frees its lock, at the end of its input. Waiting for that would cost a round trip."""
+        self._closed.set()
+        self._in.close()
+        threading.Thread(target=self._reap, daemon=True).start()
+
+    def _reap(self) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(60)
+        self._out.close()
+        self._err.close()

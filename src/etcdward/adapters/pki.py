@@ -1,0 +1,159 @@
+"""Making and reading certificates. Keys are P-256, which every etcd client speaks and which is quick to make."""
+
+import re
+import secrets
+from datetime import UTC, datetime
+from functools import lru_cache
+from ipaddress import ip_address
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
+from etcdward.model.record import Authority
+
+Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey
+# A host whose clock is behind must not find a new certificate to be from the future.
+_BACKDATE_SECONDS = 86400
+
+
+@lru_cache(maxsize=256)
+def load(pem: str) -> tuple[x509.Certificate, ...]:
+    """Empty if the text holds no certificate, or a damaged one."""
+    try:
+        return tuple(x509.load_pem_x509_certificates(pem.encode()))
+    except ValueError:
+        return ()
+
+
+def _summary(certificate: x509.Certificate) -> Certificate:
+    names = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
+    sans = [
+        name for e in certificate.extensions if isinstance(e.value, x509.SubjectAlternativeName) for name in e.value
+    ]
+    return Certificate(
+        pem=certificate.public_bytes(serialization.Encoding.PEM).decode(),
+        fingerprint=certificate.fingerprint(hashes.SHA256()).hex(),
+        common_name=str(names[0].value) if names else None,
+        sans=tuple(str(name.value).lower() for name in sans if isinstance(name, x509.DNSName | x509.IPAddress)),
+        not_before=certificate.not_valid_before_utc.timestamp(),
+        not_after=certificate.not_valid_after_utc.timestamp(),
+    )
+
+
+@lru_cache(maxsize=256)
+def read_certificates(pem: str) -> tuple[Certificate, ...]:
+    return tuple(map(_summary, load(pem)))
+
+
+def _signed(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+@lru_cache(maxsize=256)
+def read_leaf(pem: str, cas: frozenset[Certificate]) -> Leaf | None:
+    """`pem` is a leaf and then its chain; links that do not follow from the one before count for nothing."""
+    links = load(pem)
+    if not links:
+        return None
+    chain = [links[0]]
+    for link in links[1:]:
+        chain += [link] if _signed(chain[-1], link) else []
+    signers = [sorted(ca.fingerprint for ca in cas if _signed(link, load(ca.pem)[0])) for link in chain]
+    signed_by = frozenset(fingerprint for found in signers for fingerprint in found)
+    return Leaf(_summary(chain[0]), signed_by, signers[0][0] if signers[0] else None)
+
+
+def new_key() -> Key:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def key_text(key: Key) -> str:
+    encoding, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(encoding, form, serialization.NoEncryption()).decode()
+
+
+@lru_cache(maxsize=16)
+def read_keys(text: str) -> tuple[Key, ...]:
+    """Those that are whole and not encrypted."""
+    keys = []
+    for block in re.findall(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", text, re.DOTALL):
+        try:
+            keys.append(serialization.load_pem_private_key(block.encode(), None))
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            continue
+    return tuple(key for key in keys if isinstance(key, Key))
+
+
+def key_of(certificate: Certificate, text: str) -> Key | None:
+    public = load(certificate.pem)[0].public_key()
+    return next((key for key in read_keys(text) if key.public_key() == public), None)
+
+
+def _build(subject: x509.Name, key: Key, now: float, seconds: float, *, ca: bool) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(True, False, False, False, False, ca, ca, False, False)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(datetime.fromtimestamp(now - _BACKDATE_SECONDS, UTC))
+        .not_valid_after(datetime.fromtimestamp(now + seconds, UTC))
+        .add_extension(x509.BasicConstraints(ca, None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _sign(builder: x509.CertificateBuilder, issuer: x509.Name, key: Key) -> Certificate:
+    identifier = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
+    digest = None if isinstance(key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    return _summary(builder.issuer_name(issuer).add_extension(identifier, critical=False).sign(key, digest))
+
+
+def _name(common_name: str | None) -> x509.Name:
+    parts = [(NameOID.ORGANIZATION_NAME, "etcdward"), (NameOID.COMMON_NAME, common_name)]
+    return x509.Name([x509.NameAttribute(oid, value) for oid, value in parts if value])
+
+
+def create_ca(cluster: str, key: Key, now: float, seconds: float = CA_SECONDS) -> Certificate:
+    # Clients look a CA up by name, so two in one bundle must differ in it.
+    subject = _name(f"{cluster} CA {secrets.token_hex(4)}")
+    return _sign(_build(subject, key, now, seconds, ca=True), subject, key)
+
+
+def cross_sign(new: Certificate, new_key: Key, old: Certificate, old_key: Key, now: float) -> str:
+    builder = _build(load(new.pem)[0].subject, new_key, now, new.not_after - now, ca=True)
+    return _sign(builder, load(old.pem)[0].subject, old_key).pem
+
+
+def issue(
+    common_name: str | None,
+    sans: tuple[str, ...],
+    authority: Authority,
+    ca_key: Key,
+    now: float,
+    seconds: float = LEAF_SECONDS,
+) -> tuple[str, str]:
+    """A certificate with its chain, and its key. One with `sans` serves, and also dials: the gateway needs that."""
+    key = new_key()
+    uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if sans else [])]
+    builder = _build(_name(common_name), key, now, seconds, ca=False).add_extension(x509.ExtendedKeyUsage(uses), False)
+    if sans:
+        builder = builder.add_extension(x509.SubjectAlternativeName(map(_general_name, sans)), critical=False)
+    certificate = _sign(builder, load(authority.signer.pem)[0].subject, ca_key)
+    return certificate.pem + (authority.bridge or ""), key_text(key)
+
+
+def _general_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)

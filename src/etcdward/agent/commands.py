@@ -1,0 +1,36 @@
+"""Running the host's own programs."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from .failure import Failure
+
+
+def attempt(
+    argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, stdin: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """Run to the end or to the deadline; a timeout reads as exit status 124."""
+    try:
+        return subprocess.run(
+            argv,
+            input=stdin,
+            capture_output=True,
+            timeout=timeout,
+            env={**os.environ, **(env or {})},
+            encoding="utf-8",
+            errors="surrogateescape",
+        )
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(argv, 124, "", f"timed out after {timeout:g} s")
+
+
+def run(argv: Sequence[str], remedy: str, timeout: float = 60) -> str:
+    result = attempt(argv, timeout)
+    if result.returncode:
+        evidence = (result.stderr or result.stdout).splitlines()[-5:]
+        raise Failure(f"`{shlex.join(argv)}` failed with status {result.returncode}", remedy, evidence)
+    return result.stdout

@@ -1,0 +1,130 @@
+"""A member's data folder: whose it is, where it is, and how it is set aside."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from . import files
+from .failure import Failure
+from .site import Site
+
+LEDGER_FORMAT = 1
+ASIDE_PREFIX = "member.set-aside-"
+_METADATA_RECORD = 1
+
+
+def read_ledger(site: Site) -> dict[str, Any]:
+    try:
+        ledger: dict[str, Any] = json.loads(files.read_text(site.ledger) or "{}")
+        if ledger.get("format", LEDGER_FORMAT) == LEDGER_FORMAT:
+            return ledger
+    except (ValueError, AttributeError):
+        pass
+    remedy = "Upgrade etcdward. If the file is damaged, check that data_dir in the spec is right, then delete it."
+    raise Failure(f"{site.ledger} is damaged or from a newer etcdward", remedy, kind="refused")
+
+
+def write_ledger(site: Site, **fields: str | None) -> None:
+    files.replace(site.ledger, json.dumps({"format": LEDGER_FORMAT, **fields}) + "\n")
+
+
+def location(site: Site) -> str:
+    """A move counts from the moment the old copy is set aside: until then the old copy may have gone on changing."""
+    ledger = read_ledger(site)
+    moved = ledger.get("moving_to") and os.path.isdir(ledger["aside"])
+    return str(ledger["moving_to"] if moved else ledger.get("data_dir", site.data_dir))
+
+
+def wal_files(data_dir: str) -> list[str]:
+    folder = f"{data_dir}/member/wal"
+    return [f"{folder}/{name}" for name in files.names_in(folder) if name.endswith(".wal")]
+
+
+def describe(site: Site) -> dict[str, Any]:
+    path = location(site)
+    facts = {"path": path, "started_as": read_ledger(site).get("member_id")}
+    try:
+        if wal_files(path):
+            return {**facts, "state": "present", **identity(path)}
+        if os.path.exists(f"{path}/member/snap/db") and os.path.getsize(f"{path}/member/snap/db") > _BLANK_DB_BYTES:
+            return {**facts, "state": "unknown", "problem": "it has a database but no write-ahead log"}
+        nested = (f"{path}/{name}" for name in files.names_in(path))
+        return {**facts, "state": "absent", "nested": next(filter(wal_files, nested), None)}
+    except OSError as error:
+        return {**facts, "state": "unknown", "problem": str(error)}
+
+
+# A first start that fails leaves a database with nothing in it, of 16 to 32 KiB with 4 KiB pages.
+_BLANK_DB_BYTES = 8 * os.sysconf("SC_PAGE_SIZE")
+
+
+def identity(data_dir: str) -> dict[str, str]:
+    """Every WAL file opens with a checksum record and then the member's and cluster's IDs. Empty if damaged."""
+    with open(wal_files(data_dir)[-1], "rb") as file:
+        head = file.read(512)
+    try:
+        for record in _frames(head):
+            if record.get(1) == _METADATA_RECORD:
+                metadata = _fields(record[3])
+                return {"member_id": f"{metadata[1]:x}", "cluster_id": f"{metadata[2]:x}"}
+    except (IndexError, KeyError, TypeError, ValueError):
+        pass
+    return {}
+
+
+def _frames(head: bytes) -> Iterator[dict[int, Any]]:
+    while head:
+        length, padding = int.from_bytes(head[:7], "little"), head[7] & 7
+        yield _fields(head[8 : 8 + length])
+        head = head[8 + length + padding :]
+
+
+def _fields(message: bytes) -> dict[int, Any]:
+    """The integer and bytes fields of a protobuf message, which are all that these two records have."""
+    fields: dict[int, Any] = {}
+    at = 0
+    while at < len(message):
+        tag, at = _varint(message, at)
+        value, at = _varint(message, at)
+        fields[tag >> 3] = message[at : at + value] if tag & 7 == 2 else value
+        at += value if tag & 7 == 2 else 0
+    return fields
+
+
+def _varint(message: bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while True:
+        value |= (message[at] & 0x7F) << shift
+        at, shift = at + 1, shift + 7
+        if message[at - 1] < 0x80:
+            return value, at
+
+
+def aside_name(data_dir: str) -> str:
+    """Inside the data folder, since that may be a mount point and a rename cannot leave it."""
+    stem = f"{data_dir}/{ASIDE_PREFIX}{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
+    return next(path for path in (stem, *(f"{stem}-{n}" for n in range(2, 1000))) if not os.path.lexists(path))
+
+
+def set_aside(data_dir: str) -> str | None:
+    if not os.path.lexists(f"{data_dir}/member"):
+        return None
+    aside = aside_name(data_dir)
+    files.rename(f"{data_dir}/member", aside)
+    return aside
+
+
+def give_to(data_dir: str, user: str) -> None:
+    """Files left by a run as root would stop the service. Links are never followed."""
+    owner = files.ids_of(user, user)
+    if not os.path.isdir(f"{data_dir}/member") or os.path.islink(f"{data_dir}/member"):
+        return
+    for _, _, names, folder in os.fwalk(f"{data_dir}/member"):
+        for name in (".", *names):
+            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+            if (status.st_uid, status.st_gid) != owner and (name == "." or status.st_nlink == 1):
+                os.chown(name, *owner, dir_fd=folder, follow_symlinks=False)

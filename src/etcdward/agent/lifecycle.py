@@ -1,0 +1,162 @@
+"""Starting, stopping and retiring the member, under whichever supervisor."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from typing import Any
+
+from . import data, files, logs, machine, processes, releases, supervisors
+from .failure import Failure
+from .site import Site
+
+# Time for a supervisor to get the process going. The kubelet is the slowest, and rescans every 20 s.
+_LAUNCH_SECONDS = 45
+# A joining member asks each peer for the membership, 10 s at most, before it writes anything.
+_FIRST_WRITE_SECONDS = 90
+
+
+def start(
+    site: Site,
+    supervisor: str,
+    entries: list[dict[str, Any]],
+    data_folder: dict[str, Any],
+    require_mount: str | None,
+    restart: bool,
+    bootstrap: list[str] | None = None,
+) -> dict[str, Any]:
+    """Run the member by these service files. Whether it then lives and serves is for the next observation to say."""
+    if require_mount and not machine.is_mounted(require_mount):
+        raise Failure(f"{require_mount} is not mounted", "Mount it, then run the command again.", kind="refused")
+    old, new = data.location(site), data_folder["path"]
+    moving = os.path.realpath(old) != os.path.realpath(new) and bool(data.wal_files(old))
+    if not bootstrap and not data.wal_files(old):
+        remedy = f"Put the data back, or rebuild the member: etcdward apply --replace {site.name}"
+        raise Failure(f"{old} holds no data", remedy, kind="refused")
+    files.write(site, [data_folder])
+    if moving:
+        from . import relocate
+
+        relocate.check_vacant(old, new)
+        relocate.check_room(old, new)
+    chosen = supervisors.named(supervisor)
+    process, held_by = supervisors.find_member(site)
+    if process and held_by == supervisor and not restart:
+        # Its supervisor brought it back since it was observed.
+        return {}
+    _stop_all(site)
+    _unload_others(site, supervisor)
+    aside = relocate.move(site, old, new) if moving else None
+    if data_folder["owner"]:
+        data.give_to(new, data_folder["owner"])
+    files.write(site, entries)
+    chosen.load(site)
+    logs.mark(site, supervisor)
+    if bootstrap and not data.wal_files(new):
+        _start_empty(site, chosen, new, bootstrap)
+    elif chosen.start(site):
+        _await_process(site, chosen)
+    _note_data(site, new)
+    return {"set_aside": aside}
+
+
+def _await_process(site: Site, chosen: supervisors.Supervisor) -> None:
+    if not processes.wait_until(lambda: supervisors.find_member(site)[0], 0.2):
+        processes.wait_until(lambda: supervisors.find_member(site)[0] or not chosen.launching(site), _LAUNCH_SECONDS)
+
+
+def _start_empty(site: Site, chosen: supervisors.Supervisor, data_dir: str, bootstrap: list[str]) -> None:
+    """The flags that let etcd start empty exist only for this moment, and never in its saved settings."""
+    # An earlier first start may have left a blank database, which names a cluster that never came to be.
+    data.set_aside(data_dir)
+    files.unlink(site.ledger)
+    files.replace(site.first_start, "".join(f"{arg}\n" for arg in bootstrap), 0o644)
+    try:
+        if chosen.start(site):
+            _await_process(site, chosen)
+            processes.wait_until(
+                lambda: data.wal_files(data_dir) or not supervisors.find_member(site)[0], _FIRST_WRITE_SECONDS
+            )
+    finally:
+        files.unlink(site.first_start)
+    if not data.wal_files(data_dir):
+        chosen.stop(site)
+
+
+def _note_data(site: Site, data_dir: str) -> None:
+    member_id = data.identity(data_dir).get("member_id") if data.wal_files(data_dir) else None
+    ledger = data.read_ledger(site)
+    if member_id and (ledger.get("member_id"), ledger.get("data_dir")) != (member_id, data_dir):
+        data.write_ledger(site, member_id=member_id, data_dir=data_dir)
+
+
+def repair(site: Site, supervisor: str, entries: list[dict[str, Any]]) -> None:
+    _unload_others(site, supervisor)
+    files.write(site, entries)
+    supervisors.named(supervisor).load(site)
+    files.unlink(site.first_start)
+    _note_data(site, data.location(site))
+
+
+def _unload_others(site: Site, keep: str | None) -> None:
+    """Before another supervisor's files are written, so that two never hold the member."""
+    for name, supervisor in supervisors.installed(site).items():
+        if name != keep:
+            supervisor.unload(site)
+
+
+def _stop_all(site: Site) -> None:
+    for supervisor in supervisors.installed(site).values():
+        supervisor.stop(site)
+    process = supervisors.find_member(site)[0]
+    if process:
+        remedy = "See what runs it and why it does not end (a stalled disk holds even a killed process)."
+        raise Failure(f"etcd (pid {process.pid}) is still running after it was told to stop", remedy)
+
+
+def stop(site: Site) -> None:
+    _stop_all(site)
+
+
+def set_aside(site: Site) -> dict[str, Any]:
+    _stop_all(site)
+    aside = data.set_aside(data.location(site))
+    files.remove(site, [site.first_start, site.ledger])
+    return {"set_aside": aside}
+
+
+def retire(site: Site, delete_data: bool) -> dict[str, Any]:
+    """The record goes last: while it is there, a second run knows that the rest is ours to remove."""
+    _stop_all(site)
+    _unload_others(site, None)
+    data_dir = data.location(site)
+    aside = data.set_aside(data_dir)
+    if delete_data:
+        _delete_data(data_dir)
+    ours = [link for link in site.links if os.path.islink(link) and os.readlink(link).startswith(site.install_dir)]
+    pki = [f"{site.pki_dir}/{name}" for name in files.names_in(site.pki_dir)]
+    keys = [path for path in pki if _is_ours(os.path.basename(path))]
+    files.remove(site, [*ours, *keys, site.admin_password, site.launcher, site.defaults_file, site.first_start])
+    releases.prune(site, list(releases.installed(site)))
+    files.remove(site, [site.ledger, site.record])
+    empty = [site.pki_dir, site.config_dir]
+    if site.folder:
+        files.remove(site, [site.lock, *([site.log] if delete_data else [])])
+        empty += [os.path.dirname(site.links[0]), site.install_dir, site.folder, os.path.dirname(site.folder)]
+    for folder in empty:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+    return {"set_aside": None if delete_data else aside}
+
+
+def _is_ours(name: str) -> bool:
+    return name in ("server.pem", "peer.pem", "admin.pem") or name.startswith(("ca-", "trust-"))
+
+
+def _delete_data(data_dir: str) -> None:
+    for name in files.names_in(data_dir):
+        if name.startswith((data.ASIDE_PREFIX, "member.incoming")):
+            shutil.rmtree(f"{data_dir}/{name}")
+    with contextlib.suppress(OSError):
+        os.rmdir(data_dir)

@@ -1,0 +1,68 @@
+"""The host's lock. It is a flock, so it works while etcd is down and ends with its holder."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import select
+import threading
+import time
+
+# Time for a holder to notice that its operator is gone and say so.
+_NOTICE_SECONDS = 0.25
+
+_held: list[int] = []
+
+
+def take(path: str, holder: str, patience: float = 0, yielding: bool = False) -> int | tuple[str, bool]:
+    """The descriptor that holds the lock, or else who has it and whether they are `yielding`: about to let go."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    began = time.monotonic()
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() - began > max(patience, _NOTICE_SECONDS):
+                other = _read_holder(descriptor)
+                os.close(descriptor)
+                return other
+            time.sleep(0.02)
+        else:
+            _write_holder(descriptor, holder, yielding)
+            return descriptor
+
+
+def hold_for_operator(path: str, holder: str, patience: float) -> tuple[str, bool] | None:
+    """Keep the lock until this agent ends; or say who has it."""
+    if not _held:
+        taken = take(path, holder, patience)
+        if isinstance(taken, tuple):
+            return taken
+        _held.append(taken)
+        threading.Thread(target=_yield_when_abandoned, args=(taken, holder), daemon=True).start()
+    return None
+
+
+def _yield_when_abandoned(descriptor: int, holder: str) -> None:
+    """A run that follows a killed one should wait for its last operation, not be refused."""
+    watch = select.poll()
+    watch.register(0, select.POLLRDHUP)
+    watch.poll()
+    _write_holder(descriptor, holder, True)
+
+
+def _write_holder(descriptor: int, holder: str, yielding: bool) -> None:
+    # A full disk must not keep anyone from locking; the name is a courtesy.
+    with contextlib.suppress(OSError):
+        os.pwrite(descriptor, json.dumps({"holder": holder[:400], "yielding": yielding}).encode().ljust(4096), 0)
+
+
+def _read_holder(descriptor: int) -> tuple[str, bool]:
+    try:
+        note = json.loads(os.pread(descriptor, 4096, 0))
+        return note["holder"], note["yielding"]
+    except ValueError:
+        return "a process that left no name", False

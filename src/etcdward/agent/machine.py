@@ -1,0 +1,111 @@
+"""Facts about the host that decide whether a member can run on it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from functools import lru_cache
+from typing import Any
+
+from . import files, processes
+from .site import Site
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def arch() -> str:
+    return _ARCHITECTURES.get(os.uname().machine, os.uname().machine)
+
+
+@lru_cache(maxsize=32)
+def resolve(address: str) -> tuple[str, ...]:
+    try:
+        found = socket.getaddrinfo(address.encode(), None, type=socket.SOCK_STREAM)
+    except OSError:
+        return ()
+    # Sorted, so that a name with several addresses gives the same flags every time.
+    return tuple(sorted({str(entry[4][0]) for entry in found}, key=lambda ip: (":" in ip, ip)))
+
+
+def family_of(ip: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in ip else socket.AF_INET
+
+
+def owns(ip: str) -> bool:
+    try:
+        with socket.socket(family_of(ip), socket.SOCK_DGRAM) as probe:
+            probe.bind((ip, 0))
+    except OSError:
+        return False
+    return True
+
+
+def _source_toward(ip: str) -> str | None:
+    # Connecting a datagram socket picks a route and sends nothing.
+    with contextlib.suppress(OSError), socket.socket(family_of(ip), socket.SOCK_DGRAM) as probe:
+        probe.connect((ip, 9))
+        return str(probe.getsockname()[0])
+    return None
+
+
+def addresses(site: Site, peers: list[str]) -> dict[str, Any]:
+    sources = {_source_toward(ip) for peer in peers for ip in resolve(peer)}
+    return {
+        "resolved": resolve(site.address),
+        "owned": [ip for ip in resolve(site.address) if owns(ip)],
+        "listen_owned": site.listen is None or owns(site.listen),
+        "sources": sorted(filter(None, sources)),
+    }
+
+
+def taken_ports(site: Site, own: processes.Process | None) -> list[dict[str, Any]]:
+    """Ports that the member needs and something else holds."""
+    urls = ",".join(own.flag(f"listen-{kind}-urls") or "" for kind in ("client", "peer", "metrics")) if own else ""
+    wanted = set(site.ports) - {int(end) for url in urls.split(",") if (end := url.rpartition(":")[2]).isdigit()}
+    if not wanted:
+        return []
+    everywhere = {"0.0.0.0", "::"}
+    ours = {"127.0.0.1", *([site.listen] if site.listen else resolve(site.address))}
+    taken = {}
+    for ip, port, inode in processes.listeners():
+        if port in wanted and port not in taken and (ip in ours | everywhere or ours & everywhere):
+            holder = processes.holder_of(inode)
+            # Another program's arguments may hold secrets.
+            taken[port] = {"port": port, "holder": holder and holder.report(with_args=False)}
+            if holder and holder.flag("data-dir") == site.data_dir and holder.flag("name") == site.name:
+                del taken[port]  # The member itself, started since we looked for it.
+    return list(taken.values())
+
+
+def _mount_points() -> list[str]:
+    lines = (files.read_text("/proc/self/mounts") or "").splitlines()
+    return [line.split()[1].replace("\\040", " ").replace("\\134", "\\") for line in lines]
+
+
+def is_mounted(path: str) -> bool:
+    """Unlike os.path.ismount, this sees a bind mount from the same file system."""
+    return os.path.realpath(path) in _mount_points()
+
+
+def volume(path: str, user: str | None) -> dict[str, Any]:
+    """The file system that holds `path`, or would."""
+    path = os.path.realpath(path)
+    parts = path.split("/")
+    lineage = list(filter(os.path.isdir, ["/", *("/".join(parts[:end]) for end in range(2, len(parts) + 1))]))
+    status = os.statvfs(lineage[-1])
+    mount_points = _mount_points()
+    facts = {
+        "mount": next((folder for folder in reversed(lineage) if folder in mount_points), "/"),
+        "free": status.f_bavail * status.f_frsize,
+        "read_only": bool(status.f_flag & os.ST_RDONLY),
+        "noexec": bool(status.f_flag & os.ST_NOEXEC),
+    }
+    for folder in lineage if user else ():
+        fact = files.describe(folder, False) or {}
+        mode = fact["mode"]
+        if not (mode & 0o001 or fact["owner"] == user or (fact["group"] == user and mode & 0o010)):
+            facts.setdefault("closed_folder", folder)
+        if fact["owner"] != "root" or (mode & 0o002 and not mode & 0o1000):
+            facts.setdefault("open_folder", folder)
+    return facts

@@ -1,0 +1,60 @@
+"""Everything that planning needs to know about this host, in one answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import account, data, files, lock, machine, probes, releases, supervisors
+from .site import Site
+
+
+def observe(site: Site, peers: list[str], holder: str | None = None, patience: float = 0) -> dict[str, Any]:
+    """With a `holder`, take the lock first; if someone else has it, the answer is just `busy`."""
+    busy = lock.hold_for_operator(site.lock, holder, patience) if holder else None
+    if busy:
+        return {"busy": busy[0], "yielding": busy[1]}
+    candidates = supervisors.candidates(site)
+    available = [name for name, supervisor in candidates.items() if supervisor.available(site)]
+    process, held_by = supervisors.find_member(site)
+    return {
+        "machine": {
+            "arch": machine.arch(),
+            "supervisors": available,
+            "init": next((name for name in available if candidates[name].IS_INIT), None),
+            **machine.addresses(site, peers),
+        },
+        "record": files.read_text(site.record),
+        "account": site.user is None or account.exists(site.user),
+        "files": _files(site),
+        "releases": releases.installed(site),
+        "enabled": [name for name, supervisor in candidates.items() if supervisor.enabled(site)],
+        "process": process and process.report(held_by),
+        **(probes.health(site, process) if process else {}),
+        "data": data.describe(site),
+        "taken_ports": machine.taken_ports(site, process),
+        "mounted": site.require_mount is None or machine.is_mounted(site.require_mount),
+        "data_volume": machine.volume(site.data_dir, site.user),
+        "install_volume": machine.volume(site.install_dir, site.user),
+    }
+
+
+def _files(site: Site) -> dict[str, dict[str, Any]]:
+    public = [site.launcher, site.defaults_file, *(path for paths in site.supervisors.values() for path in paths)]
+    pki = [f"{site.pki_dir}/{name}" for name in files.names_in(site.pki_dir)]
+    folders = [site.config_dir, site.pki_dir, site.data_dir, *filter(None, [site.home])]
+    opaque = [*folders, *site.links, *pki, site.record, site.ledger, site.admin_password, site.first_start]
+    found = {path: files.describe(path, path in public) for path in (*public, *opaque)}
+    for path in pki:
+        fact = found[path]
+        if fact and fact["kind"] == "file" and (path.endswith(".crt") or (path.endswith(".pem") and _usable(path))):
+            fact["text"] = files.certificates_in(path)
+    return {path: fact for path, fact in found.items() if fact}
+
+
+def _usable(leaf: str) -> bool:
+    """Its key is there, and is the certificate's."""
+    try:
+        probes.tls_context(leaf)
+    except OSError:
+        return False
+    return True

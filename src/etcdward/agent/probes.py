@@ -1,0 +1,163 @@
+"""Asking a running member about itself.
+
+The metrics port needs no certificate or password and answers without quorum, so it carries most of this.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+from typing import Any
+
+from .processes import Process
+from .site import Site
+
+# A healthy member answers in milliseconds; a frozen one never does. Status must not wait long for it.
+PROBE_SECONDS = 1.5
+
+_GAUGES = {
+    "etcd_server_is_leader": ("leader", bool),
+    "etcd_server_has_leader": ("has_leader", bool),
+    "etcd_server_is_learner": ("learner", bool),
+    "etcd_disk_defrag_inflight": ("defragmenting", bool),
+    "etcd_server_proposals_committed_total": ("committed", int),
+    "etcd_server_proposals_applied_total": ("applied", int),
+    "etcd_mvcc_db_total_size_in_bytes": ("size", int),
+    "etcd_mvcc_db_total_size_in_use_in_bytes": ("size_in_use", int),
+    "etcd_server_quota_backend_bytes": ("quota", int),
+}
+
+
+def local_url(process: Process, kind: str) -> str:
+    """The member's own listener of a kind ("client", "peer" or "metrics"), as this host reaches it."""
+    url = (process.flag(f"listen-{kind}-urls") or "").split(",")[0]
+    return url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+
+
+def request(
+    url: str, path: str, identity: str | None = None, body: str | None = None, timeout: float = PROBE_SECONDS
+) -> tuple[int, str, str]:
+    """Status, headers and body. Plain HTTP/1.0, because importing http.client costs more than the whole probe."""
+    scheme, _, authority = url.partition("://")
+    host, _, port = authority.rpartition(":")
+    if not port.isdigit():
+        raise ConnectionError("the process has no such listener")
+    connection = socket.create_connection((host.strip("[]"), int(port)), timeout)
+    try:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if scheme == "https":
+            connection = tls_context(identity or "").wrap_socket(connection)
+        head = f"{'GET' if body is None else 'POST'} {path} HTTP/1.0\r\nHost: {authority}\r\n"
+        connection.sendall(f"{head}Content-Length: {len(body or '')}\r\n\r\n{body or ''}".encode())
+        reply = b""
+        # The peer port can take seconds to close after its last byte, which for its list is "]\n".
+        while not (path == "/members" and reply.endswith(b"]\n")) and (chunk := connection.recv(1 << 18)):
+            reply += chunk
+    finally:
+        connection.close()
+    headers, _, content = reply.decode(errors="replace").partition("\r\n\r\n")
+    if not headers[9:12].isdigit():
+        raise ConnectionError("the connection closed without an answer")
+    return int(headers[9:12]), headers, content
+
+
+def tls_context(identity: str) -> Any:
+    """The other end is a process on this host that we found by its pid, so there is nothing to verify."""
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.load_cert_chain(identity, password="")
+    return context
+
+
+def parse_metrics(text: str) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    for name, label, value in re.findall(r'\n(etcd_\w+)(?:\{\w+="([^"]*)"\})? (\S+)', text):
+        if name in _GAUGES:
+            field, convert = _GAUGES[name]
+            facts[field] = convert(float(value))
+        elif name == "etcd_server_id":
+            facts["member_id"] = label
+        elif name == "etcd_server_version":
+            facts["version"] = _numbers(label)[:3]
+        elif name == "etcd_cluster_version" and float(value):
+            facts["cluster_line"] = _numbers(label)[:2]
+    return facts
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def health(site: Site, process: Process) -> dict[str, Any]:
+    """The `health` and `silence` fields of a host's facts."""
+    metrics = local_url(process, "metrics")
+    try:
+        facts = parse_metrics(request(metrics, "/metrics")[2])
+    except socket.timeout:
+        return {"silence": "hung"}
+    except OSError:
+        return {"silence": "loading"}
+    if "member_id" not in facts or "version" not in facts:
+        return {"silence": "loading"}
+    # Without a leader, or during a defragmentation, these would hang rather than fail.
+    if facts.get("has_leader") and not facts.get("defragmenting"):
+        facts.update(_quorum(site, process, metrics))
+    if facts.get("quorate"):
+        facts.update(_client_port(site, process, facts["version"]))
+    # Last, so that a member that passed the linearizable read has applied every earlier change of membership.
+    return {"health": {**facts, **_membership(process)}}
+
+
+def _quorum(site: Site, process: Process, metrics: str) -> dict[str, Any]:
+    try:
+        if request(metrics, "/health")[0] == 200:
+            return {"quorate": True}
+        if request(metrics, "/health?exclude=NOSPACE&exclude=CORRUPT")[0] != 200:
+            return {}
+        hidden = {"NOSPACE": "CORRUPT", "CORRUPT": "NOSPACE"}
+        kinds = [kind for kind, other in hidden.items() if request(metrics, f"/health?exclude={other}")[0] != 200]
+    except OSError:
+        return {}
+    from . import etcdctl
+
+    return {"quorate": True, "alarms": kinds and (etcdctl.alarms(site, process) or [{"kind": kind} for kind in kinds])}
+
+
+def _client_port(site: Site, process: Process, version: list[int]) -> dict[str, Any]:
+    url = local_url(process, "client")
+    try:
+        status, _, body = request(url, "/v3/maintenance/status", site.admin_leaf, "{}")
+        facts: dict[str, Any] = {}
+        # With auth on, a working gateway turns this request away. One that cannot reach etcd gives 503.
+        if status in (404, 503):
+            facts["gateway_problem"] = f"HTTP {status}: {body.strip()[:200]}"
+        if version >= [3, 6]:
+            storage = json.loads(request(url, "/version", site.admin_leaf)[2]).get("storage", "")
+            facts["storage_line"] = _numbers(storage)[:2] or None
+        return facts
+    except (OSError, ValueError) as error:
+        return {"client_problem": f"{url}: {error}"}
+
+
+def _membership(process: Process) -> dict[str, Any]:
+    """The list that joining members read. Unlike the client API's, it works on learners and whatever the auth."""
+    try:
+        _, headers, body = request(local_url(process, "peer"), "/members", process.flag("peer-cert-file"))
+        members = [
+            {
+                "id": f"{member['id']:x}",
+                "peer_url": ",".join(member["peerURLs"]),
+                "name": member.get("name", ""),
+                "learner": member.get("isLearner", False),
+                "started": bool(member.get("clientURLs")),
+            }
+            for member in json.loads(body)
+        ]
+    except (OSError, ValueError):
+        return {}
+    cluster = re.search(r"(?i)x-etcd-cluster-id: (\w+)", headers)
+    return {"members": members, "cluster_id": cluster and cluster[1]}

@@ -1,0 +1,188 @@
+"""The releases on a host: installing, checking and pruning them."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from . import files
+from .failure import Failure
+from .site import Site
+
+MANIFEST = "etcdward.json"
+MANIFEST_FORMAT = 1
+_PROGRAMS = ("etcd", "etcdctl", "etcdutl")
+
+
+def _claim(site: Site, release: str) -> str:
+    """Members that share a host share its releases; each marks those it uses, and the last one out removes them."""
+    return f"{site.install_dir}/{release}/used-by{site.config_dir.replace('/', '-')[-200:]}"
+
+
+def installed(site: Site) -> dict[str, dict[str, Any]]:
+    names = [name for name in files.names_in(site.install_dir) if os.path.exists(_claim(site, name))]
+    return {name: _inspect(f"{site.install_dir}/{name}") for name in names}
+
+
+def _inspect(folder: str) -> dict[str, Any]:
+    try:
+        manifest = json.loads(files.read_text(f"{folder}/{MANIFEST}") or "")
+        programs = manifest["programs"].items()
+        intact = _guarded(folder) and all(_unaltered(f"{folder}/{name}", **known) for name, known in programs)
+        return {"intact": intact, "digests": manifest["digests"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {"intact": False}
+
+
+def _guarded(path: str) -> bool:
+    status = os.lstat(path)
+    return status.st_mode & 0o7777 == 0o755 and status.st_uid == os.geteuid()
+
+
+def _stamp(path: str) -> list[int]:
+    status = os.lstat(path)
+    return [status.st_size, status.st_ctime_ns]
+
+
+def _unaltered(path: str, sha256: str, stamp: list[int]) -> bool:
+    """No write leaves the change time as it was, so only a file that was touched needs hashing."""
+    return _guarded(path) and (_stamp(path) == stamp or file_digest(path) == sha256)
+
+
+def file_digest(path: str) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for chunk in iter(lambda: file.read(1 << 20), b""):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def _exclusively(folder: str) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def install(site: Site, release: str, sha256: str, upload: Iterable[bytes]) -> None:
+    import shutil
+
+    folder, staging = f"{site.install_dir}/{release}", f"{site.install_dir}/.{release}.new"
+    os.makedirs(site.install_dir, exist_ok=True)
+    with _exclusively(site.install_dir):
+        present = _inspect(folder)
+        if not (present["intact"] and present["digests"].get("sha256") == sha256):
+            shutil.rmtree(staging, ignore_errors=True)
+            os.mkdir(staging, 0o700)
+            try:
+                digests = _receive(upload, f"{staging}/archive", sha256)
+                _publish(staging, folder, _unpack(f"{staging}/archive", staging), digests)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+        files.replace(_claim(site, release), f"{site.config_dir}\n", 0o644)
+
+
+def _receive(upload: Iterable[bytes], path: str, sha256: str) -> dict[str, str]:
+    import hashlib
+
+    hashes = [hashlib.new(name, usedforsecurity=name != "sha1") for name in ("sha256", "sha512", "sha1")]
+    with open(path, "wb") as file:
+        for chunk in upload:
+            file.write(chunk)
+            for running in hashes:
+                running.update(chunk)
+    digests = {running.name: running.hexdigest() for running in hashes}
+    if digests["sha256"] != sha256:
+        evidence = [f"sent sha256 {sha256}", f"received sha256 {digests['sha256']}"]
+        raise Failure("the release was damaged on its way to the host", "Run the command again.", evidence)
+    return digests
+
+
+def _unpack(archive: str, staging: str) -> dict[str, str]:
+    """Only the programs are taken, and by name, so no path in the archive is ever used."""
+    import shutil
+    import tarfile
+
+    programs = {}
+    with tarfile.open(archive) as tar:
+        for entry in tar:
+            parts = os.path.normpath(entry.name).split("/")
+            content = tar.extractfile(entry) if entry.isfile() and len(parts) <= 2 and parts[-1] in _PROGRAMS else None
+            if content:
+                path = f"{staging}/{parts[-1]}"
+                with open(path, "wb") as file:
+                    shutil.copyfileobj(content, file, 1 << 20)
+                _guard(path)
+                files.sync(path)
+                programs[parts[-1]] = file_digest(path)
+    os.unlink(archive)
+    return programs
+
+
+def _guard(path: str) -> None:
+    # A parent with the setgid bit, as /usr/local has on some systems, would otherwise pass on its group.
+    os.chown(path, os.geteuid(), os.getegid())
+    os.chmod(path, 0o755)
+
+
+def _publish(staging: str, folder: str, programs: dict[str, str], digests: dict[str, str]) -> None:
+    """A repair renames one program at a time, so that the path a service runs is never missing."""
+    if os.path.isdir(folder):
+        for name in programs:
+            os.replace(f"{staging}/{name}", f"{folder}/{name}")
+    else:
+        files.rename(staging, folder)
+    _guard(folder)
+    known = {name: {"sha256": digest, "stamp": _stamp(f"{folder}/{name}")} for name, digest in programs.items()}
+    manifest = {"format": MANIFEST_FORMAT, "digests": digests, "programs": known}
+    files.replace(f"{folder}/{MANIFEST}", json.dumps(manifest, indent=1) + "\n", 0o644)
+
+
+def prune(site: Site, releases: list[str]) -> None:
+    import shutil
+
+    for release in releases:
+        folder, claim = f"{site.install_dir}/{release}", _claim(site, release)
+        with _exclusively(site.install_dir):
+            users = [f"{folder}/{name}" for name in files.names_in(folder) if name.startswith("used-by")]
+            if users == [claim]:
+                doomed = f"{site.install_dir}/.{release}.new"
+                shutil.rmtree(doomed, ignore_errors=True)
+                os.rename(folder, doomed)
+                shutil.rmtree(doomed)
+            else:
+                files.unlink(claim)
+
+
+def check_settings(
+    site: Site, argv: list[str], env: dict[str, str], version: str, v2_checker: str | None = None
+) -> None:
+    """With --version, etcd parses its flags and starts nothing."""
+    from . import commands, data
+
+    try:
+        result = commands.attempt([*argv, "--version"], 30, env)
+    except OSError as error:
+        remedy = "Use a release built for this host, on a file system that allows programs (see install_dir)."
+        raise Failure(f"{argv[0]} does not run", remedy, [str(error)], "refused") from error
+    if result.returncode:
+        remedy = "Correct the flags in the spec. No member was touched."
+        raise Failure(f"etcd {version} does not accept the settings", remedy, result.stderr.splitlines()[:1], "refused")
+    if f"Version: {version}\n" not in result.stdout:
+        remedy = "Point etcd.source at the right archive, or correct etcd.version."
+        raise Failure(f"the release is not etcd {version}", remedy, result.stdout.splitlines()[:1], "refused")
+    if v2_checker:
+        result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={data.location(site)}"], 120)
+        if result.returncode:
+            message = f"the v2 store is not empty, and etcd {version} would not start on it"
+            remedy = "Move the v2 clients to the v3 API (for Patroni, `etcd3`), delete the v2 keys, and apply again."
+            raise Failure(message, remedy, (result.stdout + result.stderr).splitlines()[-3:], "refused")

@@ -1,0 +1,123 @@
+"""The agent's side of the connection: one JSON request a line, and one marked JSON reply to each."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import select
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .failure import Failure
+from .site import Site
+
+# Login scripts may print anything, so replies carry a mark.
+MARK = "@etcdward "
+# The operator sends an empty line every 5 s. After six are missed it is gone, and must not keep the lock.
+SILENCE_SECONDS = 30.0
+
+# Each is "module.function", called with the site and the request's arguments.
+OPERATIONS = frozenset(
+    {
+        "account.create",
+        "auth.change",
+        "auth.read",
+        "etcdctl.add_learner",
+        "etcdctl.disarm",
+        "etcdctl.enable_downgrade",
+        "etcdctl.move_leader",
+        "etcdctl.promote",
+        "etcdctl.prove_write",
+        "etcdctl.remove",
+        "etcdctl.run_for_user",
+        "etcdctl.update_peer_url",
+        "files.read_secret",
+        "files.remove",
+        "files.write",
+        "lifecycle.repair",
+        "lifecycle.retire",
+        "lifecycle.set_aside",
+        "lifecycle.start",
+        "lifecycle.stop",
+        "logs.explain",
+        "logs.read",
+        "observe.observe",
+        "reach.dial",
+        "reach.listen",
+        "releases.check_settings",
+        "releases.install",
+        "releases.prune",
+        "snapshot.save",
+    }
+)
+
+
+class Input:
+    """Standard input, unbuffered so that a wait on it tells the truth."""
+
+    def __init__(self, silence: float) -> None:
+        self._silence = silence
+        self._pending = b""
+
+    def _fill(self) -> None:
+        chunk = os.read(0, 1 << 20) if select.select([0], [], [], self._silence)[0] else b""
+        if not chunk:
+            raise EOFError
+        self._pending += chunk
+
+    def line(self) -> bytes:
+        while b"\n" not in self._pending:
+            self._fill()
+        line, _, self._pending = self._pending.partition(b"\n")
+        return line
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        while size:
+            if not self._pending:
+                self._fill()
+            chunk, self._pending = self._pending[:size], self._pending[size:]
+            size -= len(chunk)
+            yield chunk
+
+
+def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS) -> None:
+    # An operation that has begun is finished even if the operator goes away. A handler, unlike SIG_IGN, is not
+    # inherited by the programs we start.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    os.umask(0o022)
+    os.chdir("/")
+    os.environ.clear()
+    os.environ.update(PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", LC_ALL="C.UTF-8")
+    site, source = Site(**site_fields), Input(silence)
+    try:
+        while True:
+            line = source.line()
+            if line:
+                sys.stdout.write(f"\n{MARK}{json.dumps(_answer(site, json.loads(line), source))}\n")
+                sys.stdout.flush()
+    except (EOFError, BrokenPipeError):
+        os._exit(0)
+
+
+def _answer(site: Site, request: dict[str, Any], source: Input) -> dict[str, Any]:
+    name, arguments = request["op"], request["args"]
+    upload = source.chunks(request.get("upload", 0))
+    if "upload" in request:
+        arguments["upload"] = upload
+    try:
+        if name not in OPERATIONS:
+            raise Failure(f"the agent has no operation {name}", "Report this as a bug in etcdward.")
+        module, function = name.split(".")
+        return {"result": getattr(importlib.import_module(f".{module}", __package__), function)(site, **arguments)}
+    except Failure as failure:
+        return {"error": vars(failure)}
+    except OSError as error:
+        remedy = "Correct that on the host, then run the command again."
+        return {"error": vars(Failure(f"the host refused an operation ({name})", remedy, [str(error)]))}
+    finally:
+        for _ in upload:
+            pass

@@ -1,0 +1,80 @@
+"""A member as a systemd service. Observing it starts no program."""
+
+from __future__ import annotations
+
+import os
+
+from .. import files
+from ..processes import Process
+from ..site import Site
+
+IS_INIT = True
+
+
+def _unit(site: Site) -> str:
+    return f"{site.service}.service"
+
+
+def _systemctl(site: Site, *arguments: str) -> str:
+    from ..commands import run
+
+    return run(["systemctl", *arguments], f"See `systemctl status {site.service}` on the host.")
+
+
+def available(site: Site) -> bool:
+    return os.path.isdir("/run/systemd/system")
+
+
+def holds(site: Site, process: Process) -> bool:
+    return process.unit == _unit(site)
+
+
+def enabled(site: Site) -> bool:
+    return os.path.islink(f"/etc/systemd/system/multi-user.target.wants/{_unit(site)}")
+
+
+def load(site: Site) -> None:
+    if not enabled(site):
+        _systemctl(site, "enable", _unit(site))
+    elif _systemctl(site, "show", "--value", "--property=NeedDaemonReload", _unit(site)).strip() != "no":
+        _systemctl(site, "daemon-reload")
+
+
+def unload(site: Site) -> None:
+    from ..commands import attempt
+
+    files.remove(site, [f"/etc/systemd/system/multi-user.target.wants/{_unit(site)}", *site.supervisors["systemd"]])
+    if available(site):
+        _systemctl(site, "daemon-reload")
+        attempt(["systemctl", "reset-failed", _unit(site)], 30)
+
+
+def start(site: Site) -> bool:
+    from ..commands import attempt
+
+    return attempt(["systemctl", "start", _unit(site)], 60).returncode == 0
+
+
+def launching(site: Site) -> bool:
+    state = _systemctl(site, "show", "--property=SubState,NRestarts", _unit(site)).split()
+    return "SubState=running" in state and "NRestarts=0" in state
+
+
+def stop(site: Site) -> None:
+    from ..commands import attempt
+
+    # Status 5 means that there is no such unit, and so nothing to stop.
+    if available(site) and attempt(["systemctl", "stop", _unit(site)], 60).returncode not in (0, 5):
+        _systemctl(site, "stop", _unit(site))
+
+
+def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:
+    from ..commands import attempt
+
+    # The last words of a process that exits at once lose their unit, but keep their identifier.
+    matches = [f"_SYSTEMD_UNIT={_unit(site)}", "+", f"UNIT={_unit(site)}", "+", f"SYSLOG_IDENTIFIER={site.service}"]
+    since = f"--after-cursor={after}" if after else f"--lines={max(lines, 1)}"
+    found = attempt(["journalctl", "--quiet", "--all", "--output=cat", "--show-cursor", since, *matches], 30)
+    output = found.stdout.splitlines()
+    cursor = output.pop()[len("-- cursor: ") :] if output and output[-1].startswith("-- cursor: ") else after or ""
+    return output[-lines:] if lines else [], cursor

@@ -1,0 +1,119 @@
+"""What every command shares: its options, its way of answering, and its way of failing."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+    from etcdward.engine.cluster import Cluster
+    from etcdward.model.errors import EtcdwardError
+    from etcdward.model.reports import Plan
+
+NEEDS_ATTENTION = 4
+DEFAULT_FILE = "etcdward.toml"
+
+
+class Invocation:
+    def __init__(self, file: str, as_json: bool, yes: bool, timeout: float | None) -> None:
+        from etcdward.cli.progress import progress_for
+
+        self.file, self.as_json, self._yes, self._timeout = file, as_json, yes, timeout
+        self.progress = progress_for(sys.stderr)
+
+    def cluster(self, asks: bool = True) -> Cluster:
+        from etcdward.engine.cluster import Cluster
+        from etcdward.model.request import DEFAULT_TIMEOUT
+
+        confirm = self._confirm if asks else None
+        return Cluster.load(
+            self.file, on_event=self.progress.show, confirm=confirm, timeout=self._timeout or DEFAULT_TIMEOUT
+        )
+
+    def _confirm(self, plan: Plan) -> bool:
+        from etcdward.cli import text
+        from etcdward.model.errors import UsageError
+
+        self.progress.pause()
+        click.echo(text.plan(plan, diffs=not plan.needs_create) + "\n", err=True)
+        if not self._yes and not sys.stdin.isatty():
+            raise UsageError("there is no terminal to ask on", "If the plan above is right, add --yes.")
+        return self._yes or click.confirm("Go ahead?", err=True)
+
+    def answer(self, value: object, text: Callable[[], str]) -> None:
+        self.progress.pause()
+        click.echo(_json(value) if self.as_json else text())
+
+    def fail(self, error: EtcdwardError) -> None:
+        self.progress.pause()
+        if self.as_json:
+            fields = {
+                name: getattr(error, name)
+                for name in ("kind", "message", "host", "evidence", "remedy", "cluster_state")
+            }
+            click.echo(_json({"error": {**fields, "problems": getattr(error, "problems", ())}}))
+        word = "Refused" if error.kind == "refused" else "Error"
+        click.echo(f"{click.style(word, fg='red', bold=True)}: {error}", err=True)
+        sys.exit(error.exit_code)
+
+
+def _json(value: object) -> str:
+    import msgspec
+
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+
+
+def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]], Callable[..., None]]:
+    """The function is given an Invocation first, and may return an exit code."""
+
+    def decorate(function: Callable[..., int | None]) -> Callable[..., None]:
+        @click.option("-f", "--file", default=DEFAULT_FILE, type=click.Path(), help=f"The spec [{DEFAULT_FILE}].")
+        @click.option("--json", "as_json", is_flag=True, help="Answer in JSON.")
+        @click.option("-y", "--yes", is_flag=True, hidden=not changes, help="Do not ask before changing the cluster.")
+        @functools.wraps(function)
+        def run(file: str, as_json: bool, yes: bool, timeout: float | None = None, **options: Any) -> None:
+            from etcdward.model.errors import EtcdwardError, FailedError
+
+            invocation = Invocation(file, as_json, yes, timeout)
+            try:
+                sys.exit(function(invocation, **options) or 0)
+            except EtcdwardError as error:
+                invocation.fail(error)
+            except KeyboardInterrupt:
+                invocation.fail(FailedError("interrupted", "Run the command again; it goes on from where it stopped."))
+            finally:
+                invocation.progress.pause()
+
+        return timeout_option("Seconds to wait for a member to serve [60].")(run) if changes else run
+
+    return decorate
+
+
+def timeout_option(text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return click.option("--timeout", type=click.FloatRange(1, 86400), metavar="SECONDS", help=text)
+
+
+def member_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    from pathlib import Path
+
+    from click.shell_completion import CompletionItem
+
+    from etcdward.adapters.specfile import load_spec
+    from etcdward.model.errors import SpecError
+
+    try:
+        members = load_spec(Path(context.params.get("file") or DEFAULT_FILE)).members
+    except SpecError:
+        return []
+    return [CompletionItem(member.name) for member in members if member.name.startswith(typed)]
+
+
+allow_downtime = click.option(
+    "--allow-downtime", is_flag=True, help="Go on even if that stops the cluster for a while."
+)

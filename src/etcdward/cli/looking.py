@@ -1,0 +1,83 @@
+"""The commands that look at a cluster, or talk to it."""
+
+import shlex
+import sys
+
+import click
+
+from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, member_names, shared_options, timeout_option
+
+_REFUSED = 3
+
+
+@click.command()
+@shared_options()
+def status(invocation: Invocation) -> int:
+    """Show each member's state, and what needs attention (exit 4)."""
+    state = invocation.cluster().status()
+    from etcdward.cli import text
+
+    invocation.answer(state, lambda: text.status(state))
+    return 0 if state.healthy else NEEDS_ATTENTION
+
+
+@click.command("can-stop")
+@click.argument("member", shell_complete=member_names)
+@shared_options()
+def can_stop(invocation: Invocation, member: str) -> int:
+    """Exit 0 if the cluster can do without MEMBER now, and 3 if not."""
+    verdict = invocation.cluster().can_stop(member)
+    invocation.answer(verdict, lambda: f"{member} {'can' if verdict.can_stop else 'must not'} stop: {verdict.reason}.")
+    return 0 if verdict.can_stop else _REFUSED
+
+
+@click.command()
+@click.argument("member", shell_complete=member_names)
+@click.option("-n", "--lines", default=100, type=click.IntRange(1, 100_000), metavar="N", help="How many lines [100].")
+@click.option("--follow", is_flag=True, help="Go on printing new lines; with --json, one object a line.")
+@shared_options()
+def logs(invocation: Invocation, member: str, lines: int, follow: bool) -> None:
+    """Print the end of a member's log."""
+    import contextlib
+    import json
+
+    found = invocation.cluster().logs(member, lines=lines, follow=follow)
+    if invocation.as_json and not follow:
+        invocation.answer({"member": member, "lines": list(found)}, str)
+        return
+    with contextlib.suppress(KeyboardInterrupt):
+        for line in found:
+            click.echo(json.dumps({"member": member, "lines": [line]}) if invocation.as_json else line)
+
+
+@click.command()
+@shared_options()
+def env(invocation: Invocation) -> None:
+    """Print etcdctl's settings, for: eval "$(etcdward env)"."""
+    files = invocation.cluster().client_files()
+    settings = {"ENDPOINTS": ",".join(files.endpoints), "CACERT": files.ca, "CERT": files.cert, "KEY": files.key}
+    lines = [f"export ETCDCTL_{name}={shlex.quote(value)}" for name, value in settings.items() if value]
+    # Those of another cluster may still be set in the shell.
+    unset = " ".join(f"ETCDCTL_{name}" for name, value in settings.items() if not value)
+    invocation.answer(files, lambda: "\n".join([*lines, *([f"unset {unset}"] if unset else [])]))
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, required=True, metavar="-- ARGS")
+@click.option("--member", metavar="NAME", shell_complete=member_names, help="Run it on this member [the leader].")
+@click.option("--stdin", "with_stdin", is_flag=True, help="Pass standard input on to etcdctl.")
+@timeout_option("Seconds that etcdctl may run [60].")
+@shared_options()
+def ctl(invocation: Invocation, arguments: tuple[str, ...], member: str | None, with_stdin: bool) -> int:
+    """Run etcdctl on a member's host, as an administrator."""
+    output = invocation.cluster().ctl(arguments, member=member, stdin=sys.stdin.read() if with_stdin else "")
+    if invocation.as_json:
+        out, err = (stream.decode(errors="replace") for stream in (output.stdout, output.stderr))
+        invocation.answer({"member": output.member, "status": output.status, "stdout": out, "stderr": err}, str)
+    else:
+        click.echo(output.stdout, nl=False)
+        click.echo(output.stderr, nl=False, err=True)
+    return 1 if output.status else 0
+
+
+COMMANDS = (status, can_stop, logs, env, ctl)

@@ -1,0 +1,26 @@
+"""The `etcdward` command. Nothing heavy is imported until a command runs, so that `--help` is instant."""
+
+import click
+
+from etcdward import __version__
+from etcdward.cli import certificates, changing, looking, starting
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="etcdward")
+def cli() -> None:
+    """Install etcd, keep it running and change it safely, from one file.
+
+    Start with `etcdward demo`, or `etcdward init ADDRESS...`.
+
+    Exit codes: 0 done, 1 failed, 2 bad usage or spec, 3 refused, 4 needs attention.
+    """
+
+
+for module in (starting, changing, looking, certificates):
+    for command in module.COMMANDS:
+        cli.add_command(command)
+
+
+def main() -> None:
+    cli(prog_name="etcdward")

@@ -1,0 +1,119 @@
+"""The commands for getting started."""
+
+import shlex
+import sys
+from typing import Any
+
+import click
+
+from etcdward.cli.invocation import DEFAULT_FILE, Invocation, shared_options
+
+_DEMO_KEY, _DEMO_VALUE = "greeting", "hello from etcdward"
+
+
+def _command(file: str, words: str) -> str:
+    """As it can be pasted: the program may be in a virtual environment that is not on PATH."""
+    import shutil
+
+    program = [sys.executable, "-m", "etcdward"] if sys.argv[0].endswith("__main__.py") else [sys.argv[0]]
+    program = ["etcdward"] if shutil.which("etcdward") == sys.argv[0] else program
+    before, dashes, after = words.partition(" -- ")
+    spec = "" if file == DEFAULT_FILE else f" -f {shlex.quote(file)}"
+    return f"{shlex.join(program)} {before}{spec}{dashes}{after}"
+
+
+@click.command()
+@click.argument("folder", default="etcdward-demo", type=click.Path(file_okay=False), metavar="[DIR]")
+@shared_options()
+def demo(invocation: Invocation, folder: str) -> None:
+    """Run a three-member cluster on loopback, without root."""
+    from pathlib import Path
+
+    from etcdward.cli import text
+    from etcdward.engine.starter import write_demo_spec
+    from etcdward.model.errors import FailedError, RefusedError
+
+    path = Path(folder) / DEFAULT_FILE
+    invocation.file = file = str(path)
+    origin = f"the etcd that {file} names" if path.exists() else write_demo_spec(path)[1]
+    cluster = invocation.cluster(asks=False)
+    if cluster.spec.name != "demo" or any(
+        member.ssh != "local" or not member.folder for member in cluster.spec.members
+    ):
+        raise RefusedError(f"{file} is not the spec of a demo", "Name another folder: etcdward demo DIR")
+    click.echo(f"Using {origin}.", err=True)
+    cluster.apply(create=True)
+    written = cluster.ctl(["put", _DEMO_KEY, _DEMO_VALUE], member=cluster.spec.members[0].name)
+    read = cluster.ctl(["get", _DEMO_KEY, "--print-value-only"], member=cluster.spec.members[-1].name)
+    value = read.stdout.decode().strip()
+    if value != _DEMO_VALUE:
+        evidence = (written.stderr + read.stderr).decode().splitlines()
+        raise FailedError(
+            "the key that was written could not be read back", _command(file, "status"), evidence=evidence
+        )
+    state = cluster.status()
+    tries = ("status", f"ctl -- get {_DEMO_KEY}", "stop b", "plan", "apply")
+    lines = [
+        f'\nWrote {_DEMO_KEY} = "{value}" on {written.member}, and read it back on {read.member}.\n\nTry:',
+        *(f"  {_command(file, words)}" for words in tries),
+        f"\nTo remove it:\n  {_command(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
+    ]
+    answer = {"spec": str(path.absolute()), "source": origin, "status": state}
+    invocation.answer(answer, lambda: "\n".join([text.status(state), *lines]))
+
+
+@click.command()
+@click.argument("addresses", nargs=-1, metavar="ADDRESS...")
+@click.option("--local", is_flag=True, help="One member on this machine.")
+@click.option("--name", default="main", help="The cluster's name [main].")
+@click.option("--etcd-version", "version", metavar="X.Y.Z", help="The version of etcd.")
+@click.option("--source", default="upstream", help="upstream, apt, path, a mirror or an archive [upstream].")
+@click.option("--ssh-user", metavar="USER", help="Root, or a user with passwordless sudo.")
+@click.option("--ssh-config", type=click.Path(exists=True, dir_okay=False), help="An OpenSSH configuration file.")
+@shared_options()
+def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **options: Any) -> None:
+    """Write a commented spec."""
+    from pathlib import Path
+
+    from etcdward.cli import text
+    from etcdward.engine.starter import write_spec
+    from etcdward.model.errors import UsageError
+
+    if bool(addresses) == local:
+        raise UsageError(
+            "init needs either addresses or --local", "For example: etcdward init 10.0.0.1 10.0.0.2 10.0.0.3"
+        )
+    file = invocation.file
+    spec = write_spec(Path(file), addresses, **options)
+    warnings = [str(warning) for warning in spec.warnings]
+    lines = [
+        f"Wrote {file}: cluster {spec.name}, etcd {spec.version}, {text.count(len(spec.members), 'member')}.",
+        *text.warnings(warnings),
+        f"Next: read it, then run `{_command(file, 'plan')}` and `{_command(file, 'apply --create')}`.",
+    ]
+    invocation.answer({"spec": spec.path, "warnings": warnings}, lambda: "\n".join(lines))
+
+
+@click.command()
+def schema() -> None:
+    """Print the spec's JSON Schema, for editors."""
+    import json
+
+    from etcdward.adapters.specfile import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print shell completion, for: eval "$(etcdward completion bash)"."""
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(context.find_root().command, {}, "etcdward", "_ETCDWARD_COMPLETE").source())
+
+
+COMMANDS = (demo, init, schema, completion)

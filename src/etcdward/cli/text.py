@@ -1,0 +1,130 @@
+"""Results as text. click drops the colours when the output is not a terminal."""
+
+from collections.abc import Sequence
+
+from click import style, unstyle
+
+from etcdward.model.reports import CertificateStatus, Finding, MemberStatus, Plan, PlannedStep, Result, Status
+
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_STATE_COLOURS = {"serving": "green", "not-a-member": "yellow"}
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(len(unstyle(row[column])) for row in rows) for column in range(len(rows[0]))]
+    lines = [
+        "  ".join(cell + " " * (width - len(unstyle(cell))) for cell, width in zip(row, widths, strict=True))
+        for row in rows
+    ]
+    return "\n".join([style(lines[0].rstrip(), bold=True), *(line.rstrip() for line in lines[1:])])
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def size(amount: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if amount < 1024 or unit == "GiB":
+            break
+        amount /= 1024
+    return f"{amount:.1f}".removesuffix(".0") + f" {unit}"
+
+
+def finding(found: Finding, mark: str = "!") -> str:
+    lines = [f"{style(mark, fg='red', bold=True)} {f'{found.host}: ' if found.host else ''}{found.message}"]
+    return "\n".join([*lines, *(f"  | {line}" for line in found.evidence), f"  Next: {found.remedy}"])
+
+
+def warnings(found: Sequence[str]) -> list[str]:
+    return [f"{style('Warning', fg='yellow')}: {warning}" for warning in found]
+
+
+def _margin(step: PlannedStep) -> str:
+    if step.tolerates is None:
+        return ""
+    if step.tolerates < 0:
+        return style("  [the cluster is down]", fg="red")
+    return style(
+        f"  [can stand {count(step.tolerates, 'failure')}]",
+        fg="yellow" if step.disruptive else None,
+        dim=not step.disruptive,
+    )
+
+
+def plan(forecast: Plan, diffs: bool) -> str:
+    if not forecast.steps:
+        return (
+            ""
+            if forecast.blocked or forecast.assumes
+            else f"Cluster {forecast.cluster} matches the spec. Nothing to do."
+        )
+    lines = [style(f"Plan for cluster {forecast.cluster}: {count(len(forecast.steps), 'step')}", bold=True)]
+    width = max(len(step.member) for step in forecast.steps)
+    shown: set[str] = set()
+    for number, step in enumerate(forecast.steps, 1):
+        description = style(step.description, bold=step.disruptive)
+        lines.append(f"{number:3}. {style(step.member.ljust(width), fg='cyan')}  {description}{_margin(step)}")
+        if step.irreversible:
+            lines.append(
+                style("     Point of no return: after this step the cluster cannot go back by itself.", fg="red")
+            )
+        if diffs and step.diff in shown:
+            lines.append(style("       (the same change as above)", dim=True))
+        elif diffs and step.diff:
+            shown.add(step.diff)
+            lines += [f"       {style(line, fg=_DIFF_COLOURS.get(line[0]))}" for line in step.diff.splitlines()]
+    return "\n".join(lines)
+
+
+def whole_plan(forecast: Plan, diffs: bool) -> str:
+    lines = [plan(forecast, diffs), *warnings(forecast.warnings)]
+    lines += [
+        f"{style('!', fg='red', bold=True)} The plan first waits for {condition}." for condition in forecast.assumes
+    ]
+    if forecast.blocked:
+        lines.append(finding(forecast.blocked, "Refused:"))
+    elif forecast.needs_create:
+        lines.append("Next: etcdward apply --create")
+    return "\n".join(filter(None, lines))
+
+
+def result(outcome: Result, headline: str) -> str:
+    return "\n".join([style(headline, bold=True), *outcome.notes])
+
+
+def _member_row(member: MemberStatus) -> list[str]:
+    version = member.version or "-"
+    if member.version and member.declared_version not in (None, member.version):
+        version = style(f"{member.version} (spec: {member.declared_version})", fg="yellow")
+    used = (
+        "-" if member.size is None else f"{size(member.size)} of {size(member.quota) if member.quota else 'no quota'}"
+    )
+    return [
+        member.name,
+        member.client_url or member.address or "-",
+        style(member.state.replace("-", " "), fg=_STATE_COLOURS.get(member.state, "red")),
+        member.role or "-",
+        version,
+        "-" if member.lag is None else str(member.lag),
+        used,
+        style(", ".join(member.alarms), fg="red") if member.alarms else "-",
+        (member.certificate_expires or "-")[:10],
+    ]
+
+
+def status(state: Status) -> str:
+    verdict = style("healthy", fg="green") if state.healthy else style("needs attention", fg="red")
+    margin = f"can stand {count(state.failures_tolerated, 'failure')}" if state.quorum else "no quorum"
+    heading = ["MEMBER", "ADDRESS", "STATE", "ROLE", "VERSION", "LAG", "SIZE", "ALARMS", "CERTS UNTIL"]
+    parts = [f"Cluster {state.cluster}: {verdict}; {margin}", table([heading, *map(_member_row, state.members)])]
+    notes = [*map(finding, state.findings), *warnings(state.warnings)]
+    return "\n\n".join([*parts, *(["\n".join(notes)] if notes else [])])
+
+
+def certificates(found: Sequence[CertificateStatus]) -> str:
+    rows = [
+        [c.member or "-", c.role, c.common_name or "-", c.expires[:10], str(c.days_left), ", ".join(c.names)]
+        for c in found
+    ]
+    return table([["MEMBER", "ROLE", "COMMON NAME", "EXPIRES", "DAYS LEFT", "NAMES"], *rows]) if rows else "TLS is off."

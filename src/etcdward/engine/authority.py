@@ -1,0 +1,107 @@
+"""The CA's key, wherever it is kept, and the steps that need it."""
+
+import threading
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from etcdward.adapters import pki
+from etcdward.adapters.secrets import read_secret, write_private
+from etcdward.engine.facts import record_text
+from etcdward.engine.fleet import Fleet
+from etcdward.model.certificate import Certificate
+from etcdward.model.errors import RefusedError
+from etcdward.model.layout import Entry, layout_of
+from etcdward.model.record import Authority
+from etcdward.model.steps import CreateAuthority, IssueCertificates
+from etcdward.planning.situation import Situation
+from etcdward.render import host
+
+
+class Keyring:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet, self._secret = fleet, fleet.spec.tls.ca_key
+        self._keys: dict[str, pki.Key] = {}
+        self._outside: str | None = None
+        self._lock = threading.Lock()
+
+    def _outside_text(self) -> str:
+        """What tls.ca_key holds. A file that is not there yet is one that we are to make."""
+        secret = self._secret
+        if self._outside is None and secret:
+            missing = secret.kind == "file" and not Path(secret.value).exists()
+            self._outside = (
+                "" if missing else read_secret(secret, "tls.ca_key", str(Path(self._fleet.spec.path).parent))
+            )
+        return self._outside or ""
+
+    def _keep_outside(self, key: pki.Key, need: str) -> None:
+        if not self._secret or self._secret.kind != "file":
+            remedy = "Have it print that key in PEM form, after any it prints now; or use a file, which etcdward fills."
+            raise RefusedError(f"tls.ca_key does not hold {need}", remedy)
+        self._outside = f"{self._outside_text()}\n{pki.key_text(key)}".lstrip()
+        write_private(Path(self._secret.value), self._outside)
+
+    def find(self, s: Situation, ca: Certificate) -> pki.Key | None:
+        """Call this before hosts act in parallel: it uses other hosts' connections."""
+        key = self._keys.get(ca.fingerprint) or pki.key_of(ca, self._outside_text())
+        for name, facts in s.facts.items():
+            path = layout_of(s.hosts[name].member).ca_key(ca.fingerprint)
+            if key is None and path in facts.files:
+                key = pki.key_of(ca, self._fleet.call(name, "files.read_secret", path=path) or "")
+        if key:
+            self._keys[ca.fingerprint] = key
+        return key
+
+    def get(self, s: Situation, ca: Certificate) -> pki.Key:
+        key = self.find(s, ca)
+        if key is None:
+            where = "tls.ca_key does not hold" if self._secret else "no host that can be reached has"
+            remedy = "Point tls.ca_key at it. If it is lost, make a new CA: etcdward cert rotate-ca"
+            raise RefusedError(f"{where} the key of the cluster's CA", remedy)
+        return key
+
+    def key_entry(self, s: Situation, name: str, ca: Certificate) -> Entry:
+        member = s.hosts[name].member
+        return host.private_file(member, layout_of(member).ca_key(ca.fingerprint), pki.key_text(self.get(s, ca)))
+
+    def secure_outside(self, s: Situation, ca: Certificate) -> None:
+        with self._lock:
+            if pki.key_of(ca, self._outside_text()) is None:
+                self._keep_outside(self.get(s, ca), "the key of the cluster's CA, so the hosts keep theirs")
+
+    def _fresh_key(self, old: Certificate | None) -> pki.Key:
+        if not self._secret:
+            return pki.new_key()
+        # Keys are only ever added, so the last is the newest: one that a killed run added, or the user's choice.
+        keys = pki.read_keys(self._outside_text())
+        if keys and (old is None or pki.key_of(old, pki.key_text(keys[-1])) is None):
+            return keys[-1]
+        key = pki.new_key()
+        self._keep_outside(key, "a new private key for the CA")
+        return key
+
+    def create(self, s: Situation, step: CreateAuthority) -> list[Entry]:
+        """The key, and then the record that names it."""
+        now, old = s.observation.now, step.replaces.signer if step.replaces else None
+        old_key = self.find(s, old) if old else None
+        key = self._fresh_key(old)
+        signer = pki.create_ca(s.spec.name, key, now)
+        self._keys[signer.fingerprint] = key
+        bridge = pki.cross_sign(signer, key, old, old_key, now) if old and old_key and old.not_after > now else None
+        authority = Authority(signer, (old,) if old else step.still_trusted, bridge)
+        charter = replace(step.record.charter, authority=authority, serial=step.record.charter.serial + 1, written=now)
+        member = s.hosts[step.host].member
+        record = host.private_file(member, layout_of(member).record, record_text(replace(step.record, charter=charter)))
+        return [record] if self._secret else [self.key_entry(s, step.host, signer), record]
+
+    def issue(self, s: Situation, step: IssueCertificates) -> list[Entry]:
+        key, member = self.get(s, step.authority.signer), s.hosts[step.host].member
+        return [
+            host.leaf_file(
+                member,
+                order.role,
+                "".join(pki.issue(order.common_name, order.sans, step.authority, key, s.observation.now)),
+            )
+            for order in step.orders
+        ]

@@ -1,0 +1,86 @@
+"""Certificates and endpoints for clients, the operator's own shell among them."""
+
+import os
+from pathlib import Path
+
+from etcdward.adapters.secrets import write_private
+from etcdward.engine.fleet import Fleet
+from etcdward.model.certificate import PEER_NAME
+from etcdward.model.errors import RefusedError, UsageError
+from etcdward.model.record import Authority
+from etcdward.model.reports import ClientFiles
+from etcdward.model.spec import ADMIN_USER
+from etcdward.planning.goal import Goal
+from etcdward.render.host import bundle_text
+
+
+def endpoints(s: Goal) -> tuple[str, ...]:
+    """Of the voters: a learner turns clients away."""
+    scheme = "http" if s.spec.tls.mode == "off" else "https"
+    found = []
+    for seat in s.voters:
+        key = s.host_of(seat)
+        current = s.current(key) if key and key in s.facts else None
+        if current:
+            found.append((current.flag("advertise-client-urls") or "").split(",")[0])
+        elif seat.member:
+            found.append(seat.member.url(scheme, seat.member.client_port))
+    return tuple(found)
+
+
+def _authority(s: Goal) -> Authority:
+    if s.spec.tls.mode != "auto":
+        raise UsageError(f'tls.mode is "{s.spec.tls.mode}", so etcdward has no CA', 'Set tls.mode = "auto" and apply.')
+    if s.trust.authority is None:
+        raise RefusedError("the cluster has no CA yet", "Run `etcdward apply` first.")
+    return s.trust.authority
+
+
+def _files(s: Goal, folder: Path, stem: str) -> ClientFiles:
+    return ClientFiles(endpoints(s), str(folder / "ca.crt"), str(folder / f"{stem}.crt"), str(folder / f"{stem}.key"))
+
+
+def _issue(fleet: Fleet, s: Goal, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
+    from etcdward.adapters import pki
+    from etcdward.engine.authority import Keyring
+
+    authority = _authority(s)
+    certificate, key = pki.issue(common_name, (), authority, Keyring(fleet).get(s, authority.signer), s.observation.now)
+    write_private(folder / f"{stem}.key", key)
+    write_private(folder / f"{stem}.crt", certificate)
+    write_private(folder / "ca.crt", bundle_text(s.trust.wanted["client"]))
+    return _files(s, folder, stem)
+
+
+def issue_for_client(fleet: Fleet, s: Goal, name: str, folder: Path, with_common_name: bool) -> ClientFiles:
+    if not (0 < len(name.encode()) <= 64 and name.isprintable()) or "/" in name or name.startswith(".") or name == "ca":
+        raise UsageError(f"{name!r} cannot name a certificate", 'Use up to 64 bytes, with no "/", other than "ca".')
+    if name in (ADMIN_USER, PEER_NAME, f"{ADMIN_USER}-server"):
+        raise UsageError(f"{name} is a name that etcdward's own certificates use", "Choose another name.")
+    return _issue(fleet, s, folder.absolute(), name, name if with_common_name else None)
+
+
+def operator_files(fleet: Fleet, s: Goal) -> ClientFiles:
+    """Made once and kept, for as long as the CA is the same and the certificate has life left."""
+    external, urls = s.spec.tls.external, endpoints(s)
+    if not any(url.startswith("https") for url in urls):
+        return ClientFiles(urls)
+    if external:
+        cert, key = (
+            path.replace("{name}", s.spec.members[0].name) for path in (external.admin_cert, external.admin_key)
+        )
+        return ClientFiles(urls, external.ca, cert, key)
+    from etcdward.adapters import pki
+
+    authority, trust = _authority(s), s.trust.wanted["client"]
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    folder = state / "etcdward" / f"{s.spec.name}-{s.charter.token[:12] if s.charter else ''}"
+    certificate, key = (
+        path.read_text() if path.exists() else "" for path in (folder / "admin.crt", folder / "admin.key")
+    )
+    leaf = pki.read_leaf(certificate, frozenset(trust))
+    current = leaf and leaf.issuer == authority.signer.fingerprint and not leaf.certificate.due(s.observation.now)
+    if not (leaf and current and pki.key_of(leaf.certificate, key)):
+        return _issue(fleet, s, folder, "admin", ADMIN_USER)
+    write_private(folder / "ca.crt", bundle_text(trust))
+    return _files(s, folder, "admin")

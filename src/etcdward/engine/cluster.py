@@ -1,0 +1,205 @@
+"""The Python API: one method for each command."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from etcdward.adapters.specfile import load_spec
+from etcdward.engine import clients
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.loop import Run
+from etcdward.engine.world import World
+from etcdward.model.errors import FailedError, RefusedError, UsageError
+from etcdward.model.reports import CertificateStatus, ClientFiles, CommandOutput, Event, Plan, Result, Status, Verdict
+from etcdward.model.request import DEFAULT_TIMEOUT, Request
+from etcdward.model.spec import Spec
+from etcdward.planning import identity, planners, safety, status
+from etcdward.planning.goal import Goal
+from etcdward.planning.maintenance import why_it_must_run
+
+Confirm = Callable[[Plan], bool]
+_FOLLOW_SECONDS = 0.5
+
+
+class Cluster:
+    """A spec, and the means to act on it. Every method observes the hosts afresh.
+
+    A method that changes the cluster shows its plan to `confirm`, if there is one, and goes on only if that returns
+    True. Expected failures are raised as `EtcdwardError`.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        on_event: Callable[[Event], None] | None = None,
+        confirm: Confirm | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        world: World | None = None,
+    ) -> None:
+        self.spec = spec
+        self._on_event = on_event or (lambda event: None)
+        self._confirm, self._timeout, self._world = confirm, timeout, world or World()
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str] = "etcdward.toml",
+        *,
+        on_event: Callable[[Event], None] | None = None,
+        confirm: Confirm | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Self:
+        return cls(load_spec(Path(path)), on_event=on_event, confirm=confirm, timeout=timeout)
+
+    def plan(
+        self,
+        *,
+        remove: Iterable[str] = (),
+        replace: Iterable[str] = (),
+        allow_downtime: bool = False,
+        allow_downgrade: bool = False,
+    ) -> Plan:
+        """What `apply` would do, as if with `create`. Takes no lock and writes nothing."""
+        request = self._change(True, remove, replace, allow_downtime, allow_downgrade)
+        with Fleet(self.spec, self._world) as fleet:
+            return Run(fleet, planners.APPLY, request, self._on_event).plan()
+
+    def apply(
+        self,
+        *,
+        create: bool = False,
+        remove: Iterable[str] = (),
+        replace: Iterable[str] = (),
+        allow_downtime: bool = False,
+        allow_downgrade: bool = False,
+    ) -> Result:
+        """Returns only once the running members match the spec and the cluster has committed a write."""
+        return self._run(
+            "apply", planners.APPLY, self._change(create, remove, replace, allow_downtime, allow_downgrade)
+        )
+
+    def stop(self, member: str | None = None, *, allow_downtime: bool = False) -> Result:
+        return self._run("stop", planners.STOP, self._aimed(member, allow_downtime))
+
+    def start(self, member: str | None = None) -> Result:
+        return self._run("start", planners.START, self._aimed(member))
+
+    def restart(self, member: str | None = None, *, allow_downtime: bool = False) -> Result:
+        return self._run("restart", planners.RESTART, self._aimed(member, allow_downtime))
+
+    def destroy(self, *, confirm_name: str, delete_data: bool = False) -> Result:
+        if confirm_name != self.spec.name:
+            raise UsageError("destroy must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
+        return self._run("destroy", planners.DESTROY, Request(delete_data=delete_data, timeout=self._timeout))
+
+    def renew_certificates(self) -> Result:
+        """Needs no running etcd, and restarts nothing."""
+        self._need_tls("auto", "external")
+        request = Request(targets=self._names(None), renew=True, timeout=self._timeout)
+        return self._run("cert renew", planners.RENEW, request)
+
+    def rotate_ca(self, *, finish: bool = False, allow_downtime: bool = False) -> Result:
+        """Bring in a new CA beside the old one; with `finish`, drop the old one."""
+        self._need_tls("auto")
+        request = Request(rotate="finish" if finish else "begin", allow_downtime=allow_downtime, timeout=self._timeout)
+        return self._run("cert rotate-ca", planners.APPLY, request)
+
+    def status(self) -> Status:
+        with self._looking(founded=False) as (_, s):
+            return status.status_of(s)
+
+    def can_stop(self, member: str) -> Verdict:
+        self._names(member)
+        with self._looking() as (_, s):
+            reason = why_it_must_run(s, member, safety.RULES)
+            return Verdict(member, reason is None, reason or "the other voters keep a quorum")
+
+    def certificates(self) -> tuple[CertificateStatus, ...]:
+        with self._looking() as (_, s):
+            return status.certificates_of(s)
+
+    def issue_certificate(self, name: str, folder: str | os.PathLike[str], *, common_name: bool = True) -> ClientFiles:
+        with self._looking() as (fleet, s):
+            return clients.issue_for_client(fleet, s, name, Path(folder), common_name)
+
+    def client_files(self) -> ClientFiles:
+        """Endpoints, and an administrator's certificate kept on this machine."""
+        with self._looking() as (fleet, s):
+            return clients.operator_files(fleet, s)
+
+    def ctl(self, arguments: Sequence[str], *, member: str | None = None, stdin: str = "") -> CommandOutput:
+        """Run etcdctl on a member's host, as an administrator."""
+        with self._looking() as (fleet, s):
+            running = (name for name in self._names(member) if name in s.facts and s.facts[name].process)
+            key = (None if member else s.delegate()) or next(running, None)
+            if key is None:
+                raise FailedError(
+                    "etcd is not running there" if member else "no member is running", "See `etcdward status`."
+                )
+            seconds = self._timeout
+            result = fleet.call(
+                key, "etcdctl.run_for_user", seconds + 10, arguments=arguments, stdin=stdin, limit=seconds
+            )
+            return CommandOutput(
+                key, result["status"], bytes.fromhex(result["stdout"]), bytes.fromhex(result["stderr"])
+            )
+
+    def logs(self, member: str, *, lines: int = 100, follow: bool = False) -> Iterator[str]:
+        """Only that member's host is contacted."""
+        self._names(member)
+        with Fleet(self.spec, self._world) as fleet:
+            fleet.connect(member, next(declared for declared in self.spec.members if declared.name == member))
+            found, position = fleet.call(member, "logs.read", 30, supervisor=None, after=None, lines=lines)
+            yield from found
+            while follow:
+                self._world.sleep(_FOLLOW_SECONDS)
+                found, position = fleet.call(member, "logs.read", 30, supervisor=None, after=position, lines=10_000)
+                yield from found
+
+    def _run(self, command: str, planner: planners.Planner, request: Request) -> Result:
+        since = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(self._world.now()))
+        run_id = self._world.token()[:6]
+        holder = f"`etcdward {command}` by {self._world.author()} (pid {os.getpid()}, run {run_id}) since {since}"
+        with Fleet(self.spec, self._world, holder) as fleet:
+            return Run(fleet, planner, request, self._on_event).carry_out(self._confirm)
+
+    @contextmanager
+    def _looking(self, founded: bool = True) -> Iterator[tuple[Fleet, Goal]]:
+        with Fleet(self.spec, self._world, hurried=True) as fleet:
+            external = None
+            if self.spec.tls.external:
+                from etcdward.adapters.own_certificates import OwnCertificates
+
+                external = OwnCertificates(self.spec, self.spec.tls.external, self._world.now()).summary
+            s = Goal(self.spec, Request(external=external), fleet.observe())
+            if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
+                raise RefusedError(wrong.reason, wrong.remedy, host=wrong.host, evidence=wrong.evidence)
+            yield fleet, s
+
+    def _names(self, member: str | None) -> tuple[str, ...]:
+        names = tuple(declared.name for declared in self.spec.members)
+        if member is not None and member not in names:
+            raise UsageError(f"the spec has no member {member}", f"Name one of: {', '.join(names)}.")
+        return names if member is None else (member,)
+
+    def _aimed(self, member: str | None, allow_downtime: bool = False) -> Request:
+        return Request(targets=self._names(member), allow_downtime=allow_downtime, timeout=self._timeout)
+
+    def _change(
+        self, create: bool, remove: Iterable[str], replace: Iterable[str], downtime: bool, downgrade: bool
+    ) -> Request:
+        request = Request(create, frozenset(remove), frozenset(replace), downtime, downgrade, self._timeout)
+        for name in request.replace:
+            self._names(name)
+        for name in request.remove & set(self._names(None)):
+            raise UsageError(f"{name} is still in the spec", f"Delete [members.{name}] from it, then use --remove.")
+        return request
+
+    def _need_tls(self, *modes: str) -> None:
+        if self.spec.tls.mode not in modes:
+            remedy = 'With your own certificates, change the files and apply. To turn TLS on, set tls.mode = "auto".'
+            raise UsageError(f'this command does not apply when tls.mode is "{self.spec.tls.mode}"', remedy)

@@ -1,0 +1,212 @@
+"""Carrying out steps. Nothing here decides anything."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from etcdward.adapters.connection import Upload
+from etcdward.engine import auth
+from etcdward.engine.facts import record_text
+from etcdward.engine.fleet import Fleet
+from etcdward.model import steps as st
+from etcdward.model.auth import ChangeAuth
+from etcdward.model.certificate import LeafRole
+from etcdward.model.errors import RefusedError
+from etcdward.model.layout import Entry, layout_of
+from etcdward.model.reports import Event
+from etcdward.model.version import Version
+from etcdward.model.version_rules import start_environment
+from etcdward.planning.goal import Goal
+from etcdward.render import host
+from etcdward.render.flags import bootstrap_args
+from etcdward.render.service import service_files
+
+if TYPE_CHECKING:
+    from etcdward.adapters.releases import Release
+    from etcdward.engine.authority import Keyring
+
+# Copying or saving 8 GiB on a slow disk.
+BULK_SECONDS = 3600.0
+
+
+class Executor:
+    def __init__(self, fleet: Fleet, emit: Callable[[Event], None], own_texts: dict[tuple[str, LeafRole], str]) -> None:
+        self._fleet, self._emit, self._own_texts = fleet, emit, own_texts
+        self._releases: dict[tuple[Version, str], Release] = {}
+        # What a member logged when it failed, read before going back buried it under a good start.
+        self.evidence: dict[str, tuple[str, ...]] = {}
+
+    @cached_property
+    def _keyring(self) -> "Keyring":
+        from etcdward.engine.authority import Keyring
+
+        return Keyring(self._fleet)
+
+    def gather(self, steps: Sequence[st.Step], s: Goal) -> None:
+        """Get all that the steps need from the operator's side, so that a bad download changes no host."""
+        for step in steps:
+            if isinstance(step, st.InstallRelease) and (step.version, step.arch) not in self._releases:
+                self._fetch(step)
+            elif isinstance(step, st.CopyAuthorityKey | st.WithdrawAuthorityKey | st.IssueCertificates):
+                self._keyring.get(s, step.authority.signer)
+
+    def _fetch(self, step: st.InstallRelease) -> None:
+        def progress(done: int, total: int | None) -> None:
+            self._emit(Event("transfer", f"fetch etcd {step.version} ({step.arch})", None, done, total))
+
+        release = self._fleet.world.release(self._fleet.spec.source, step.version, step.arch, progress)
+        self._releases[step.version, step.arch] = release
+        for warning in release.warnings:
+            self._emit(Event("warning", warning))
+
+    def run(self, steps: Sequence[st.Step], s: Goal, taken: list[st.Step]) -> None:
+        """Each step that succeeds is added to `taken`, whatever becomes of the others."""
+        self.gather(steps, s)
+
+        def on_host(key: str) -> None:
+            for step in (step for step in steps if step.host == key):
+                if step.changes:
+                    self._emit(Event("step", step.describe(), step.subject))
+                self._take(step, s)
+                taken.append(step)
+                if step.changes:
+                    self._emit(Event("step-done", step.describe(), step.subject))
+
+        self._fleet.world.each(on_host, list(dict.fromkeys(step.host for step in steps)))
+
+    def _take(self, step: st.Step, s: Goal) -> None:
+        key, member, call = step.host, s.hosts[step.host].member, self._fleet.call
+        match step:
+            case st.WriteRecord():
+                self._write(key, [host.private_file(member, layout_of(member).record, record_text(step.record))])
+            case st.WriteFiles():
+                self._write(key, step.entries)
+            case st.CreateAccount():
+                call(key, "account.create", user=step.user)
+            case st.InstallRelease():
+                self._install(step)
+            case st.Prune():
+                call(key, "releases.prune", releases=step.releases)
+                call(key, "files.remove", paths=step.paths)
+            case st.CheckPeers():
+                self._check_peers(step)
+            case st.CheckSettings():
+                self._check_settings(step)
+            case st.CreateAuthority():
+                self._write(key, self._keyring.create(s, step))
+            case st.CopyAuthorityKey():
+                self._write(key, [self._keyring.key_entry(s, key, step.authority.signer)])
+            case st.WithdrawAuthorityKey():
+                self._keyring.secure_outside(s, step.authority.signer)
+                call(key, "files.remove", paths=[layout_of(member).ca_key(step.authority.signer.fingerprint)])
+            case st.IssueCertificates():
+                self._write(key, self._keyring.issue(s, step))
+            case st.InstallCertificates():
+                self._write(key, [host.leaf_file(member, role, self._own_texts[key, role]) for role in step.roles])
+            case ChangeAuth():
+                auth.change(self._fleet, s, step)
+            case _:
+                self._take_live(step, s)
+
+    def _take_live(self, step: st.Step, s: Goal) -> None:
+        key, call = step.host, self._fleet.call
+        match step:
+            case st.RepairService():
+                entries = msgspec.to_builtins(service_files(step.launch))
+                call(key, "lifecycle.repair", supervisor=step.launch.member.supervisor, entries=entries)
+            case st.LaunchStep():
+                self._launch(step, s)
+            case st.StopMember():
+                call(key, "lifecycle.stop")
+            case st.SetDataAside():
+                self._note_aside(key, call(key, "lifecycle.set_aside"))
+            case st.RetireHost():
+                self._note_aside(key, call(key, "lifecycle.retire", BULK_SECONDS, delete_data=step.delete_data))
+            case st.MoveLeader():
+                call(key, "etcdctl.move_leader", member_id=step.member_id)
+            case st.AddLearner():
+                call(key, "etcdctl.add_learner", name=step.name, peer_url=step.peer_url)
+            case st.PromoteLearner():
+                call(key, "etcdctl.promote", member_id=step.member_id)
+            case st.RemoveMember():
+                call(key, "etcdctl.remove", member_id=step.member_id)
+            case st.UpdatePeerUrl():
+                call(key, "etcdctl.update_peer_url", member_id=step.member_id, peer_url=step.peer_url)
+            case st.SaveSnapshot():
+                path = call(key, "snapshot.save", BULK_SECONDS, label=step.label)
+                self._emit(Event("note", f"a verified snapshot is in {path}", key))
+            case st.EnableDowngrade():
+                call(key, "etcdctl.enable_downgrade", line="{}.{}".format(*step.line))
+            case st.DisarmAlarms():
+                call(key, "etcdctl.disarm")
+            case _:
+                raise AssertionError(f"no way to take {step!r}")
+
+    def _write(self, key: str, entries: Sequence[Entry]) -> None:
+        self._fleet.call(key, "files.write", entries=msgspec.to_builtins(entries))
+
+    def _note_aside(self, key: str, result: dict[str, Any]) -> None:
+        if result.get("set_aside"):
+            self._emit(Event("note", f"the old data is kept in {result['set_aside']}", key))
+
+    def _install(self, step: st.InstallRelease) -> None:
+        release = self._releases[step.version, step.arch]
+
+        def progress(done: int, total: int) -> None:
+            self._emit(Event("transfer", step.describe(), step.host, done, total))
+
+        name, upload = step.version.release_name(step.arch), Upload(str(release.path), progress)
+        self._fleet.call(step.host, "releases.install", upload=upload, release=name, sha256=release.sha256)
+
+    def _check_settings(self, step: st.CheckSettings) -> None:
+        launch = step.launch
+        checker = step.v2_checker and f"{layout_of(launch.member).release_dir(step.v2_checker, launch.arch)}/etcdutl"
+        argv, env = [launch.program, *launch.args], start_environment(launch.version, launch.arch)
+        self._fleet.call(
+            step.host, "releases.check_settings", argv=argv, env=env, version=str(launch.version), v2_checker=checker
+        )
+
+    def _check_peers(self, step: st.CheckPeers) -> None:
+        call, each = self._fleet.call, self._fleet.world.each
+
+        def dial(source: str) -> list[str]:
+            routes = [route for route in step.routes if route.source == source]
+            errors = call(source, "reach.dial", targets=[(route.address, route.port) for route in routes])
+            failed = ((route, error) for route, error in zip(routes, errors, strict=True) if error)
+            return [
+                f"{source} -> {route.target} at {route.address} port {route.port}: {error}" for route, error in failed
+            ]
+
+        each(lambda listener: call(listener[0], "reach.listen", ip=listener[1], port=listener[2]), step.listeners)
+        failures = [line for lines in each(dial, sorted({route.source for route in step.routes})) for line in lines]
+        each(lambda listener: call(listener[0], "reach.listen", ip=listener[1], port=None), step.listeners)
+        if failures:
+            remedy = (
+                "Open those ports between the hosts, in their firewalls and the network's, then run the command again."
+            )
+            raise RefusedError("the members cannot reach each other's peer ports", remedy, evidence=failures)
+
+    def _launch(self, step: st.LaunchStep, s: Goal) -> None:
+        member, last = step.launch.member, s.last_launch(step.host)
+        if isinstance(step, st.RevertMember) and last and step.host not in self.evidence:
+            self.evidence[step.host] = self.explain(step.host, last.launch.member.supervisor)
+        bootstrap = step.bootstrap if isinstance(step, st.StartMember) else None
+        result = self._fleet.call(
+            step.host,
+            "lifecycle.start",
+            BULK_SECONDS,
+            supervisor=member.supervisor,
+            entries=msgspec.to_builtins(service_files(step.launch)),
+            data_folder=msgspec.to_builtins(host.data_folder(member)),
+            require_mount=member.require_mount,
+            # A member that is down may be back by now; but one that keeps crashing must get its new settings.
+            restart=not isinstance(step, st.StartMember)
+            or bool(last or s.unmet(step.host, service_files(step.launch))),
+            bootstrap=bootstrap and bootstrap_args(bootstrap),
+        )
+        self._note_aside(step.host, result)
+
+    def explain(self, key: str, supervisor: str) -> tuple[str, ...]:
+        return tuple(self._fleet.call(key, "logs.explain", supervisor=supervisor))

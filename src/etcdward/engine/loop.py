@@ -1,0 +1,211 @@
+"""The loop: observe, let the planner choose, pass the choice through the gate, act, and repeat."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from etcdward.engine import auth
+from etcdward.engine.execute import Executor
+from etcdward.engine.fleet import Fleet
+from etcdward.model import steps as st
+from etcdward.model.auth import AuthState, ChangeAuth
+from etcdward.model.errors import EtcdwardError, FailedError, HostLostError, PassingError, RefusedError
+from etcdward.model.outcomes import Blocked, Do, Done, Wait
+from etcdward.model.reports import Event, Plan, Result
+from etcdward.model.request import Request
+from etcdward.planning import advice, describe, safety
+from etcdward.planning.forecast import MAX_ROUNDS, Forecast, forecast
+from etcdward.planning.goal import Goal
+from etcdward.planning.planners import Planner, decide
+from etcdward.planning.versions import other_versions
+
+# Members come back within a few hundred milliseconds, so the first looks come quickly; then they slow down.
+_FIRST_POLL, _LAST_POLL = 0.03, 0.5
+_RETRY_SECONDS = 0.2
+# A step may be needed twice, say after a reboot. A third time means that something keeps undoing it.
+_REPEATS = 3
+
+
+class Run:
+    def __init__(
+        self,
+        fleet: Fleet,
+        planner: Planner,
+        request: Request,
+        on_event: Callable[[Event], None],
+        rules: Sequence[safety.Rule] = safety.RULES,
+    ) -> None:
+        self._fleet, self._world, self._planner, self._rules = fleet, fleet.world, planner, rules
+        self._on_event = on_event
+        self._request = replace(request, token=self._world.token(), author=self._world.author())
+        texts = {}
+        if fleet.spec.tls.external:
+            from etcdward.adapters.own_certificates import OwnCertificates
+
+            own = OwnCertificates(fleet.spec, fleet.spec.tls.external, self._world.now())
+            own.check()
+            self._request, texts = replace(self._request, external=own.summary), own.texts
+        self._executor = Executor(fleet, self._emit, texts)
+        self._history: list[st.Step] = []
+        self._auth: AuthState | None = None
+        self._approved: set[tuple[type[st.Step], str]] = set()
+        self._waits: dict[str, float] = {}
+        self._said: list[Event] = []
+        self._s = self._look()
+
+    def _emit(self, event: Event) -> None:
+        if event.kind in ("note", "warning"):
+            if event in self._said:
+                return
+            self._said.append(event)
+        self._on_event(event)
+
+    def _look(self) -> Goal:
+        spec, history = self._fleet.spec, tuple(self._history)
+        s = Goal(spec, self._request, replace(self._fleet.observe(), auth=self._auth), history)
+        if self._auth is None and (delegate := s.delegate()) and (spec.auth or other_versions(s)):
+            with contextlib.suppress(PassingError):
+                self._auth = auth.read(self._fleet, s, delegate)
+            s = Goal(spec, self._request, replace(s.observation, auth=self._auth), history)
+        return s
+
+    def forecast(self, first: Do | None = None) -> Forecast:
+        return forecast(self._planner, self._s, self._rules, first)
+
+    def plan(self) -> Plan:
+        return describe.plan_of(self.forecast(), self._s)
+
+    def carry_out(self, confirm: Callable[[Plan], bool] | None) -> Result:
+        """`confirm` is shown each plan that changes something, and is asked again if more turns out to be needed."""
+        try:
+            self._approve(confirm)
+            self._converge(confirm)
+        except EtcdwardError as error:
+            error.cluster_state = self._s.summary()
+            raise
+        for reminder in advice.reminders(self._s):
+            self._emit(Event("warning", reminder))
+        steps = tuple(describe.planned(step) for step in self._history if step.changes)
+        notes, warnings = (
+            tuple(f"{e.host}: {e.text}" if e.host else e.text for e in self._said if e.kind == kind)
+            for kind in ("note", "warning")
+        )
+        return Result(self._fleet.spec.name, bool(steps), steps, self._s.summary(), notes, warnings)
+
+    def _approve(self, confirm: Callable[[Plan], bool] | None, first: Do | None = None) -> None:
+        foreseen = self.forecast(first)
+        if foreseen.blocked and not foreseen.blocked.after_repairs:
+            raise self._error(foreseen.blocked)
+        for warning in advice.warnings(self._s):
+            self._emit(Event("warning", warning))
+        if not foreseen.steps:
+            return
+        if foreseen.changes and confirm and not confirm(describe.plan_of(foreseen, self._s)):
+            stage = "Nothing more" if self._history else "Nothing"
+            raise RefusedError("the plan was not approved", f"{stage} was changed. Run the command again when ready.")
+        self._approved |= {(type(each.step), each.step.subject) for each in foreseen.steps}
+        self._executor.gather(
+            [each.step for each in foreseen.steps if isinstance(each.step, st.InstallRelease)], self._s
+        )
+        # The question and the download took time, and the first look came before every lock was ours.
+        self._s = self._look()
+
+    def _converge(self, confirm: Callable[[Plan], bool] | None) -> None:
+        rounds = 0
+        while rounds < MAX_ROUNDS:
+            outcome = self._next()
+            if isinstance(outcome, Blocked):
+                raise self._error(outcome)
+            if isinstance(outcome, Done) and self._proved(outcome):
+                return
+            if isinstance(outcome, Do):
+                unforeseen = [step for step in outcome.steps if not self._is_approved(step)]
+                if unforeseen:
+                    self._ask_again(unforeseen[0], confirm)
+                    rounds += 1
+                    continue
+                rounds += self._do(outcome)
+            self._s = self._look()
+        raise FailedError(
+            f"the cluster did not settle in {MAX_ROUNDS} rounds", "Look for something else that manages it."
+        )
+
+    def _next(self) -> Do | Blocked | Done | None:
+        """None after a pause, when it is time to look again."""
+        outcome = safety.gate(decide(self._planner, self._s), self._s, self._rules)
+        while isinstance(outcome, Wait):
+            waited = self._waited(outcome.key)
+            if waited < outcome.seconds:
+                self._emit(Event("wait", f"waiting for {outcome.condition}", outcome.host))
+                self._world.sleep(min(_FIRST_POLL + waited / 20, _LAST_POLL))
+                return None
+            outcome = safety.gate(outcome.otherwise, self._s, self._rules)
+        return outcome
+
+    def _waited(self, key: str) -> float:
+        return self._world.monotonic() - self._waits.setdefault(key, self._world.monotonic())
+
+    def _is_approved(self, step: st.Step) -> bool:
+        undoing = isinstance(step, st.RevertMember) or bool(self._s.done(st.RevertMember))
+        return not step.disruptive or undoing or (type(step), step.subject) in self._approved
+
+    def _ask_again(self, step: st.Step, confirm: Callable[[Plan], bool] | None) -> None:
+        """The forecast supposed that every wait ends well; this one starts from the step that is really next."""
+        self._approve(confirm, Do((step,)))
+        self._approved.add((type(step), step.subject))
+
+    def _do(self, outcome: Do) -> bool:
+        """False if it must be tried again."""
+        for step in outcome.steps:
+            if self._history.count(step) >= _REPEATS:
+                remedy = (
+                    "Something on the host undoes it, such as another configuration tool. Stop that, and try again."
+                )
+                raise FailedError(f"this step does not last: {step.describe()}", remedy, host=step.host)
+        if any(isinstance(step, ChangeAuth) for step in outcome.steps):
+            self._auth = None
+        try:
+            self._executor.run(outcome.steps, self._s, self._history)
+        except PassingError as error:
+            self._retry(error)
+            return False
+        except EtcdwardError as error:
+            self._s = self._look()
+            self._fail_unless_undoable(outcome.steps[0], error)
+        self._waits.clear()
+        return True
+
+    def _fail_unless_undoable(self, step: st.Step, error: EtcdwardError) -> None:
+        """A restart that broke off after the stop is like one that etcd did not survive: the member goes back."""
+        facts = self._s.facts.get(step.host)
+        if not (isinstance(step, st.RestartMember) and step.undo and facts and facts.process is None):
+            raise error
+        self._history.append(step)
+        self._executor.evidence[step.host] = (error.message, *error.evidence)
+
+    def _retry(self, error: PassingError) -> None:
+        if self._waited("retry") > self._request.timeout:
+            raise error
+        self._emit(Event("wait", f"waiting to try again ({' '.join(error.evidence) or error.message})", error.host))
+        self._world.sleep(_RETRY_SECONDS)
+
+    def _proved(self, done: Done) -> bool:
+        try:
+            if done.prove_on:
+                self._fleet.call(done.prove_on, "etcdctl.prove_write")
+        except PassingError as error:
+            self._retry(error)
+            return False
+        return True
+
+    def _error(self, blocked: Blocked) -> EtcdwardError:
+        evidence, key = blocked.evidence, blocked.host
+        if blocked.quote_log and key in self._s.facts and key:
+            last = self._s.last_launch(key)
+            launch = last.launch if last else self._s.current(key)
+            with contextlib.suppress(HostLostError):
+                saved = self._executor.evidence.get(key)
+                evidence += saved or (self._executor.explain(key, launch.member.supervisor) if launch else ())
+        kind = FailedError if blocked.kind == "failed" else RefusedError
+        return kind(blocked.reason, blocked.remedy, host=key, evidence=evidence)

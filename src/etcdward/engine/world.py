@@ -1,0 +1,78 @@
+"""All that the engine needs from outside. The simulation supplies its own."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from etcdward.adapters.connection import Connection, Upload
+from etcdward.model.spec import Member, Source, Ssh
+from etcdward.model.version import Version
+
+if TYPE_CHECKING:
+    from etcdward.adapters.releases import Release
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Link(Protocol):
+    def call(self, op: str, args: dict[str, Any], patience: Callable[[], float], upload: Upload | None = None) -> Any:
+        """Raises HostLostError if the agent is gone, and the agent's own error if the operation failed."""
+
+    def close(self) -> None: ...
+
+
+class World:
+    def connect(self, member: Member, ssh: Ssh) -> Link:
+        return Connection(member, ssh)
+
+    def now(self) -> float:
+        return time.time()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def token(self) -> str:
+        return os.urandom(16).hex()
+
+    def author(self) -> str:
+        import getpass
+
+        return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{os.uname().nodename}"
+
+    def release(
+        self, source: Source, version: Version, arch: str, progress: Callable[[int, int | None], None]
+    ) -> "Release":
+        from etcdward.adapters import releases
+
+        return releases.fetch_release(source, version, arch, cache=releases.default_cache(), progress=progress)
+
+    def each(
+        self, function: Callable[[T], R], items: Sequence[T], meanwhile: Callable[[], object] | None = None
+    ) -> list[R]:
+        """Run `function` on all items at once. It is let finish everywhere before the first error is raised."""
+        results: dict[int, R] = {}
+        errors: dict[int, BaseException] = {}
+
+        def run(index: int) -> None:
+            try:
+                results[index] = function(items[index])
+            except BaseException as error:
+                errors[index] = error
+
+        # Daemons, so that Ctrl-C does not wait for a host that hangs.
+        threads = [threading.Thread(target=run, args=(index,), daemon=True) for index in range(len(items))]
+        for thread in threads:
+            thread.start()
+        if meanwhile:
+            meanwhile()
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[min(errors)]
+        return [results[index] for index in range(len(items))]

@@ -1,0 +1,184 @@
+"""What was seen on the hosts. None always means unknown or, where a field says so, absent."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from etcdward.model.auth import AuthState
+from etcdward.model.certificate import Certificate, Leaf
+from etcdward.model.record import Launch, Record
+from etcdward.model.spec import Member
+from etcdward.model.version import Version
+
+
+class Machine(Struct, frozen=True):
+    arch: str = "amd64"
+    # The supervisors that could run a member here; the running init system is `init`.
+    supervisors: tuple[str, ...] = ()
+    init: str | None = None
+    # What the member's address resolves to on its host, and which of those the host owns.
+    resolved: tuple[str, ...] = ()
+    owned: tuple[str, ...] = ()
+    listen_owned: bool = True
+    # The addresses that this host's connections to its peers come from.
+    sources: tuple[str, ...] = ()
+
+
+class Volume(Struct, frozen=True):
+    mount: str = "/"
+    free: int = 1 << 40
+    read_only: bool = False
+    noexec: bool = False
+    # A folder on the way that the service user could not enter.
+    closed_folder: str | None = None
+    # A folder on the way that someone other than root could alter.
+    open_folder: str | None = None
+
+
+class FileFact(Struct, frozen=True):
+    """`text` is a link's target or a file's content, less any secret."""
+
+    kind: Literal["file", "folder", "link"]
+    mode: int = 0o644
+    owner: str | None = None
+    group: str | None = None
+    text: str | None = None
+
+
+class InstalledRelease(Struct, frozen=True):
+    intact: bool = True
+    # Of the archive it came from, by algorithm.
+    digests: dict[str, str] = {}
+
+
+class Process(Struct, frozen=True):
+    pid: int
+    argv: tuple[str, ...]
+    user: str
+    # Which of our supervisors holds it; None if none does.
+    supervisor: str | None = None
+    unit: str | None = None
+
+    def describe(self) -> str:
+        program = self.argv[0].rpartition("/")[2] if self.argv else "a process"
+        return f"{program} (pid {self.pid}, user {self.user}{f', unit {self.unit}' if self.unit else ''})"
+
+    def runs(self, launch: Launch) -> bool:
+        """etcd reads --initial-* only when it has no data, so those make no difference to a running member."""
+        member = launch.member
+        return (
+            self.supervisor == member.supervisor
+            and (member.folder is not None or self.user == member.user)
+            and self.argv[:1] == (launch.program,)
+            and lasting(self.argv[1:]) == lasting(launch.args)
+        )
+
+
+def lasting(args: tuple[str, ...]) -> list[str]:
+    return [arg for arg in args if not arg.startswith(("--initial-cluster", "--initial-advertise-"))]
+
+
+class TakenPort(Struct, frozen=True):
+    port: int
+    holder: Process | None = None
+
+
+class Data(Struct, frozen=True):
+    state: Literal["present", "absent", "unknown"]
+    path: str = ""
+    member_id: str | None = None
+    cluster_id: str | None = None
+    # The ID under which a member has run here, whether or not its data is still there.
+    started_as: str | None = None
+    # Another etcd's data folder inside ours, or why the state is unknown.
+    nested: str | None = None
+    problem: str | None = None
+
+
+class LiveMember(Struct, frozen=True):
+    id: str
+    peer_url: str
+    name: str = ""
+    learner: bool = False
+    started: bool = True
+
+
+class Alarm(Struct, frozen=True):
+    kind: str
+    member_id: str | None = None
+
+
+class Health(Struct, frozen=True):
+    """What a running member says of itself."""
+
+    member_id: str
+    version: Version
+    cluster_line: tuple[int, int] | None = None
+    storage_line: tuple[int, int] | None = None
+    leader: bool = False
+    has_leader: bool = False
+    learner: bool = False
+    # It has just answered a linearizable read, so it is in touch with a quorum and has caught up.
+    quorate: bool = False
+    defragmenting: bool = False
+    committed: int = 0
+    applied: int = 0
+    size: int = 0
+    size_in_use: int = 0
+    quota: int = 0
+    alarms: tuple[Alarm, ...] = ()
+    # Why the client port, or its JSON gateway, did not answer.
+    client_problem: str | None = None
+    gateway_problem: str | None = None
+    cluster_id: str | None = None
+    members: tuple[LiveMember, ...] | None = None
+
+
+class Facts(Struct, frozen=True):
+    """One host's report. `record` and `process` are None when absent."""
+
+    data: Data
+    machine: Machine = Machine()
+    record: Record | None = None
+    account: bool = False
+    files: dict[str, FileFact] = {}
+    releases: dict[str, InstalledRelease] = {}
+    enabled: tuple[str, ...] = ()
+    process: Process | None = None
+    health: Health | None = None
+    # Why a running process gave no health: it has yet to open its ports, or it does not answer on them.
+    silence: Literal["loading", "hung"] | None = None
+    taken_ports: tuple[TakenPort, ...] = ()
+    mounted: bool = True
+    data_volume: Volume = Volume()
+    install_volume: Volume = Volume()
+    # The next two are read from `files` on the operator's side. A leaf that is damaged is left out.
+    leaves: dict[str, Leaf] = {}
+    bundles: dict[str, tuple[Certificate, ...]] = {}
+
+
+class Trouble(Struct, frozen=True):
+    """Why a host could not be observed."""
+
+    message: str
+    remedy: str
+    evidence: tuple[str, ...] = ()
+
+
+class Host(Struct, frozen=True):
+    member: Member
+    facts: Facts | None = None
+    trouble: Trouble | None = None
+    locked: bool = False
+
+
+class Observation(Struct, frozen=True):
+    """`hosts` is keyed by member name; a host that a member has left is under `former_key`."""
+
+    now: float
+    hosts: dict[str, Host]
+    auth: AuthState | None = None
+
+
+def former_key(member: Member) -> str:
+    return f"{member.name}@{member.address}"

@@ -1,0 +1,44 @@
+"""What a planner can answer."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from etcdward.model.steps import Step
+
+
+class Do(Struct, frozen=True):
+    """Hosts act in parallel, each in the order given. At most one step is disruptive."""
+
+    steps: tuple[Step, ...]
+
+
+class Blocked(Struct, frozen=True):
+    reason: str
+    remedy: str
+    host: str | None = None
+    evidence: tuple[str, ...] = ()
+    kind: Literal["refused", "failed"] = "refused"
+    # The host's etcd log should say why.
+    quote_log: bool = False
+    # Repairs planned before this are worth making all the same. Otherwise nothing is begun.
+    after_repairs: bool = False
+
+
+class Wait(Struct, frozen=True):
+    """Look again until `seconds` have passed since the wait for `key` began; then take `otherwise`."""
+
+    key: str
+    condition: str
+    seconds: float
+    otherwise: Do | Blocked
+    host: str | None = None
+
+
+class Done(Struct, frozen=True):
+    """`prove_on` names the host through which the cluster must commit a write before success is claimed."""
+
+    prove_on: str | None = None
+
+
+Outcome = Do | Wait | Blocked | Done

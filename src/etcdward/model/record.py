@@ -1,0 +1,85 @@
+"""The record that each host keeps. This is a stored format: a new field needs a default."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from etcdward.model.certificate import Certificate
+from etcdward.model.layout import layout_of
+from etcdward.model.spec import Member
+from etcdward.model.version import Version
+
+RECORD_FORMAT = 1
+
+
+class Launch(Struct, frozen=True, cache_hash=True):
+    """One way to run a member. Its service files follow from this alone, so it is also what we go back to."""
+
+    member: Member
+    version: Version
+    arch: str
+    args: tuple[str, ...]
+
+    @property
+    def program(self) -> str:
+        return f"{layout_of(self.member).release_dir(self.version, self.arch)}/etcd"
+
+    @property
+    def peer_url(self) -> str:
+        return self.flag("initial-advertise-peer-urls") or ""
+
+    def flag(self, name: str) -> str | None:
+        prefix = f"--{name}="
+        return next((arg.removeprefix(prefix) for arg in self.args if arg.startswith(prefix)), None)
+
+
+class Seat(Struct, frozen=True):
+    """A place in the cluster's membership. `member` is None for one that etcdward did not add."""
+
+    name: str
+    peer_url: str
+    member: Member | None = None
+    id: str | None = None
+    learner: bool = False
+    # It has run with data, so it must never start empty.
+    joined: bool = False
+
+
+class Authority(Struct, frozen=True):
+    """The cluster's own CA, and those it replaces, which stay trusted until a rotation is finished."""
+
+    signer: Certificate
+    retiring: tuple[Certificate, ...] = ()
+    # The signer, certified by its predecessor: clients that know only the old CA still accept new leaves.
+    bridge: str | None = None
+
+
+class Applied(Struct, frozen=True):
+    spec: dict[str, Any]
+    author: str
+    time: float
+
+
+class Charter(Struct, frozen=True):
+    """What is true of the whole cluster. Every host has a copy, and the highest serial is the newest."""
+
+    name: str
+    token: str
+    serial: int = 0
+    written: float = 0
+    # None until the founders have been seen with a quorum.
+    cluster_id: str | None = None
+    seats: tuple[Seat, ...] = ()
+    # Hosts of removed members that have yet to be cleaned.
+    departed: tuple[Member, ...] = ()
+    authority: Authority | None = None
+    applied: Applied | None = None
+
+
+class Record(Struct, frozen=True):
+    charter: Charter
+    member: str
+    # The last launch seen serving, and the last one before it that ran another version.
+    good: Launch | None = None
+    previous: Launch | None = None
+    format: int = RECORD_FORMAT

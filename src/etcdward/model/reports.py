@@ -1,0 +1,121 @@
+"""What commands answer. These are the Python API's results and, field for field, the JSON output."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Event(Struct, frozen=True):
+    """Progress. A `transfer` has `done` and, where known, `total` bytes."""
+
+    kind: Literal["step", "step-done", "wait", "note", "warning", "transfer"]
+    text: str
+    host: str | None = None
+    done: int = 0
+    total: int | None = None
+
+
+class PlannedStep(Struct, frozen=True):
+    action: str
+    member: str
+    host: str
+    description: str
+    disruptive: bool = False
+    irreversible: bool = False
+    # How many voters could fail during the step without stopping the cluster.
+    tolerates: int | None = None
+    diff: str = ""
+
+
+class Finding(Struct, frozen=True):
+    message: str
+    remedy: str
+    host: str | None = None
+    evidence: tuple[str, ...] = ()
+
+
+class Plan(Struct, frozen=True):
+    cluster: str
+    changes: bool
+    steps: tuple[PlannedStep, ...] = ()
+    needs_create: bool = False
+    assumes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Why the plan stops short of the spec.
+    blocked: Finding | None = None
+
+
+class Result(Struct, frozen=True):
+    cluster: str
+    changed: bool
+    steps: tuple[PlannedStep, ...] = ()
+    summary: str = ""
+    # Where data was set aside or a snapshot saved, and the like.
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class MemberStatus(Struct, frozen=True):
+    name: str
+    address: str | None
+    state: Literal["serving", "not-serving", "stopped", "unreachable", "not-a-member"]
+    role: Literal["leader", "follower", "learner"] | None = None
+    id: str | None = None
+    supervisor: str | None = None
+    version: str | None = None
+    installed_versions: tuple[str, ...] = ()
+    declared_version: str | None = None
+    # Log entries that the member has yet to apply.
+    lag: int | None = None
+    size: int | None = None
+    size_in_use: int | None = None
+    quota: int | None = None
+    alarms: tuple[str, ...] = ()
+    certificate_expires: str | None = None
+    client_url: str | None = None
+
+
+class Status(Struct, frozen=True):
+    cluster: str
+    healthy: bool
+    quorum: bool
+    cluster_id: str | None
+    leader: str | None
+    failures_tolerated: int
+    members: tuple[MemberStatus, ...]
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class CertificateStatus(Struct, frozen=True):
+    """`member` is None for a CA, whose `role` is "ca" or "old-ca"."""
+
+    member: str | None
+    role: str
+    common_name: str | None
+    names: tuple[str, ...]
+    expires: str
+    days_left: int
+    fingerprint: str
+
+
+class ClientFiles(Struct, frozen=True):
+    """What a client needs. The files are None where TLS is off."""
+
+    endpoints: tuple[str, ...]
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+
+
+class Verdict(Struct, frozen=True):
+    member: str
+    can_stop: bool
+    reason: str
+
+
+class CommandOutput(Struct, frozen=True):
+    member: str
+    status: int
+    stdout: bytes
+    stderr: bytes

@@ -1,0 +1,36 @@
+"""Things worth saying that stop nothing."""
+
+from etcdward.model import version_rules
+from etcdward.planning.goal import Goal
+from etcdward.planning.versions import other_versions
+
+DAY = 86400
+
+
+def warnings(s: Goal) -> tuple[str, ...]:
+    found = [str(problem) for problem in s.spec.warnings]
+    others = other_versions(s)
+    if others or s.unfounded:
+        found += version_rules.version_warnings(s.spec.version)
+    for running in others:
+        found += version_rules.change_warnings(running, s.spec.version)
+    for key, host in s.hosts.items():
+        if host.trouble and not s.spec.member(key):
+            found.append(
+                f"{key} cannot be reached, so its service, keys and data stay on it. Once removed, the member cannot "
+                "rejoin. If the host may be in other hands, change the CA: etcdward cert rotate-ca"
+            )
+    return tuple(dict.fromkeys(found))
+
+
+def reminders(s: Goal) -> tuple[str, ...]:
+    """What the operator still has to do, now that the run is over."""
+    authority = s.trust.authority if s.spec.tls.mode == "auto" else None
+    if authority and authority.retiring:
+        return (
+            "The old CA is still trusted. Give every client new files (etcdward cert issue NAME), then drop it: "
+            "etcdward cert rotate-ca --finish",
+        )
+    if authority and authority.signer.not_after - s.observation.now < 365 * DAY:
+        return ("The CA expires within a year. Replace it: etcdward cert rotate-ca",)
+    return ()

@@ -1,0 +1,56 @@
+"""Steps and forecasts as the operator reads them."""
+
+import re
+
+from etcdward.model.layout import Entry
+from etcdward.model.observation import FileFact
+from etcdward.model.outcomes import Blocked
+from etcdward.model.reports import Finding, Plan, PlannedStep
+from etcdward.model.steps import CheckSettings, RestartMember, StartMember, Step
+from etcdward.planning.advice import warnings
+from etcdward.planning.forecast import Forecast
+from etcdward.planning.goal import Goal
+
+
+def planned(step: Step, tolerates: int | None = None, diff: str = "") -> PlannedStep:
+    action = re.sub(r"(?<=.)([A-Z])", r"-\1", type(step).__name__).lower()
+    irreversible = isinstance(step, RestartMember) and step.irreversible
+    return PlannedStep(action, step.subject, step.host, step.describe(), step.disruptive, irreversible, tolerates, diff)
+
+
+def finding(blocked: Blocked) -> Finding:
+    return Finding(blocked.reason, blocked.remedy, blocked.host, blocked.evidence)
+
+
+def plan_of(forecast: Forecast, s: Goal) -> Plan:
+    steps = tuple(
+        planned(each.step, each.tolerates, "".join(_diff(*change) for change in each.files))
+        for each in forecast.steps
+        if each.step.changes or (forecast.changes and isinstance(each.step, CheckSettings))
+    )
+    starts = (each.step for each in forecast.steps if isinstance(each.step, StartMember))
+    founds = any(step.bootstrap and step.bootstrap.token for step in starts)
+    blocked = finding(forecast.blocked) if forecast.blocked else None
+    return Plan(s.spec.name, forecast.changes, steps, founds, forecast.assumes, warnings(s), blocked)
+
+
+def _attributes(file: FileFact | Entry) -> str:
+    if file.kind == "link":
+        return f"link to {file.text}"
+    return f"{file.kind} {file.mode:04o}" + (f" {file.owner}:{file.group}" if file.owner else "")
+
+
+def _diff(old: FileFact | None, new: Entry) -> str:
+    import difflib
+
+    if old is None:
+        heading = f"+++ {new.path} (new {_attributes(new)})\n"
+        # A bundle of CAs says nothing to a reader, and its name already shows its hash.
+        shown = new.text if new.kind == "file" and new.text and not new.path.endswith(".crt") else ""
+        return heading + "".join(f"+{line}\n" for line in shown.splitlines())
+    was = _attributes(old if new.owner else FileFact(old.kind, old.mode, text=old.text))
+    heading = f"+++ {new.path}" + (f" ({was} -> {_attributes(new)})" if was != _attributes(new) else "") + "\n"
+    if new.kind != "file" or new.text is None or new.path.endswith(".crt"):
+        return heading
+    lines = list(difflib.unified_diff((old.text or "").splitlines(), new.text.splitlines(), n=1, lineterm=""))
+    return heading + "".join(f"{line}\n" for line in lines[2:])

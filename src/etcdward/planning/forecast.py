@@ -1,0 +1,78 @@
+"""The plan: the real planner and the real gate, run against predicted hosts."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from etcdward.model import steps as st
+from etcdward.model.layout import Entry
+from etcdward.model.observation import FileFact
+from etcdward.model.outcomes import Blocked, Do, Wait
+from etcdward.planning.goal import Goal
+from etcdward.planning.planners import Planner, decide
+from etcdward.planning.prediction import Prediction
+from etcdward.planning.safety import Rule, gate
+from etcdward.render.service import service_files
+
+# Nine members with every kind of change at once take about 200 rounds.
+MAX_ROUNDS = 600
+
+
+class Foreseen(Struct, frozen=True):
+    step: st.Step
+    # How many voters could fail during the step without stopping the cluster; None before there is one.
+    tolerates: int | None
+    # Each file that the step changes, as it was and as it will be.
+    files: tuple[tuple[FileFact | None, Entry], ...] = ()
+
+
+class Forecast(Struct, frozen=True):
+    steps: tuple[Foreseen, ...]
+    blocked: Blocked | None = None
+    # What is not so now, and must come about by itself for the plan to hold.
+    assumes: tuple[str, ...] = ()
+
+    @property
+    def changes(self) -> bool:
+        return any(foreseen.step.changes for foreseen in self.steps)
+
+
+def forecast(planner: Planner, s: Goal, rules: Sequence[Rule], first: Do | None = None) -> Forecast:
+    s = s.as_if_locked()
+    steps: list[Foreseen] = []
+    assumes: list[str] = []
+    healed = False
+    for _ in range(MAX_ROUNDS):
+        outcome, first = first or gate(decide(planner, s), s, rules), None
+        if isinstance(outcome, Wait) and healed:
+            outcome = gate(outcome.otherwise, s, rules)
+            outcome = outcome.otherwise if isinstance(outcome, Wait) else outcome
+        if not isinstance(outcome, (Do, Wait)):
+            return Forecast(tuple(steps), outcome if isinstance(outcome, Blocked) else None, tuple(assumes))
+        prediction, taken = Prediction(s), outcome.steps if isinstance(outcome, Do) else ()
+        healed = isinstance(outcome, Wait)
+        if isinstance(outcome, Wait):
+            prediction.heal()
+            assumes += [] if s.done(st.LaunchStep) else [outcome.condition]
+        for step in taken:
+            prediction.take(step)
+        after = Goal(s.spec, s.request, prediction.observation(), (*s.history, *taken))
+        steps += [Foreseen(step, _tolerates(step, s, after), _files(step, s)) for step in taken]
+        s = after
+    raise AssertionError(f"planning does not come to an end; it repeats {steps[-1].step.describe()!r}")
+
+
+def _tolerates(step: st.Step, before: Goal, after: Goal) -> int | None:
+    if not any(seat.joined for seat in before.seats) or isinstance(step, st.DestroyMember):
+        return None
+    seat = before.seat_on(step.host)
+    if isinstance(step, (st.RestartMember, st.StopMember)) and seat in before.serving_voters:
+        return before.tolerates - 1
+    return min(before.tolerates, after.tolerates) if step.disruptive else before.tolerates
+
+
+def _files(step: st.Step, s: Goal) -> tuple[tuple[FileFact | None, Entry], ...]:
+    entries = step.entries if isinstance(step, st.WriteFiles) else ()
+    if isinstance(step, (st.LaunchStep, st.RepairService)):
+        entries = s.unmet(step.host, service_files(step.launch))
+    return tuple((s.facts[step.host].files.get(entry.path), entry) for entry in entries)

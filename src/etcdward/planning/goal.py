@@ -1,0 +1,65 @@
+"""A situation together with what the spec wants of each host."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from etcdward.model.layout import Entry
+from etcdward.model.observation import FileFact
+from etcdward.model.record import Launch
+from etcdward.planning.running import running_launch
+from etcdward.planning.situation import Situation
+from etcdward.planning.trust import Trust
+from etcdward.render.flags import LOOPBACK, launch_of
+
+
+class Goal(Situation):
+    @cached_property
+    def trust(self) -> Trust:
+        return Trust(self)
+
+    @cached_property
+    def desired(self) -> dict[str, Launch]:
+        """How each reachable member should run next. While TLS is changing, that is a stage on the way."""
+        launches = {}
+        for member, facts in self.present:
+            machine = facts.machine
+            if member.supervisor == "auto":
+                held_by = facts.process.supervisor if facts.process else None
+                member = replace(member, supervisor=machine.init or held_by or "auto")
+            own_ip = (*machine.owned, *machine.resolved, LOOPBACK)[0]
+            launches[member.name] = launch_of(member, self.spec.version, machine.arch, own_ip, self.trust.posture)
+        return launches
+
+    def as_if_locked(self) -> "Goal":
+        """Commands that only look take no locks, and answer for a run that would."""
+        if all(self.hosts[key].locked for key in self.facts):
+            return self
+        hosts = {key: replace(host, locked=host.facts is not None) for key, host in self.hosts.items()}
+        return Goal(self.spec, self.request, replace(self.observation, hosts=hosts), self.history)
+
+    def runs_desired(self, key: str) -> bool:
+        process = self.facts[key].process
+        return process is not None and key in self.desired and process.runs(self.desired[key])
+
+    def running(self, key: str) -> Launch | None:
+        return self.desired[key] if self.runs_desired(key) else running_launch(self, key)
+
+    def current(self, key: str) -> Launch | None:
+        """What the member runs or, if stopped, last served with."""
+        return self.running(key) or self.good(key)
+
+    def installed(self, key: str, launch: Launch) -> bool:
+        release = self.facts[key].releases.get(launch.version.release_name(launch.arch))
+        return release is not None and release.intact
+
+    def unmet(self, key: str, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        files = self.facts[key].files
+        return tuple(entry for entry in entries if not meets(files.get(entry.path), entry))
+
+
+def meets(fact: FileFact | None, entry: Entry) -> bool:
+    if fact is None or fact.kind != entry.kind or entry.text not in (None, fact.text):
+        return False
+    owned = entry.owner in (None, fact.owner) and entry.group in (None, fact.group)
+    return entry.kind == "link" or (owned and fact.mode == entry.mode)

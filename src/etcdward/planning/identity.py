@@ -1,0 +1,106 @@
+"""Making sure that the hosts, and the data on them, are this cluster's."""
+
+from etcdward.model.observation import Facts
+from etcdward.model.outcomes import Blocked, Do, Outcome
+from etcdward.model.spec import Member
+from etcdward.model.steps import SetDataAside
+from etcdward.planning.goal import Goal
+from etcdward.planning.roster import tokens_by_count
+from etcdward.planning.situation import Situation
+from etcdward.render.launcher import HEADER
+from etcdward.render.site import site_of
+
+
+def unreachable_host(s: Situation) -> Blocked | None:
+    for member in s.spec.members:
+        trouble = s.hosts[member.name].trouble
+        if trouble:
+            remedy = trouble.remedy
+            if s.seat(member.name):
+                remedy += (
+                    " If the host is gone for good, give the member a new address in the spec and run"
+                    f" `etcdward apply --replace {member.name}`, or delete it there and use `--remove {member.name}`."
+                )
+            return Blocked(trouble.message, remedy, member.name, trouble.evidence, after_repairs=not s.unfounded)
+    return None
+
+
+def one_cluster(s: Situation) -> Blocked | None:
+    tokens = tokens_by_count(s.spec, s.hosts)
+    if len(tokens) > 1 and tokens[0][1] == tokens[1][1]:
+        evidence = tuple(f"{m.name}: {f.record.charter.token}" for m, f in s.present if f.record)
+        remedy = "List the hosts of one of them in the spec, or destroy the other with a spec of its own."
+        return Blocked(
+            f"the hosts belong to different clusters that are both named {s.spec.name}", remedy, None, evidence
+        )
+    for member, facts in s.present:
+        record = facts.record
+        if record and record.charter.name != s.spec.name:
+            remedy = "Check `name` and the address in the spec. To share the host, set another `service` and ports."
+            return Blocked(f"this host runs a member of cluster {record.charter.name}", remedy, member.name)
+        if record and s.record(member.name) and record.member != member.name and not s.unfounded:
+            remedy = (
+                f"Name it {record.member} in the spec again. To rename a member, first remove it with "
+                f"`etcdward apply --remove {record.member}`, then add it under the new name."
+            )
+            return Blocked(f"this host is member {record.member}, and a member keeps its name", remedy, member.name)
+    return None
+
+
+def existing_cluster(s: Situation) -> Blocked | None:
+    """For commands that have no meaning before the cluster is founded."""
+    if s.charter is None:
+        remedy = "Check the spec, or found the cluster: etcdward apply --create"
+        return unreachable_host(s) or Blocked(f"no host has a record of cluster {s.spec.name}", remedy)
+    return None
+
+
+def no_other_etcd(s: Situation) -> Blocked | None:
+    """We stop, overwrite and move nothing that we did not put there."""
+    for member, facts in s.present:
+        ours = s.record(member.name) is not None or s.holds_own_data(member.name)
+        if facts.process and not (ours and facts.process.supervisor):
+            reason = f"an etcd that etcdward does not manage for this cluster is running: {facts.process.describe()}"
+            return Blocked(reason, other_etcd_remedy(member), member.name)
+        if ours or facts.record:
+            continue
+        for path in _foreign_service_files(member, facts):
+            reason = f"{path} belongs to another installation of etcd"
+            return Blocked(reason, other_etcd_remedy(member), member.name)
+        if facts.data.nested:
+            reason = f"{facts.data.nested} holds the data of another etcd"
+            return Blocked(
+                reason, "Move that folder away if it is not needed, or choose another data_dir.", member.name
+            )
+    return None
+
+
+def other_etcd_remedy(member: Member) -> str:
+    return (
+        "etcdward has not touched it. If it is not needed (a distribution's package starts one by itself), stop it and "
+        f"purge it. To keep it, give members.{member.name} another `service`, `data_dir` and ports."
+    )
+
+
+def _foreign_service_files(member: Member, facts: Facts) -> list[str]:
+    site = site_of(member)
+    paths = [site["defaults_file"], *(path for paths in site["supervisors"].values() for path in paths)]
+    return [path for path in paths if path in facts.files and HEADER not in (facts.files[path].text or "")]
+
+
+def clear_stale_data(s: Goal) -> Outcome | None:
+    """Data of another cluster, or of a member that was removed. The gate lets this through only on request."""
+    for member, facts in s.present:
+        key, data = member.name, facts.data
+        if data.state == "absent":
+            stale = facts.process is not None and s.witness is not None and s.seat_on(key) is None
+        elif data.state == "unknown":
+            stale = key in s.request.replace and s.seat_on(key) is None
+        else:
+            # Without a quorum the recorded membership may be behind, and our own cluster's data gets the doubt.
+            certain = s.witness is not None or (data.cluster_id != s.cluster_id and not s.record(key))
+            certain = certain or (s.cluster_id is not None and data.cluster_id not in (None, s.cluster_id))
+            stale = certain and not s.holds_own_data(key)
+        if stale:
+            return Do((SetDataAside(key),))
+    return None

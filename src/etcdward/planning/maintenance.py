@@ -1,0 +1,145 @@
+"""Stopping, starting, restarting and destroying on request. None of these applies a change to the spec."""
+
+from collections.abc import Sequence
+
+from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
+from etcdward.model.record import Seat
+from etcdward.model.steps import DestroyMember, RestartMember, StartMember, Step, StopMember
+from etcdward.planning.goal import Goal
+from etcdward.planning.membership import hand_over
+from etcdward.planning.rollout import next_in_turn
+from etcdward.planning.safety import Rule, gate
+from etcdward.planning.situation import quorum_of
+from etcdward.planning.starting import await_serving, exited
+
+
+def _targets(s: Goal) -> list[Seat]:
+    return [seat for seat in s.seats if seat.name in s.request.targets]
+
+
+def targets_are_members(s: Goal) -> Blocked | None:
+    for name in s.request.targets:
+        trouble, seat = s.hosts[name].trouble, s.seat(name)
+        if trouble:
+            # When every member is meant, those that can be reached are still worth acting on.
+            if len(s.request.targets) == 1:
+                return Blocked(trouble.message, trouble.remedy, name, trouble.evidence)
+        elif seat is None or s.host_of(seat) != name:
+            return Blocked("it is not a member of the cluster on this host", "Run `etcdward apply` first.", name)
+    return None
+
+
+def all_targets_reached(s: Goal) -> Blocked | None:
+    for name in s.request.targets:
+        if trouble := s.hosts[name].trouble:
+            return Blocked(trouble.message, trouble.remedy, name, trouble.evidence, after_repairs=True)
+    return None
+
+
+def stop(s: Goal) -> Outcome | None:
+    """Even a member that is down is told to stop, since its supervisor may be about to start it."""
+    reachable = [seat for seat in _targets(s) if seat.name in s.facts]
+    left = [seat for seat in reachable if s.facts[seat.name].process or not s.done(StopMember, seat.name)]
+    if not left:
+        return None
+    if len(s.request.targets) > 1:
+        # A leader stopped last would wait for an heir that is gone.
+        return Do((StopMember(min(left, key=lambda seat: seat != s.leader).name),))
+    return hand_over(s, left[0]) or Do((StopMember(left[0].name),))
+
+
+def why_it_must_run(s: Goal, name: str, rules: Sequence[Rule]) -> str | None:
+    """The gate's own answer to stopping the member; what cannot be seen counts as down."""
+    seat = s.seat(name)
+    if seat is None or seat.learner:
+        return None
+    if name not in s.facts:
+        enough = len(s.serving_voters) >= quorum_of(len(s.voters))
+        return None if enough else "its host cannot be reached, and too few of the others serve to do without it"
+    answer = gate(Do((StopMember(name),)), s.as_if_locked(), rules)
+    refusal = answer.otherwise if isinstance(answer, Wait) else answer
+    return "; ".join((refusal.reason, *refusal.evidence)) if isinstance(refusal, Blocked) else None
+
+
+def start(s: Goal) -> Outcome | None:
+    steps: list[Step] = []
+    for seat in (seat for seat in _targets(s) if seat.name in s.facts):
+        key, good = seat.name, s.good(seat.name)
+        if s.facts[key].process:
+            continue
+        if s.last_launch(key):
+            return exited(seat, key)
+        if not (good and s.holds_own_data(key)):
+            return _cannot_run(s, seat)
+        steps.append(StartMember(key, good))
+    return Do(tuple(steps)) if steps else None
+
+
+def _cannot_run(s: Goal, seat: Seat) -> Blocked:
+    key, facts = seat.name, s.facts[seat.name]
+    if not facts.mounted:
+        return Blocked(f"{s.hosts[key].member.require_mount} is not mounted", "Mount it, and try again.", key)
+    if seat.joined and not s.holds_own_data(key):
+        remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it: etcdward apply --replace {key}"
+        return Blocked(f"its data is not in {facts.data.path}", remedy, key)
+    return Blocked("it has never served, so there are no settings to start it with", "Run `etcdward apply`.", key)
+
+
+def await_targets(s: Goal) -> Outcome | None:
+    waiting = [seat for seat in _targets(s) if seat.name in s.facts and not s.serving(seat)]
+    down = [v.name for v in s.voters if (f := s.facts.get(s.host_of(v) or "")) and f.process is None]
+    if waiting and len(s.voters) - len(down) < quorum_of(len(s.voters)):
+        reason = f"it is running, but cannot serve until more voters are up; {', '.join(down)} are not"
+        return Blocked(reason, "Start them too: etcdward start", waiting[0].name, kind="failed", after_repairs=True)
+    return await_serving(s, waiting) if waiting else None
+
+
+def restart(s: Goal) -> Outcome | None:
+    targets = [seat for seat in _targets(s) if seat.name in s.facts]
+    left = [seat for seat in targets if not s.last_launch(seat.name)]
+    returning = [seat for seat in targets if seat not in left and not s.serving(seat)]
+    for seat in returning:
+        if s.facts[seat.name].process is None:
+            return exited(seat, seat.name)
+    # Without a quorum no member can come back alone, so those that are stuck are restarted without waiting.
+    if returning and not (s.witness is None and len(s.voters) > 2 and any(not s.serving(seat) for seat in left)):
+        return await_serving(s, returning)
+    if not left:
+        return None
+    seat = next_in_turn(s, left)
+    launch = s.good(seat.name)
+    if launch is None or not s.holds_own_data(seat.name):
+        return _cannot_run(s, seat)
+    return hand_over(s, seat) or Do((RestartMember(seat.name, launch, "on request"),))
+
+
+def destroy(s: Goal) -> Outcome | None:
+    """The spec's own hosts go last: theirs are the records through which a second run finds the others."""
+    ours = [key for key in s.facts if s.record(key)]
+    if not ours:
+        return None
+    leader = s.host_of(s.leader) if s.leader else None
+    key = min(ours, key=lambda key: (s.spec.member(key) is not None, key != leader))
+    return Do((DestroyMember(key, s.request.delete_data),))
+
+
+def all_hosts_reached(s: Goal) -> Blocked | None:
+    for member in s.spec.members:
+        if trouble := s.hosts[member.name].trouble:
+            remedy = f"{trouble.remedy} If it is gone for good, delete the member from the spec first."
+            return Blocked(trouble.message, remedy, member.name, trouble.evidence)
+    return None
+
+
+def all_named_in_spec(s: Goal) -> Blocked | None:
+    """A spec that is out of date must not take down members that its reader does not know of."""
+    for seat in s.seats:
+        key = s.host_of(seat)
+        if key != seat.name and s.record(key):
+            remedy = "Add it to the spec, so that the spec says all that will be destroyed."
+            return Blocked("it is a member of the cluster, but not in the spec", remedy, seat.name)
+    return None
+
+
+def done(s: Goal) -> Outcome:
+    return Done()

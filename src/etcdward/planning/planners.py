@@ -1,0 +1,90 @@
+"""Each command as an ordered list of concerns. The first that has something to say decides what happens next."""
+
+from collections.abc import Callable, Sequence
+
+from etcdward.model.outcomes import Outcome
+from etcdward.planning import (
+    auth,
+    certificates,
+    identity,
+    maintenance,
+    membership,
+    preflight,
+    records,
+    rollout,
+    staging,
+    starting,
+    verdict,
+    versions,
+)
+from etcdward.planning.goal import Goal
+
+Concern = Callable[[Goal], Outcome | None]
+Planner = Sequence[Concern]
+
+
+def decide(planner: Planner, s: Goal) -> Outcome:
+    return next(outcome for concern in planner if (outcome := concern(s)) is not None)
+
+
+def _founders_reachable(s: Goal) -> Outcome | None:
+    return identity.unreachable_host(s) if s.unfounded else None
+
+
+APPLY: Planner = (
+    # Is this the right cluster, and can its hosts do what the spec asks?
+    _founders_reachable,
+    identity.one_cluster,
+    identity.no_other_etcd,
+    preflight.hosts_qualify,
+    certificates.tls_stays_on,
+    versions.version_allowed,
+    identity.clear_stale_data,
+    preflight.peers_reachable,
+    # What disturbs nobody.
+    staging.prepare_hosts,
+    records.keep_records,
+    certificates.keep_authority,
+    certificates.keep_certificates,
+    staging.keep_files,
+    staging.check_settings,
+    # Repair: everything that should run does, and serves.
+    starting.start_members,
+    membership.update_peer_urls,
+    membership.remove_first,
+    membership.retire_departed,
+    starting.await_members,
+    rollout.give_up_after_revert,
+    identity.unreachable_host,
+    # Change, from a healthy cluster.
+    verdict.clear_alarms,
+    versions.snapshot_first,
+    membership.remove_replaced,
+    membership.grow,
+    membership.remove_rest,
+    versions.prepare_downgrade,
+    rollout.roll,
+    certificates.finish_rotation,
+    # Proof.
+    verdict.runs_as_declared,
+    auth.keep_auth,
+    staging.prune,
+    records.record_applied,
+    verdict.finish,
+)
+
+_KNOWN: Planner = (identity.one_cluster, identity.existing_cluster)
+_TARGETED: Planner = (*_KNOWN, maintenance.targets_are_members, records.keep_records)
+_END: Planner = (maintenance.all_targets_reached, maintenance.done)
+
+STOP: Planner = (*_TARGETED, maintenance.stop, *_END)
+START: Planner = (*_TARGETED, maintenance.start, maintenance.await_targets, *_END)
+RESTART: Planner = (*_TARGETED, maintenance.restart, *_END)
+RENEW: Planner = (*_TARGETED, certificates.keep_certificates, *_END)
+DESTROY: Planner = (
+    maintenance.all_hosts_reached,
+    identity.one_cluster,
+    maintenance.all_named_in_spec,
+    maintenance.destroy,
+    maintenance.done,
+)

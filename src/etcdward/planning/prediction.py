@@ -1,0 +1,204 @@
+"""What each step is expected to do to the hosts. Only forecasts use this; a run looks at the real thing."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from etcdward.model import steps as st
+from etcdward.model.auth import ChangeAuth
+from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
+from etcdward.model.layout import Entry, layout_of
+from etcdward.model.observation import Data, Facts, FileFact, Health, InstalledRelease, LiveMember, Observation, Process
+from etcdward.model.record import Authority, Launch
+from etcdward.planning.goal import Goal
+from etcdward.planning.situation import quorum_of
+from etcdward.render import host
+from etcdward.render.service import service_files, supervisor_paths
+
+NEW_CA = "(the new CA)\n"
+
+
+class Prediction:
+    """The hosts and the cluster, as they should be after some steps."""
+
+    def __init__(self, s: Goal) -> None:
+        self._s = s
+        self._facts = dict(s.facts)
+        self._members = [
+            LiveMember(seat.id or f"new-{seat.name}", seat.peer_url, seat.name, seat.learner, seat.joined)
+            for seat in s.seats
+        ]
+        self._leader = s.leader.id if s.leader else None
+        self._alarms = s.alarms
+        self._cluster_id = (
+            s.cluster_id or next((f.data.cluster_id for f in s.facts.values() if f.record), None) or "new"
+        )
+        self._line = s.witness.cluster_line if s.witness else None
+        self._auth = s.observation.auth
+        # Members that are not serving stay so, until something is done about them.
+        self._ailing = {key for key in s.facts if (seat := s.seat_on(key)) and not s.serving(seat)}
+
+    def _set(self, key: str, **changes: Any) -> None:
+        self._facts[key] = replace(self._facts[key], **changes)
+
+    def _write(self, key: str, *entries: Entry) -> None:
+        files = dict(self._facts[key].files)
+        for entry in entries:
+            old = files.get(entry.path)
+            text = entry.text if entry.text is not None else old.text if old else None
+            files[entry.path] = FileFact(entry.kind, entry.mode, entry.owner, entry.group, text)
+        self._set(key, files=files)
+
+    def _remove(self, key: str, *paths: str) -> None:
+        self._set(key, files={path: fact for path, fact in self._facts[key].files.items() if path not in paths})
+
+    def take(self, step: st.Step) -> None:
+        self._stage(step)
+        self._certify(step)
+        self._run(step)
+        self._reconfigure(step)
+
+    def _stage(self, step: st.Step) -> None:
+        key, facts = step.host, self._facts[step.host]
+        match step:
+            case st.WriteRecord():
+                self._set(key, record=step.record)
+            case st.CreateAccount():
+                self._set(key, account=True)
+            case st.InstallRelease():
+                pinned = self._s.spec.source.checksum_for(step.arch)
+                release = InstalledRelease(True, {pinned.algorithm: pinned.digest} if pinned else {})
+                self._set(key, releases={**facts.releases, step.version.release_name(step.arch): release})
+            case st.WriteFiles():
+                self._write(key, *step.entries)
+                member = self._s.hosts[key].member
+                bundles = {host.bundle(member, trust).path: trust for trust in self._s.trust.wanted.values()}
+                self._set(key, bundles={**facts.bundles, **bundles})
+            case st.Prune():
+                self._remove(key, *step.paths)
+                self._set(key, releases={name: r for name, r in facts.releases.items() if name not in step.releases})
+
+    def _certify(self, step: st.Step) -> None:
+        key, now = step.host, self._s.observation.now
+        member = self._s.hosts[key].member
+        leaves: dict[Any, Leaf] = {}
+        match step:
+            case st.CreateAuthority():
+                signer = Certificate(NEW_CA, "new", None, (), now, now + CA_SECONDS)
+                authority = Authority(signer, (step.replaces.signer,) if step.replaces else step.still_trusted)
+                charter = replace(step.record.charter, authority=authority, serial=step.record.charter.serial + 1)
+                self._set(key, record=replace(step.record, charter=charter))
+                if not self._s.spec.tls.ca_key:
+                    self._write(key, host.private_file(member, layout_of(member).ca_key("new")))
+            case st.CopyAuthorityKey():
+                self._write(key, host.private_file(member, layout_of(member).ca_key(step.authority.signer.fingerprint)))
+            case st.WithdrawAuthorityKey():
+                self._remove(key, layout_of(member).ca_key(step.authority.signer.fingerprint))
+            case st.IssueCertificates():
+                issuer = step.authority.signer.fingerprint
+                for order in step.orders:
+                    certificate = Certificate("", "new", order.common_name, order.sans, now, now + LEAF_SECONDS)
+                    leaves[order.role] = Leaf(certificate, frozenset([issuer]), issuer)
+            case st.InstallCertificates() if self._s.request.external:
+                leaves = {role: self._s.request.external.leaves[key][role] for role in step.roles}
+        if leaves:
+            self._write(key, *(host.leaf_file(member, role) for role in leaves))
+            self._set(key, leaves={**self._facts[key].leaves, **leaves})
+
+    def _run(self, step: st.Step) -> None:
+        key = step.host
+        match step:
+            case st.RepairService():
+                self._install_service(key, step.launch)
+            case st.LaunchStep():
+                member, argv = step.launch.member, (step.launch.program, *step.launch.args)
+                live = next((live for live in self._members if live.name == member.name), None)
+                member_id = live.id if live else f"new-{member.name}"
+                data = Data("present", member.data_dir, member_id, self._cluster_id)
+                self._set(key, process=Process(0, argv, member.user, member.supervisor), data=data, silence=None)
+                self._install_service(key, step.launch)
+                self._write(key, host.data_folder(member))
+                self._members = [replace(m, started=True) if m.id == member_id else m for m in self._members]
+                self._ailing.discard(key)
+            case st.StopMember() | st.SetDataAside() | st.RetireHost():
+                self._set(key, process=None, health=None)
+                if not isinstance(step, st.StopMember):
+                    self._set(key, data=Data("absent", self._s.hosts[key].member.data_dir))
+                if isinstance(step, st.RetireHost):
+                    self._set(key, record=None, files={}, releases={})
+
+    def _install_service(self, key: str, launch: Launch) -> None:
+        others = (path for paths in supervisor_paths(launch.member).values() for path in paths)
+        self._remove(key, layout_of(launch.member).first_start, *others)
+        self._write(key, *service_files(launch))
+        data = self._facts[key].data
+        self._set(key, enabled=(launch.member.supervisor,), data=replace(data, started_as=data.member_id))
+
+    def _reconfigure(self, step: st.Step) -> None:
+        match step:
+            case st.MoveLeader():
+                self._leader = step.member_id
+            case st.AddLearner():
+                self._members.append(LiveMember(f"next-{step.name}", step.peer_url, step.name, True, False))
+            case st.PromoteLearner():
+                self._members = [replace(m, learner=False) if m.id == step.member_id else m for m in self._members]
+            case st.UpdatePeerUrl():
+                url = step.peer_url
+                self._members = [replace(m, peer_url=url) if m.id == step.member_id else m for m in self._members]
+            case st.RemoveMember():
+                self._members = [member for member in self._members if member.id != step.member_id]
+            case st.EnableDowngrade():
+                self._line = step.line
+            case st.DisarmAlarms():
+                self._alarms = ()
+            case ChangeAuth():
+                self._auth = step.after
+
+    def heal(self) -> None:
+        """Suppose that what the planner waits for comes to pass."""
+        self._ailing.clear()
+
+    def observation(self) -> Observation:
+        running = {f.data.member_id: key for key, f in self._facts.items() if f.process and f.data.state == "present"}
+        voters = [member.id for member in self._members if not member.learner]
+        up = [member_id for member_id in voters if member_id in running]
+        seen = {f.data.member_id for f in self._facts.values()}
+        # Members on hosts that we cannot reach may be what gives the cluster its quorum.
+        unseen = (
+            len([v for v in voters if v not in seen])
+            if self._s.witness and len(self._facts) < len(self._s.hosts)
+            else 0
+        )
+        quorate = bool(up) and len(up) + unseen >= quorum_of(len(voters))
+        if up and self._leader not in up:
+            self._leader = up[0]
+        for key, facts in self._facts.items():
+            if facts.process and key not in self._ailing:
+                member = any(live.id == facts.data.member_id for live in self._members)
+                self._facts[key] = replace(facts, health=self._health(key, facts, quorate and member), silence=None)
+        hosts = {key: replace(seen, facts=self._facts.get(key)) for key, seen in self._s.hosts.items()}
+        return replace(self._s.observation, hosts=hosts, auth=self._auth)
+
+    def _health(self, key: str, facts: Facts, quorate: bool) -> Health:
+        assert facts.process
+        health = facts.health or Health("", self._s.spec.version)
+        if facts.process.pid == 0:
+            launch = Launch(self._s.hosts[key].member, health.version, "", facts.process.argv[1:])
+            quota = launch.flag("quota-backend-bytes") or ""
+            is_target = self._s.spec.version.release_name(facts.machine.arch) in facts.process.argv[0]
+            version = self._s.spec.version if is_target else health.version
+            health = replace(health, version=version, quota=int(quota) if quota.isdigit() else health.quota or 2 << 30)
+        return replace(
+            health,
+            member_id=facts.data.member_id or health.member_id,
+            leader=quorate and facts.data.member_id == self._leader,
+            has_leader=quorate,
+            quorate=quorate,
+            defragmenting=False,
+            client_problem=None,
+            alarms=self._alarms,
+            cluster_id=self._cluster_id,
+            cluster_line=self._line,
+            storage_line=None,
+            members=tuple(self._members),
+        )

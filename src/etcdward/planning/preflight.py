@@ -1,0 +1,136 @@
+"""Whether each host can run its member. Everything that is wrong is reported at once."""
+
+from collections.abc import Iterator
+from ipaddress import ip_address
+
+from etcdward.model.observation import Facts, Volume
+from etcdward.model.outcomes import Blocked, Do, Outcome
+from etcdward.model.spec import LOCAL, Member
+from etcdward.model.steps import CheckPeers, Route
+from etcdward.planning.goal import Goal
+from etcdward.planning.identity import other_etcd_remedy
+
+MIB = 1 << 20
+# etcd allocates two 64 MB log files at once, and needs room for its database beside them.
+DATA_BYTES = 256 * MIB
+# The archive and the programs in it, side by side.
+INSTALL_BYTES = 128 * MIB
+ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
+
+Fault = tuple[str, str]
+
+
+def hosts_qualify(s: Goal) -> Blocked | None:
+    faults = [
+        (member.name, *fault)
+        for member, facts in s.present
+        for check in (_platform, _address, _ports, _data_volume, _install_volume)
+        for fault in check(s, member, facts)
+    ]
+    if not faults:
+        return None
+    if len(faults) == 1:
+        host, reason, remedy = faults[0]
+        return Blocked(reason, remedy, host)
+    evidence = tuple(f"{host}: {reason}" for host, reason, _ in faults)
+    remedies = " ".join(dict.fromkeys(remedy for _, _, remedy in faults))
+    return Blocked(f"{len(faults)} checks of the hosts failed", remedies, None, evidence)
+
+
+def _platform(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+    machine = facts.machine
+    if machine.arch not in ARCHITECTURES:
+        yield f"etcd has no release for {machine.arch}", f"Use a host that is one of {', '.join(ARCHITECTURES)}."
+    supervisor = s.desired[member.name].member.supervisor
+    if supervisor not in machine.supervisors:
+        reason = (
+            "no init system that etcdward knows is running" if supervisor == "auto" else f"{supervisor} is not running"
+        )
+        choices = ", ".join(f'"{name}"' for name in (*machine.supervisors, "process"))
+        yield reason, f"Set `supervisor` to one that this host has: {choices}."
+
+
+def _address(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+    machine = facts.machine
+    spans_hosts = len({declared.ssh for declared in s.spec.members}) > 1
+    local_only = [ip for ip in machine.resolved if ip_address(ip).is_loopback or ip_address(ip).is_unspecified]
+    if not machine.resolved:
+        yield f"{member.address} does not resolve on the host", "Correct the address, or the host's DNS or /etc/hosts."
+    elif spans_hosts and local_only:
+        remedy = "Correct that line of the host's /etc/hosts, or use its IP address in the spec."
+        yield f"{member.address} resolves to {local_only[0]} on the host, which no other member can reach", remedy
+    elif not machine.owned and member.listen is None:
+        remedy = "Correct `address` or `ssh`. Behind NAT, set `listen` to an address that the host does have."
+        yield f"the host has no interface with the address {member.address}", remedy
+    if not machine.listen_owned:
+        yield f"the host has no interface with the address {member.listen}", "Correct `listen` in the spec."
+
+
+def _ports(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+    for holder in dict.fromkeys(taken.holder for taken in facts.taken_ports):
+        ports = ", ".join(str(taken.port) for taken in facts.taken_ports if taken.holder == holder)
+        is_etcd = holder is not None and holder.argv[0].endswith("etcd")
+        remedy = other_etcd_remedy(member) if is_etcd else "Stop that program, or choose other ports in the spec."
+        yield f"port {ports} is held by {holder.describe() if holder else 'a process that we cannot see'}", remedy
+
+
+def _data_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+    data, volume = facts.data, facts.data_volume
+    if not facts.mounted:
+        yield f"{member.require_mount} is not mounted", "Mount it: the spec requires it for the data."
+        return
+    if data.state == "unknown" and member.name not in s.request.replace:
+        remedy = f"Check the disk, or rebuild the member: etcdward apply --replace {member.name}"
+        yield f"the data in {data.path} cannot be read: {data.problem}", remedy
+    if volume.read_only:
+        yield f"data_dir is on {volume.mount}, which is mounted read-only", "Remount it, or choose another data_dir."
+    elif data.state == "absent" and volume.free < DATA_BYTES:
+        yield _too_full(volume, "data_dir", DATA_BYTES)
+    if volume.closed_folder not in (None, member.data_dir, member.home):
+        yield _closed(member, volume, "data_dir")
+
+
+def _install_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+    volume = facts.install_volume
+    if volume.noexec:
+        yield f"install_dir is on {volume.mount}, which is mounted noexec", "Remount it, or choose another install_dir."
+    if volume.closed_folder:
+        yield _closed(member, volume, "install_dir")
+    if volume.open_folder:
+        remedy = "Root runs programs from install_dir: give that folder to root alone, or choose another install_dir."
+        yield f"someone other than root can alter {volume.open_folder}", remedy
+    if s.installed(member.name, s.desired[member.name]):
+        return
+    if volume.read_only:
+        yield f"install_dir is on {volume.mount}, which is mounted read-only", "Choose another install_dir."
+    elif volume.free < INSTALL_BYTES:
+        yield _too_full(volume, "install_dir", INSTALL_BYTES)
+
+
+def _too_full(volume: Volume, key: str, needed: int) -> Fault:
+    reason = f"{key} is on {volume.mount}, which has {volume.free // MIB} MiB free of the {needed // MIB} MiB needed"
+    return reason, f"Make room there, or choose another {key}."
+
+
+def _closed(member: Member, volume: Volume, key: str) -> Fault:
+    reason = f"user {member.user} cannot enter {volume.closed_folder}, on the way to {key}"
+    return reason, f"Open it (chmod o+x), or choose another {key}."
+
+
+def peers_reachable(s: Goal) -> Outcome | None:
+    """Before a new host gets anything: a closed port would otherwise show only as a cluster that never forms."""
+    new = {m.name for m, facts in s.present if facts.process is None and not s.record(m.name) and not s.good(m.name)}
+    if not new or s.done(CheckPeers) or all(member.ssh == LOCAL for member in s.spec.members):
+        return None
+    listeners = tuple(
+        (m.name, m.listen or facts.machine.owned[0], m.peer_port) for m, facts in s.present if m.name in new
+    )
+    targets = {m.name: m for m, _ in s.present if m.name in new}
+    targets |= {m.name: launch.member for m, f in s.present if f.health and (launch := s.running(m.name))}
+    routes = tuple(
+        Route(source.name, name, target.address, target.peer_port)
+        for source, _ in s.present
+        for name, target in targets.items()
+        if source.name != name and new & {source.name, name}
+    )
+    return Do((CheckPeers(listeners[0][0], listeners, routes),)) if routes else None

@@ -1,0 +1,76 @@
+"""What each host's record should say."""
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from etcdward.model.observation import former_key
+from etcdward.model.outcomes import Do, Outcome
+from etcdward.model.record import Applied, Charter, Record, Seat
+from etcdward.model.spec import Member, Spec
+from etcdward.model.steps import RewriteRecord, Step, WriteRecord
+from etcdward.planning.goal import Goal
+from etcdward.planning.roster import has_place
+
+
+def wanted_charter(s: Goal, **changes: Any) -> Charter:
+    known = s.charter or Charter(s.spec.name, s.request.token)
+    seats = _founders(s) if s.unfounded else s.seats
+    charter = replace(known, cluster_id=s.cluster_id, seats=seats, departed=_departed(s, known, seats), **changes)
+    return known if charter == known else replace(charter, serial=known.serial + 1, written=s.observation.now)
+
+
+def _founders(s: Goal) -> tuple[Seat, ...]:
+    """Until one of them has run, the founders are whoever the spec lists."""
+    members = sorted(s.spec.members, key=lambda member: member.name)
+    return tuple(Seat(m.name, m.url(s.trust.peer_scheme, m.peer_port), m) for m in members)
+
+
+def _departed(s: Goal, known: Charter, seats: tuple[Seat, ...]) -> tuple[Member, ...]:
+    """A host that cannot be reached is forgotten: etcd bars a removed member for good, so it can do no harm."""
+    seated = {seat.member for seat in seats}
+    former = dict.fromkeys([*known.departed, *(seat.member for seat in known.seats if seat.member)])
+    return tuple(m for m in former if m not in seated and not has_place(s.spec, m) and s.record(former_key(m)))
+
+
+def wanted_record(s: Goal, key: str, charter: Charter) -> Record:
+    old, seat = s.record(key), s.seat_on(key)
+    good = s.good(key)
+    previous = old.previous if old and good else None
+    running = s.running(key) if seat and s.serving(seat) else None
+    if running and good and running.version != good.version:
+        previous = good
+    return Record(charter, s.hosts[key].member.name, running or good, previous)
+
+
+def record_step(s: Goal, key: str, charter: Charter) -> list[Step]:
+    record = wanted_record(s, key, charter)
+    if s.record(key) is None:
+        return [RewriteRecord(key, record, f"record the host as part of cluster {charter.name}")]
+    return [] if record == s.record(key) else [WriteRecord(key, record)]
+
+
+def keep_records(s: Goal) -> Outcome | None:
+    """Only on hosts that have a record already; a new host gets its first when it is prepared."""
+    charter = wanted_charter(s)
+    keys = [key for key in s.facts if s.record(key) and (key in s.desired or s.seat_on(key))]
+    steps = [step for key in keys for step in record_step(s, key, charter)]
+    return Do(tuple(steps)) if steps else None
+
+
+def record_applied(s: Goal) -> Outcome | None:
+    applied = _applied_form(s.spec)
+    if s.charter and s.charter.applied and s.charter.applied.spec == applied:
+        return None
+    charter = wanted_charter(s, applied=Applied(applied, s.request.author, s.observation.now))
+    return Do(tuple(step for member, _ in s.present for step in record_step(s, member.name, charter)))
+
+
+@lru_cache(maxsize=16)
+def _applied_form(spec: Spec) -> dict[str, Any]:
+    """Less what differs between operators, or might hold a secret: paths, URLs, commands and SSH names."""
+    members = [replace(member, ssh="") for member in spec.members]
+    form = {"name": spec.name, "version": str(spec.version), "tls": spec.tls.mode, "members": members}
+    return msgspec.json.decode(msgspec.json.encode(form), type=dict[str, Any])

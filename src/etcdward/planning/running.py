@@ -1,0 +1,29 @@
+"""What a member's process is running, as a launch that could be started again."""
+
+from msgspec.structs import replace
+
+from etcdward.model.record import Launch
+from etcdward.model.version import Version
+from etcdward.planning.situation import Situation
+
+# These act once, or must never be saved.
+_PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-state=new")
+
+
+def running_launch(s: Situation, key: str) -> Launch | None:
+    """None if no process runs, or if it is not one that etcdward's service files could have started."""
+    facts, record = s.facts[key], s.record(key)
+    process = facts.process
+    if process is None:
+        return None
+    last = s.last_launch(key)
+    for known in (record and record.good, last and last.launch, record and record.previous):
+        if known and process.runs(known):
+            return known
+    version = Version.parse(process.argv[0].rpartition("/etcd-v")[2].partition("-linux-")[0])
+    if version is None or process.supervisor is None or any("force-new-cluster" in arg for arg in process.argv):
+        return None
+    member = replace(s.hosts[key].member, supervisor=process.supervisor, data_dir=facts.data.path)
+    args = tuple(arg for arg in process.argv[1:] if not arg.startswith(_PASSING))
+    launch = Launch(member, version, facts.machine.arch, args)
+    return launch if process.runs(launch) else None

@@ -1,0 +1,214 @@
+"""The safety gate. Every step passes it, on the freshest observation, before it takes effect.
+
+Planners say what would bring the cluster closer to the spec; only the rules here say what must never happen.
+"""
+
+from collections.abc import Callable, Sequence
+
+from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.model.steps import (
+    AddLearner,
+    DestroyMember,
+    EnableDowngrade,
+    LaunchStep,
+    PromoteLearner,
+    RemoveMember,
+    RestartMember,
+    RetireHost,
+    RevertMember,
+    SetDataAside,
+    StartMember,
+    Step,
+    StopMember,
+)
+from etcdward.planning.goal import Goal
+from etcdward.planning.situation import quorum_of
+from etcdward.planning.starting import QUORUM_LOST, SETTLE_SECONDS, why_not_serving
+from etcdward.planning.verdict import corrupt_members, corruption
+
+# A rule answers with a refusal, or with a wait where its cause may pass.
+Rule = Callable[[Step, Goal], Blocked | Wait | None]
+
+
+def gate(outcome: Outcome, s: Goal, rules: Sequence[Rule]) -> Outcome:
+    if not isinstance(outcome, Do):
+        return outcome
+    assert sum(step.disruptive for step in outcome.steps) <= 1, "at most one disruptive step at a time"
+    return next((answer for step in outcome.steps for rule in rules if (answer := rule(step, s))), outcome)
+
+
+def _unless_it_passes(s: Goal, condition: str, refusal: Blocked) -> Blocked | Wait:
+    """Members that are running may be a moment from serving; one that is stopped or out of reach is not."""
+    idle = [seat for seat in s.voters if not s.serving(seat)]
+    hopeful = any((facts := s.facts.get(s.host_of(seat) or "")) and facts.process for seat in idle)
+    return Wait("gate", condition, min(SETTLE_SECONDS, s.request.timeout), refusal) if hopeful else refusal
+
+
+def _idle_voters(s: Goal, but: str) -> tuple[str, ...]:
+    return tuple(f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if not s.serving(v) and v.name != but)
+
+
+def hold_the_locks(step: Step, s: Goal) -> Blocked | None:
+    """Two runs cannot both hold a majority of the voters' locks, so they never act at once."""
+    missing = [seat for seat in s.voters if not ((host := s.hosts.get(s.host_of(seat) or "")) and host.locked)]
+    if s.hosts[step.host].locked and len(s.voters) - len(missing) >= quorum_of(len(s.voters)) * bool(s.voters):
+        return None
+    troubles = (f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble)
+    remedy = "Restore SSH access to a majority of the members' hosts; that is what keeps two runs from acting at once."
+    return Blocked("too few of the cluster's hosts could be locked", remedy, None, tuple(troubles))
+
+
+def found_only_on_request(step: Step, s: Goal) -> Blocked | None:
+    """Empty is never taken for new: hosts that look blank may have lost their disks, or be the wrong hosts."""
+    founding = isinstance(step, StartMember) and step.bootstrap is not None and step.bootstrap.token is not None
+    if s.request.create or not (founding or s.charter is None):
+        return None
+    reason = f"no host has a record of cluster {s.spec.name}" if s.charter is None else "the cluster is not founded yet"
+    remedy = "If it is new, run `etcdward apply --create`. If it existed, check the addresses and the hosts' disks."
+    return Blocked(reason, remedy)
+
+
+def never_restart_empty(step: Step, s: Goal) -> Blocked | None:
+    """A member that has run never starts without its data: it would forget its votes, and could elect an empty log."""
+    seat = s.seat_on(step.host)
+    if not (isinstance(step, StartMember) and step.bootstrap and seat and seat.joined):
+        return None
+    wiped = [v for v in s.voters if v.joined and (f := s.facts.get(s.host_of(v) or "")) and f.data.state == "absent"]
+    evidence = tuple(f"{v.name}: no data in {s.facts[s.host_of(v) or ''].data.path}" for v in wiped or [seat])
+    remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it: etcdward apply --replace {seat.name}"
+    if len(s.voters) - len(wiped) < quorum_of(len(s.voters)):
+        remedy = f"If their volumes are only unmounted, mount them. {QUORUM_LOST}"
+    return Blocked("this member has run before, and its data is gone", remedy, step.host, evidence)
+
+
+def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
+    """The voters that stay up must be a quorum, caught up, unless the member is not part of one anyway."""
+    seat = s.seat_on(step.host)
+    if not isinstance(step, (RestartMember, StopMember)) or seat is None or seat.learner or s.request.allow_downtime:
+        return None
+    facts = s.facts[step.host]
+    if facts.process is None or (facts.health and not facts.health.has_leader and not s.witness):
+        return None
+    staying, needed = [v for v in s.serving_voters if v != seat], quorum_of(len(s.voters))
+    if len(staying) >= needed:
+        return None
+    reason = (
+        f"stopping it would stop the cluster: {needed} of {len(s.voters)} voters must serve, and {len(staying)} would"
+    )
+    idle = _idle_voters(s, seat.name)
+    remedy = "Bring the other members back first" if idle else "Add members to make three"
+    refusal = Blocked(reason, f"{remedy}, or accept the outage with --allow-downtime.", step.host, idle)
+    return _unless_it_passes(s, "enough voters to serve", refusal)
+
+
+def one_voter_down_at_a_time(step: Step, s: Goal) -> Blocked | Wait | None:
+    """A planned restart never adds to a failure, even where a quorum would survive it."""
+    seat = s.seat_on(step.host)
+    if not isinstance(step, RestartMember) or seat is None or seat.learner or not s.serving(seat):
+        return None
+    idle = _idle_voters(s, seat.name)
+    if not idle or s.request.allow_downtime:
+        return None
+    refusal = Blocked("another voter is down, so it was not restarted", "Bring that one back first.", step.host, idle)
+    return _unless_it_passes(s, "every voter to serve", refusal)
+
+
+def removal_keeps_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
+    """The smaller cluster must have a serving quorum of its own."""
+    seat = s.seat(step.subject)
+    if not isinstance(step, RemoveMember) or seat is None or seat.learner:
+        return None
+    if len(s.voters) == 1:
+        remedy = "Add another member first, so that the data has somewhere to live."
+        return Blocked("it is the only voter, and cannot be removed or replaced", remedy, seat.name)
+    if len([v for v in s.serving_voters if v != seat]) >= quorum_of(len(s.voters) - 1):
+        return None
+    reason = "without it, too few of the remaining voters would be serving"
+    refusal = Blocked(
+        reason, "Bring the others back, or remove the dead ones first.", seat.name, _idle_voters(s, seat.name)
+    )
+    return _unless_it_passes(s, "enough voters to serve", refusal)
+
+
+def promote_only_the_serving(step: Step, s: Goal) -> Blocked | Wait | None:
+    """A new vote raises the quorum, so the learner and every voter must be there to make it."""
+    seat = s.seat(step.subject)
+    if not isinstance(step, PromoteLearner) or seat is None:
+        return None
+    if s.serving(seat) and len(s.serving_voters) + 1 >= quorum_of(len(s.voters) + 1):
+        return None
+    refusal = Blocked("it is not caught up, so it was not promoted", "See `etcdward status`.", seat.name, kind="failed")
+    return Wait("gate", f"{seat.name} to catch up", s.request.timeout, refusal)
+
+
+def name_what_is_lost(step: Step, s: Goal) -> Blocked | None:
+    """A colleague's old checkout is a valid spec, so a spec alone never removes a member or moves its data aside."""
+    name, request = step.subject, s.request
+    if isinstance(step, RemoveMember) and name not in request.remove | request.replace:
+        if s.spec.member(name):
+            remedy = f"To rebuild it there, run `etcdward apply --replace {name}`. Otherwise put its address back."
+            return Blocked("the spec puts this member on a host that does not have its data", remedy, name)
+        remedy = f"If your spec is out of date, update it. To remove the member, run `etcdward apply --remove {name}`."
+        return Blocked("it is a member of the cluster, but not in the spec", remedy, name)
+    if isinstance(step, SetDataAside) and name not in request.replace:
+        data = s.facts[name].data
+        evidence = (
+            f"the data: cluster {data.cluster_id or 'unknown'}, member {data.member_id or 'unknown'}",
+            f"this cluster: {s.cluster_id or 'not founded yet'}",
+        )
+        whose = "a member that was removed" if data.cluster_id == s.cluster_id else "another cluster"
+        command = f"etcdward apply {'--create ' if s.cluster_id is None else ''}--replace {name}"
+        remedy = (
+            f"If it is not needed, `{command}` sets it aside; nothing is deleted. Otherwise choose another data_dir."
+        )
+        return Blocked(f"{data.path} holds the data of {whose}", remedy, name, evidence)
+    return None
+
+
+def name_the_downgrade(step: Step, s: Goal) -> Blocked | None:
+    """The same holds for an older version, unless this run is undoing its own upgrade."""
+    if s.request.allow_downgrade or isinstance(step, RevertMember) or s.done(RevertMember):
+        return None
+    current = s.current(step.host)
+    older = isinstance(step, LaunchStep) and current is not None and step.launch.version < current.version
+    if current and (older or isinstance(step, EnableDowngrade)):
+        remedy = "If your spec is out of date, update it. To go back, add --allow-downgrade."
+        return Blocked(f"it runs etcd {current.version}, and the spec asks for {s.spec.version}", remedy, step.host)
+    return None
+
+
+def spare_live_data(step: Step, s: Goal) -> Blocked | None:
+    """Data is set aside only once its member is out of the cluster."""
+    if not isinstance(step, (SetDataAside, RetireHost)) or isinstance(step, DestroyMember):
+        return None
+    data = s.facts[step.host].data
+    owner = next((seat for seat in s.seats if seat.id and seat.id == data.member_id), None)
+    if owner and data.cluster_id == s.cluster_id:
+        remedy = f"Give {owner.name} this host in the spec, or remove it from the cluster first."
+        return Blocked(f"{data.path} holds the data of {owner.name}, which is still a member", remedy, step.host)
+    return None
+
+
+def contain_corruption(step: Step, s: Goal) -> Blocked | None:
+    """While a corrupt member votes, any change could leave it with more say. Only its removal may go on."""
+    if not isinstance(step, (RestartMember, StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade)):
+        return None
+    corrupt = corrupt_members(s)
+    if corrupt is None or (isinstance(step, (RemoveMember, StopMember)) and step.subject in corrupt):
+        return None
+    return None if isinstance(step, StopMember) and s.request.allow_downtime else corruption(s)
+
+
+RULES: tuple[Rule, ...] = (
+    found_only_on_request,
+    name_what_is_lost,
+    name_the_downgrade,
+    never_restart_empty,
+    hold_the_locks,
+    spare_live_data,
+    contain_corruption,
+    keep_quorum,
+    one_voter_down_at_a_time,
+    removal_keeps_quorum,
+    promote_only_the_serving,
+)

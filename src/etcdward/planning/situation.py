@@ -1,0 +1,164 @@
+"""One observation, read in the light of the spec, the request and the steps already taken in this run."""
+
+from functools import cached_property
+from typing import TypeVar
+
+from etcdward.model.observation import Alarm, Facts, Health, Observation
+from etcdward.model.record import Charter, Launch, Record, Seat
+from etcdward.model.request import Request
+from etcdward.model.spec import Member, Spec
+from etcdward.model.steps import AddLearner, LaunchStep, StartMember, Step
+from etcdward.planning import roster
+
+StepT = TypeVar("StepT", bound=Step)
+
+
+def quorum_of(voters: int) -> int:
+    return voters // 2 + 1
+
+
+class Situation:
+    def __init__(self, spec: Spec, request: Request, observation: Observation, history: tuple[Step, ...] = ()) -> None:
+        self.spec = spec
+        self.request = request
+        self.observation = observation
+        self.history = history
+        self.hosts = observation.hosts
+        self.facts: dict[str, Facts] = {key: host.facts for key, host in self.hosts.items() if host.facts}
+        self.charter: Charter | None = roster.newest_charter(spec, self.hosts)
+        # The spec's members whose hosts answered.
+        self.present: list[tuple[Member, Facts]] = [
+            (member, self.facts[member.name]) for member in spec.members if member.name in self.facts
+        ]
+
+    def done(self, kind: type[StepT], subject: str | None = None) -> list[StepT]:
+        return [step for step in self.history if isinstance(step, kind) and subject in (None, step.subject)]
+
+    def last_launch(self, key: str) -> LaunchStep | None:
+        return next(reversed(self.done(LaunchStep, key)), None)
+
+    def record(self, key: str | None) -> Record | None:
+        """The host's record, if it is of this incarnation of the cluster."""
+        record = self.facts[key].record if key in self.facts else None
+        return record if record and self.charter and record.charter.token == self.charter.token else None
+
+    def good(self, key: str) -> Launch | None:
+        record = self.record(key)
+        return record.good if record and self.facts[key].data.state != "absent" else None
+
+    def health(self, key: str | None) -> Health | None:
+        return self.facts[key].health if key in self.facts else None
+
+    @cached_property
+    def witness(self) -> Health | None:
+        """A member whose list of members is known to be current."""
+        if self.charter is None:
+            return None
+        expected = self.charter.cluster_id
+        current = [
+            health
+            for key in self.facts
+            if (health := self.health(key))
+            and health.quorate
+            and health.members
+            and (health.cluster_id == expected if expected else self.record(key))
+        ]
+        return max(current, key=lambda health: (health.applied, health.leader), default=None)
+
+    @cached_property
+    def cluster_id(self) -> str | None:
+        return self.witness.cluster_id if self.witness else self.charter.cluster_id if self.charter else None
+
+    @cached_property
+    def _placed(self) -> dict[str, tuple[Seat, str | None]]:
+        recorded = self.charter.seats if self.charter else ()
+        placed = {}
+        for seat in roster.live_seats(self.spec, recorded, self.witness) if self.witness else recorded:
+            key = roster.host_key(self.spec, self.hosts, seat)
+            declared = self.spec.member(seat.name) if key == seat.name else None
+            facts = self.facts.get(key or "") if seat.id or self.record(key) else None
+            placed[seat.name] = (roster.with_host_evidence(seat, declared, facts), key)
+        return dict(sorted(placed.items()))
+
+    @cached_property
+    def seats(self) -> tuple[Seat, ...]:
+        """The live membership or, without a quorum to ask, the recorded one."""
+        return tuple(seat for seat, _ in self._placed.values())
+
+    @cached_property
+    def voters(self) -> tuple[Seat, ...]:
+        return tuple(seat for seat in self.seats if not seat.learner)
+
+    def seat(self, name: str) -> Seat | None:
+        return self._placed[name][0] if name in self._placed else None
+
+    def host_of(self, seat: Seat) -> str | None:
+        return self._placed[seat.name][1]
+
+    def seat_on(self, key: str) -> Seat | None:
+        return next((seat for seat, host in self._placed.values() if host == key), None)
+
+    @cached_property
+    def unfounded(self) -> bool:
+        """No member can ever have run: every founder's host was seen, and none shows a trace of it."""
+        return self.cluster_id is None and all(
+            not seat.joined and self.host_of(seat) in self.facts for seat in self.seats
+        )
+
+    def holds_own_data(self, key: str) -> bool:
+        """The host has data, and nothing says that it is another member's."""
+        seat, data = self.seat_on(key), self.facts[key].data
+        if seat is None or data.state != "present":
+            return False
+        if data.member_id is None:
+            return self.record(key) is not None
+        return data.member_id == seat.id and self.cluster_id in (None, data.cluster_id)
+
+    def serving(self, seat: Seat) -> bool:
+        """In touch with a quorum, caught up, and answering clients."""
+        health = self.health(self.host_of(seat))
+        return health is not None and health.quorate and health.member_id == seat.id and not health.client_problem
+
+    @cached_property
+    def serving_voters(self) -> tuple[Seat, ...]:
+        return tuple(seat for seat in self.voters if self.serving(seat))
+
+    @cached_property
+    def leader(self) -> Seat | None:
+        """None unless exactly one member in touch with a quorum claims to lead."""
+        leaders = [s for s in self.voters if (h := self.health(self.host_of(s))) and h.leader and h.quorate]
+        return leaders[0] if len(leaders) == 1 else None
+
+    def delegate(self, avoid: str | None = None) -> str | None:
+        """The host through which to send a request to the cluster: the leader's, where possible."""
+        able = sorted(self.serving_voters, key=lambda seat: (seat.name == avoid, seat != self.leader))
+        return self.host_of(able[0]) if able else None
+
+    @cached_property
+    def alarms(self) -> tuple[Alarm, ...]:
+        return self.witness.alarms if self.witness else ()
+
+    @cached_property
+    def tolerates(self) -> int:
+        """How many more voters can fail. Negative when there is no quorum."""
+        return len(self.serving_voters) - quorum_of(len(self.voters))
+
+    def leaving(self, seat: Seat) -> bool:
+        """The spec has no place for it, or it is to be replaced and is not itself the replacement."""
+        if self.host_of(seat) != seat.name or seat.member is None:
+            return True
+        awaited = seat.learner and not seat.joined
+        if awaited and not seat.peer_url.endswith(seat.member.url("", seat.member.peer_port)):
+            return True
+        if seat.name not in self.request.replace or self.cluster_id is None or awaited:
+            return False
+        started = any(step.bootstrap for step in self.done(StartMember, seat.name))
+        return not started and not self.done(AddLearner, seat.name)
+
+    def summary(self) -> str:
+        """The state of the cluster, for the end of an error."""
+        if not any(seat.joined for seat in self.seats):
+            return "no member of it is running" if len(self.facts) == len(self.hosts) else "its state is unknown"
+        names = ", ".join(seat.name for seat in self.serving_voters)
+        count = f"{len(self.serving_voters)} of {len(self.voters)} voters are serving{f' ({names})' if names else ''}"
+        return f"{count}; it has a quorum" if self.witness else f"{count}; no quorum was seen"

@@ -1,0 +1,113 @@
+"""Putting on every host all that it needs, without disturbing any member."""
+
+from etcdward.model.layout import layout_of
+from etcdward.model.observation import Facts
+from etcdward.model.outcomes import Do, Outcome
+from etcdward.model.spec import Member
+from etcdward.model.steps import (
+    CheckSettings,
+    CreateAccount,
+    InstallRelease,
+    Prune,
+    RepairService,
+    Step,
+    WriteFiles,
+)
+from etcdward.planning import certificates, records
+from etcdward.planning.goal import Goal
+from etcdward.planning.versions import v2_checker
+from etcdward.render import host
+from etcdward.render.service import service_files, supervisor_paths
+
+
+def prepare_hosts(s: Goal) -> Outcome | None:
+    charter = records.wanted_charter(s)
+    steps: list[Step] = []
+    for member, facts in s.present:
+        key = member.name
+        if s.record(key) is None:
+            # First, so that `destroy` knows whatever follows to be ours.
+            steps += records.record_step(s, key, charter)
+        if not facts.account:
+            steps.append(CreateAccount(key, member.user))
+        folders = s.unmet(key, host.folders(member))
+        if folders:
+            steps.append(WriteFiles(key, folders))
+        steps += _release(s, member, facts)
+        # Before any record names a new CA, so that no host knows of one whose key it lacks.
+        steps += certificates.authority_key(s, member, facts)
+    return Do(tuple(steps)) if steps else None
+
+
+def _release(s: Goal, member: Member, facts: Facts) -> list[Step]:
+    version, arch = s.spec.version, facts.machine.arch
+    release = facts.releases.get(version.release_name(arch))
+    pinned = s.spec.source.checksum_for(arch)
+    if release and release.intact and (pinned is None or release.digests.get(pinned.algorithm) == pinned.digest):
+        return []
+    return [InstallRelease(member.name, version, arch, repair=release is not None)]
+
+
+def keep_files(s: Goal) -> Outcome | None:
+    """Modes, owners, links and service files follow the running process, and never run ahead of it."""
+    steps: list[Step] = []
+    for member, facts in s.present:
+        key, layout = member.name, layout_of(member)
+        current = s.current(key)
+        entries = [*host.links(current if current and s.installed(key, current) else s.desired[key])]
+        private = (layout.record, layout.ledger, layout.admin_password)
+        entries += [host.private_file(member, path) for path in private if path in facts.files]
+        # A running member's data changes hands only when it is next started.
+        if facts.data.path == member.data_dir and facts.data.state == "present" and current:
+            entries.append(host.data_folder(current.member))
+        unmet = s.unmet(key, tuple(entries))
+        if unmet:
+            steps.append(WriteFiles(key, unmet))
+        if _service_drifted(s, member, facts) and current:
+            steps.append(RepairService(key, current))
+    return Do(tuple(steps)) if steps else None
+
+
+def _service_drifted(s: Goal, member: Member, facts: Facts) -> bool:
+    seat, running = s.seat_on(member.name), s.running(member.name)
+    if not (seat and running and s.serving(seat) and s.holds_own_data(member.name)):
+        return False
+    supervisor = running.member.supervisor
+    others = [path for name, paths in supervisor_paths(member).items() if name != supervisor for path in paths]
+    leftovers = any(path in facts.files for path in (*others, layout_of(member).first_start))
+    unnoted = facts.data.member_id not in (None, facts.data.started_as)
+    return bool(s.unmet(member.name, service_files(running))) or facts.enabled != (supervisor,) or leftovers or unnoted
+
+
+def check_settings(s: Goal) -> Outcome | None:
+    """On every host before any is restarted, so that a mistyped flag costs nothing."""
+    checked = {(step.host, step.launch) for step in s.done(CheckSettings)}
+    steps = tuple(
+        CheckSettings(key, launch, v2_checker(s, key))
+        for key, launch in s.desired.items()
+        if launch != s.current(key) and (key, launch) not in checked
+    )
+    return Do(steps) if steps else None
+
+
+def prune(s: Goal) -> Outcome | None:
+    """Keep the previous release, to go back to; drop older ones, and trust that nothing uses."""
+    steps = []
+    for member, facts in s.present:
+        record = s.record(member.name)
+        launches = [s.desired[member.name], *([record.previous] if record and record.previous else [])]
+        kept = {launch.version.release_name(launch.arch) for launch in launches}
+        releases = tuple(name for name in facts.releases if name not in kept)
+        linked = {entry.path for entry in host.links(launches[0])}
+        links = (layout_of(member).link_prefix + program for program in host.PROGRAMS)
+        stale_links = [
+            path
+            for path in links
+            if path in facts.files
+            and path not in linked
+            and (facts.files[path].text or "").startswith(member.install_dir)
+        ]
+        paths = (*stale_links, *certificates.unused_files(s, member, facts))
+        if releases or paths:
+            steps.append(Prune(member.name, releases, paths))
+    return Do(tuple(steps)) if steps else None

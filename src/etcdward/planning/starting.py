@@ -1,0 +1,179 @@
+"""Starting members that are not running, and waiting for those that do not serve yet."""
+
+from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.model.record import Launch, Seat
+from etcdward.model.steps import Bootstrap, LaunchStep, RestartMember, RevertMember, StartMember, Step
+from etcdward.planning.goal import Goal
+from etcdward.planning.situation import quorum_of
+from etcdward.planning.versions import can_run
+
+# Several election timeouts: a member that nobody touched and that is still not serving has a real problem.
+SETTLE_SECONDS = 8.0
+# A member reads its whole database and log before it opens a port, and must not be judged while it does.
+LOADING_FACTOR = 10
+
+
+def start_members(s: Goal) -> Outcome | None:
+    """All at once, since none of them can serve until a quorum is up."""
+    steps: list[Step] = []
+    for seat in s.seats:
+        key = s.host_of(seat)
+        if key is None or key not in s.facts:
+            continue
+        # A member that is to go is started only when the others need its vote.
+        wanted = _start_leaver(s, key) if s.leaving(seat) else _start(s, seat, key)
+        if isinstance(wanted, Blocked):
+            return wanted
+        if isinstance(wanted, RevertMember):
+            return Do((wanted,))
+        steps += filter(None, [wanted])
+    return Do(tuple(steps)) if steps else None
+
+
+def _start_leaver(s: Goal, key: str) -> Step | None:
+    good = s.good(key)
+    needed = s.witness is None and s.facts[key].process is None and s.holds_own_data(key)
+    return StartMember(key, good) if needed and good and not s.last_launch(key) else None
+
+
+def _start(s: Goal, seat: Seat, key: str) -> Step | Blocked | None:
+    facts, last, desired = s.facts[key], s.last_launch(key), s.desired[key]
+    if facts.data.state == "absent":
+        return exited(seat, key) if last else _first_start(s, seat, key)
+    if facts.process or not s.holds_own_data(key):
+        return None
+    if last is None:
+        return StartMember(key, last_good(s, key) or desired)
+    undo = pending_undo(s, key)
+    if undo:
+        return RevertMember(key, undo, "etcd exited")
+    # What last worked does so no more; the spec may be the operator's answer to that.
+    tried = any(step.launch == desired for step in s.done(LaunchStep, key))
+    return exited(seat, key) if tried or s.done(RevertMember) else StartMember(key, desired)
+
+
+def last_good(s: Goal, key: str) -> Launch | None:
+    """A stopped member comes back as it last served. A change to it then takes its turn like any other."""
+    good, member = s.good(key), s.hosts[key].member
+    same_address = good is not None and (good.member.address, good.member.listen) == (member.address, member.listen)
+    in_place = good is not None and good.member.data_dir == s.facts[key].data.path
+    usable = good and good.member.supervisor in s.facts[key].machine.supervisors and can_run(s, key, good)
+    return good if same_address and in_place and usable else None
+
+
+def _first_start(s: Goal, seat: Seat, key: str) -> Step | None:
+    peers = tuple((other.name, other.peer_url) for other in s.seats)
+    if s.cluster_id is None and s.charter:
+        return StartMember(key, s.desired[key], Bootstrap(peers, s.charter.token))
+    # A member that lost its data is put to the gate even without a quorum, whose refusal says what to do.
+    return StartMember(key, s.desired[key], Bootstrap(peers)) if s.witness or seat.joined else None
+
+
+def pending_undo(s: Goal, key: str) -> Launch | None:
+    """What to go back to, if this run restarted the member and has not seen it serve since."""
+    last = s.last_launch(key)
+    if isinstance(last, RestartMember) and last.undo and last.undo != last.launch and s.good(key) != last.launch:
+        return last.undo if can_run(s, key, last.undo) else None
+    return None
+
+
+def exited(seat: Seat, key: str) -> Blocked:
+    remedy = f"Correct the cause and run the command again. `etcdward logs {seat.name}` shows more."
+    if seat.learner:
+        remedy += f" To withdraw the newcomer, delete it from the spec and run `etcdward apply --remove {seat.name}`."
+    elif seat.joined:
+        remedy += f" If its data is damaged, run `etcdward apply --replace {seat.name}`."
+    return Blocked("etcd exited after it was started", remedy, key, kind="failed", quote_log=True)
+
+
+def await_members(s: Goal) -> Outcome | None:
+    staying = [seat for seat in s.seats if not s.leaving(seat) and seat.name in s.facts]
+    waiting = [seat for seat in staying if not s.serving(seat)]
+    if s.witness and s.leader and not waiting:
+        return None
+    hopeless = _quorum_out_of_reach(s)
+    if hopeless:
+        return hopeless
+    if not waiting:
+        if s.witness:
+            return None if len(s.facts) < len(s.hosts) else _await_leader()
+        remedy = "See `etcdward status`. If their certificates have expired, run `etcdward cert renew`."
+        unlisted = Blocked("no member would list the cluster's members", remedy, kind="failed", after_repairs=True)
+        return Wait("membership", "a member to list the others", SETTLE_SECONDS, unlisted)
+    return await_serving(s, waiting, repair=True)
+
+
+def _await_leader() -> Wait:
+    remedy = "Check the network between the members, and their disks; see `etcdward status`."
+    return Wait("leader", "a leader", SETTLE_SECONDS, Blocked("the members agree on no leader", remedy, kind="failed"))
+
+
+def _quorum_out_of_reach(s: Goal) -> Blocked | None:
+    if s.witness:
+        return None
+    # One that we cannot reach may be running all the same.
+    down = [seat for seat in s.voters if (facts := s.facts.get(s.host_of(seat) or "")) and facts.process is None]
+    if len(s.voters) - len(down) >= quorum_of(len(s.voters)):
+        return None
+    reason = f"the cluster has no quorum: {', '.join(seat.name for seat in down)} of {len(s.voters)} voters cannot run"
+    return Blocked(reason, QUORUM_LOST)
+
+
+QUORUM_LOST = (
+    "A member can be replaced or removed only while a majority of the voters serve. Bring enough of them back with "
+    'their data; if that is gone for good, see docs/runbooks.md, "Quorum is lost".'
+)
+
+
+def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
+    """With `repair`, a member that does not come to serve is restarted if the spec has other settings for it."""
+    seat = min(waiting, key=lambda seat: (pending_undo(s, seat.name) is None, s.facts[seat.name].silence is None))
+    key, touched = seat.name, bool(s.done(LaunchStep))
+    condition = "; ".join(f"{other.name} to serve ({why_not_serving(s, other)})" for other in waiting)
+    seconds = s.request.timeout if touched else min(SETTLE_SECONDS, s.request.timeout)
+    if touched and s.facts[key].silence == "loading":
+        remedy = f"It was left running. Watch `etcdward logs {key}`, and run the command again once it serves."
+        slow = Blocked("etcd is still loading its data", remedy, key, kind="failed")
+        return Wait("loading", condition, seconds * LOADING_FACTOR, slow, key)
+    undo = pending_undo(s, key)
+    if undo:
+        revert = RevertMember(key, undo, f"it did not serve within {seconds:g} s ({why_not_serving(s, seat)})")
+        return Wait("serving", condition, seconds, Do((revert,)), key)
+    for other in waiting if repair and not s.done(RevertMember) else ():
+        name = other.name
+        if s.facts[name].process and not s.runs_desired(name) and not s.done(RestartMember, name):
+            restart = RestartMember(name, s.desired[name], "it does not serve, and the spec has other settings")
+            return Wait("serving", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
+    return Wait("serving", condition, seconds, _gave_up(s, seat, seconds), key)
+
+
+def _gave_up(s: Goal, seat: Seat, seconds: float) -> Blocked:
+    key = seat.name
+    evidence = tuple(f"{other.name}: {why_not_serving(s, other)}" for other in s.seats if not s.serving(other))
+    remedy = (
+        f"It was left running. See `etcdward logs {key}`, and check that the members reach each other's peer ports."
+    )
+    if s.facts[key].silence == "hung":
+        remedy = f"Restart it: etcdward restart {key}"
+    elif s.last_launch(key):
+        remedy += " If it is only slow, run the command again, perhaps with a longer --timeout."
+    reason = f"gave up after {seconds:g} s of waiting for it to serve"
+    return Blocked(reason, remedy, key, evidence, "failed", quote_log=True, after_repairs=True)
+
+
+def why_not_serving(s: Goal, seat: Seat) -> str:
+    facts = s.facts.get(s.host_of(seat) or "")
+    if facts is None:
+        return "its host cannot be reached"
+    health = facts.health
+    if facts.process is None:
+        return "not running"
+    if health is None:
+        return "starting" if facts.silence == "loading" else "running, but it does not answer"
+    if health.defragmenting:
+        return "defragmenting"
+    if not health.has_leader:
+        return "it sees no leader"
+    if not health.quorate:
+        return "catching up, or cut off from the leader"
+    return f"its client port does not answer: {health.client_problem}" if health.client_problem else "starting"

@@ -1,0 +1,114 @@
+"""Which CAs members must trust, and how far they have come.
+
+No phase is stored. A CA stays trusted while any installed certificate needs it, and a certificate is installed only
+once every member trusts its CA; so each change of CA passes through the same safe order by itself.
+"""
+
+from functools import cached_property
+from typing import Literal
+
+from etcdward.model.certificate import PEER_NAME, Certificate, Leaf, LeafRole
+from etcdward.model.record import Launch
+from etcdward.planning.running import running_launch
+from etcdward.planning.situation import Situation
+from etcdward.render.flags import Posture
+from etcdward.render.host import bundle_name
+
+Port = Literal["client", "peer"]
+PORT_OF: dict[LeafRole, Port] = {"server": "client", "admin": "client", "peer": "peer"}
+_BUNDLE_FLAG = {"client": "trusted-ca-file", "peer": "peer-trusted-ca-file"}
+
+
+class Trust:
+    def __init__(self, situation: Situation) -> None:
+        self._s = situation
+        self.authority = situation.charter.authority if situation.charter else None
+
+    def _declared(self, port: Port) -> tuple[Certificate, ...]:
+        external = self._s.request.external
+        if external:
+            return external.client_trust if port == "client" else external.peer_trust
+        if self._s.spec.tls.mode == "auto" and self.authority:
+            return (self.authority.signer, *self.authority.retiring)
+        return ()
+
+    @cached_property
+    def _member_hosts(self) -> list[str]:
+        return [key for key in self._s.facts if self._s.seat_on(key) and self._s.facts[key].data.state != "absent"]
+
+    @cached_property
+    def wanted(self) -> dict[Port, tuple[Certificate, ...]]:
+        return {"client": self._wanted("client"), "peer": self._wanted("peer")}
+
+    def _wanted(self, port: Port) -> tuple[Certificate, ...]:
+        wanted = {ca.fingerprint: ca for ca in self._declared(port)}
+        declared = set(wanted)
+        for facts in (self._s.facts[key] for key in self._member_hosts) if wanted else ():
+            for role in PORT_OF:
+                leaf = facts.leaves.get(role)
+                if leaf and PORT_OF[role] == port and not leaf.signed_by & declared:
+                    known = (ca for bundle in facts.bundles.values() for ca in bundle)
+                    wanted.update({ca.fingerprint: ca for ca in known if ca.fingerprint in leaf.signed_by})
+        return tuple(wanted[fingerprint] for fingerprint in sorted(wanted))
+
+    def trusted_now(self, port: Port) -> tuple[Certificate, ...]:
+        found = (ca for key, launch in self._launches for ca in self._bundle(key, launch, port))
+        return tuple({ca.fingerprint: ca for ca in found}.values())
+
+    @cached_property
+    def _launches(self) -> list[tuple[str, Launch]]:
+        """Every way that a member is running, or would run after a crash and `start`."""
+        s = self._s
+        return [
+            (key, launch) for key in self._member_hosts for launch in (running_launch(s, key), s.good(key)) if launch
+        ]
+
+    def _bundle(self, key: str, launch: Launch, port: Port) -> tuple[Certificate, ...]:
+        return self._s.facts[key].bundles.get(launch.flag(_BUNDLE_FLAG[port]) or "", ())
+
+    @cached_property
+    def _all_seen(self) -> bool:
+        return all(self._s.host_of(seat) in self._s.facts for seat in self._s.seats if seat.joined)
+
+    def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
+        port = PORT_OF[role]
+        return self._all_seen and all(
+            any(ca.fingerprint in signed_by for ca in self._bundle(key, launch, port))
+            and (role != "peer" or launch.flag("peer-cert-allowed-cn") in (None, common_name))
+            for key, launch in self._launches
+            if launch.flag(_BUNDLE_FLAG[port])
+        )
+
+    def may_install(self, role: LeafRole, old: Leaf | None, signed_by: frozenset[str], name: str | None) -> bool:
+        """A new certificate must never be one that a member would refuse, unless the old one is no better."""
+        if old is None or old.certificate.not_after <= self._s.observation.now:
+            return True
+        same_standing = bool(old.signed_by & signed_by) and old.issuer in signed_by
+        return (same_standing and old.certificate.common_name == name) or self.accepted_everywhere(
+            role, signed_by, name
+        )
+
+    @cached_property
+    def peer_scheme(self) -> str:
+        """A peer URL can turn to https only once every member has a certificate to dial it with."""
+        s = self._s
+        if s.spec.tls.mode == "off":
+            return "http"
+        urls = [seat.peer_url for seat in s.seats] + [launch.peer_url for _, launch in self._launches]
+        if s.unfounded or any(url.startswith("https") for url in urls):
+            return "https"
+        ready = s.witness and self._all_seen and all(launch.flag("peer-cert-file") for _, launch in self._launches)
+        return "https" if ready and all(map(s.good, self._member_hosts)) else "http"
+
+    @cached_property
+    def posture(self) -> Posture:
+        if not self.wanted["client"]:
+            return Posture()
+        peers = (self._s.facts[key].leaves.get("peer") for key in self._member_hosts)
+        ours = all(leaf is None or leaf.certificate.common_name == PEER_NAME for leaf in peers)
+        return Posture(
+            bundle_name(self.wanted["client"]),
+            bundle_name(self.wanted["peer"]),
+            self.peer_scheme,
+            restrict_peers=self._s.spec.tls.mode == "auto" and ours,
+        )

@@ -1,0 +1,94 @@
+"""Changing the cluster's version by upstream's rules."""
+
+from etcdward.model import version_rules
+from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.model.record import Launch
+from etcdward.model.steps import EnableDowngrade, SaveSnapshot
+from etcdward.model.version import Version
+from etcdward.planning.goal import Goal
+
+
+def current_launches(s: Goal) -> dict[str, Launch]:
+    """Of the members that will stay."""
+    staying = (seat.name for seat in s.seats if not s.leaving(seat) and seat.name in s.facts)
+    return {key: launch for key in staying if (launch := s.current(key))}
+
+
+def other_versions(s: Goal) -> list[Version]:
+    """Those that members run, leaving ones too: a newcomer must be able to join them."""
+    launches = (s.current(key) for key in s.facts if s.seat_on(key))
+    return sorted({launch.version for launch in launches if launch} - {s.spec.version})
+
+
+def cluster_line(s: Goal) -> tuple[int, int] | None:
+    return max((h.cluster_line for key in s.facts if (h := s.health(key)) and h.cluster_line), default=None)
+
+
+def _within_cluster_line(s: Goal, running: Version) -> bool:
+    """Going back is a plain swap of programs until the cluster's own version has risen."""
+    line = cluster_line(s)
+    return running.line > s.spec.version.line and line is not None and line <= s.spec.version.line
+
+
+def version_allowed(s: Goal) -> Blocked | None:
+    target, others = s.spec.version, other_versions(s)
+    auth = s.observation.auth is not None and s.observation.auth.enabled
+    v2 = any(launch.flag("enable-v2") == "true" for launch in current_launches(s).values())
+    objections = [version_rules.known_bad(target)] if others or s.unfounded else []
+    objections += [
+        version_rules.change_objection(running, target, auth_enabled=auth, v2_in_use=v2)
+        for running in others
+        if not _within_cluster_line(s, running)
+    ]
+    objection = next(filter(None, objections), None)
+    return Blocked(objection.reason, objection.remedy) if objection else None
+
+
+def v2_checker(s: Goal, key: str) -> Version | None:
+    """3.6 will not start on v2 keys, and only 3.5's etcdutl can look for them."""
+    current = s.current(key)
+    return current.version if current and current.version.line == (3, 5) < s.spec.version.line else None
+
+
+def snapshot_first(s: Goal) -> Outcome | None:
+    others = other_versions(s)
+    if not others or s.done(SaveSnapshot) or not s.serving_voters:
+        return None
+    # A follower, so that the leader's disk is left to the log.
+    seat = min(s.serving_voters, key=lambda seat: (s.leaving(seat), seat == s.leader))
+    return Do((SaveSnapshot(s.host_of(seat) or seat.name, f"{others[0]}-to-{s.spec.version}"),))
+
+
+def prepare_downgrade(s: Goal) -> Outcome | None:
+    target = s.spec.version
+    if not any(version_rules.uses_downgrade_protocol(running, target) for running in other_versions(s)):
+        return None
+    line = cluster_line(s)
+    if line and line > target.line and not s.done(EnableDowngrade):
+        return Do((EnableDowngrade(s.delegate() or "", target.line),))
+    behind = [
+        key
+        for key in current_launches(s)
+        if (health := s.health(key)) and max(health.cluster_line or (0, 0), health.storage_line or (0, 0)) > target.line
+    ]
+    if not behind:
+        return None
+    condition = "{} to convert the data to {}.{}".format(", ".join(behind), *target.line)
+    remedy = "See their logs, then apply again; or call it off: etcdward ctl -- downgrade cancel"
+    return Wait(
+        "downgrade", condition, s.request.timeout, Blocked(f"gave up waiting for {condition}", remedy, kind="failed")
+    )
+
+
+def is_point_of_no_return(s: Goal, key: str) -> bool:
+    """The cluster's version rises by itself as soon as the last member is on the new line."""
+    behind = [name for name, launch in current_launches(s).items() if launch.version.line < s.spec.version.line]
+    return behind == [key]
+
+
+def can_run(s: Goal, key: str, launch: Launch) -> bool:
+    """Whether an earlier launch is still worth trying."""
+    line = cluster_line(s)
+    trust = [launch.flag("trusted-ca-file"), launch.flag("peer-trusted-ca-file")]
+    has_files = s.installed(key, launch) and all(path in s.facts[key].files for path in trust if path)
+    return has_files and (line is None or launch.version.line >= line)

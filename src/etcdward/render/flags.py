@@ -1,0 +1,74 @@
+"""The command line of a member."""
+
+from functools import lru_cache
+from ipaddress import ip_address
+
+from msgspec import Struct
+
+from etcdward.model.certificate import PEER_NAME
+from etcdward.model.layout import layout_of
+from etcdward.model.record import Launch
+from etcdward.model.spec import Member
+from etcdward.model.steps import Bootstrap
+from etcdward.model.version import Version
+from etcdward.model.version_rules import merge_flags
+
+LOOPBACK = "127.0.0.1"
+
+
+class Posture(Struct, frozen=True):
+    """How far the cluster has come toward the spec's TLS settings. The bundles are file names."""
+
+    client_bundle: str | None = None
+    peer_bundle: str | None = None
+    peer_scheme: str = "http"
+    restrict_peers: bool = False
+
+
+@lru_cache(maxsize=256)
+def launch_of(member: Member, version: Version, arch: str, own_ip: str, posture: Posture) -> Launch:
+    """`own_ip` is the member's address as an IP: etcd does not listen on names."""
+    listen = member.listen or own_ip
+    client_ips = dict.fromkeys([listen] if ip_address(listen).is_unspecified else [listen, LOOPBACK])
+    client_ports = [("https" if posture.client_bundle else "http", member.client_port)]
+    if posture.client_bundle and member.plaintext_port:
+        client_ports.append(("http", member.plaintext_port))
+    flags = {
+        "name": member.name,
+        "data-dir": member.data_dir,
+        "listen-client-urls": ",".join(member.url(*port, ip) for port in client_ports for ip in client_ips),
+        "advertise-client-urls": ",".join(member.url(*port) for port in client_ports),
+        "listen-peer-urls": member.url(posture.peer_scheme, member.peer_port, listen),
+        "listen-metrics-urls": member.url("http", member.metrics_port, LOOPBACK),
+        "initial-advertise-peer-urls": member.url(posture.peer_scheme, member.peer_port),
+        # With no --initial-cluster beside it, etcd itself refuses to start without data.
+        "initial-cluster-state": "existing",
+        "enable-grpc-gateway": "true",
+        **_tls_flags(member, posture),
+        **merge_flags(version, member.flags),
+    }
+    return Launch(member, version, arch, tuple(f"--{name}={value}" for name, value in flags.items()))
+
+
+def _tls_flags(member: Member, posture: Posture) -> dict[str, str]:
+    if not posture.client_bundle:
+        return {}
+    layout = layout_of(member)
+    flags = {
+        "cert-file": layout.leaf("server"),
+        "key-file": layout.leaf("server"),
+        "trusted-ca-file": f"{layout.pki_dir}/{posture.client_bundle}",
+        "client-cert-auth": "true",
+        "peer-cert-file": layout.leaf("peer"),
+        "peer-key-file": layout.leaf("peer"),
+        "peer-trusted-ca-file": f"{layout.pki_dir}/{posture.peer_bundle}",
+        "peer-client-cert-auth": "true",
+    }
+    return {**flags, "peer-cert-allowed-cn": PEER_NAME} if posture.restrict_peers else flags
+
+
+def bootstrap_args(bootstrap: Bootstrap) -> list[str]:
+    args = ["--initial-cluster=" + ",".join(f"{name}={url}" for name, url in bootstrap.peers)]
+    if bootstrap.token:
+        args += ["--initial-cluster-state=new", f"--initial-cluster-token={bootstrap.token}"]
+    return args

@@ -1,0 +1,77 @@
+"""The settings file, and the plain shell script that guards and starts etcd. Neither needs Python."""
+
+import re
+from shlex import quote
+
+from etcdward.model.layout import Entry, layout_of
+from etcdward.model.record import Launch
+from etcdward.model.version_rules import start_environment
+
+HEADER = "# Managed by etcdward. Change the spec and run `etcdward apply`; edits here are undone."
+
+
+def launcher_files(launch: Launch) -> tuple[Entry, ...]:
+    layout = layout_of(launch.member)
+    return (
+        Entry(layout.launcher, "file", 0o755, layout.root, layout.root, _launcher(launch)),
+        Entry(layout.defaults_file, "file", 0o644, layout.root, layout.root, _defaults(launch)),
+    )
+
+
+def _defaults(launch: Launch) -> str:
+    # Quoted twice: once for the launcher's eval, and once for the double quotes around them all.
+    args = "".join("  " + re.sub(r'([\\$`"])', r"\\\1", quote(arg)) + " \\\n" for arg in launch.args)
+    lines = [
+        HEADER,
+        *(f"export {name}={quote(value)}" for name, value in start_environment(launch.version, launch.arch).items()),
+        f"REQUIRE_MOUNT={quote(launch.member.require_mount or '')}",
+        f"DAEMON={quote(launch.program)}",
+        f'DAEMON_ARGS="\\\n{args}"',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _launcher(launch: Launch) -> str:
+    layout = layout_of(launch.member)
+    return rf"""#!/bin/sh
+{HEADER}
+# Starts etcd, unless it would start without its data. `launch check` only checks.
+set -ef
+PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
+member={quote(launch.member.name)}
+first_start={quote(layout.first_start)}
+action=${{1-start}}
+
+refuse() {{
+    printf 'etcdward: refusing to start etcd: %s\n' "$*" >&2
+    exit 78
+}}
+
+# etcd exits when a variable repeats a flag, and would send peer traffic through a proxy.
+for name in $(env | sed -n 's/^\(ETCD_[A-Za-z0-9_]*\)=.*/\1/p'); do unset "$name"; done
+unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
+# shellcheck source=/dev/null
+. {quote(layout.defaults_file)}
+eval "set -- $DAEMON_ARGS"
+for arg; do
+    case $arg in --data-dir=*) data=${{arg#*=}} ;; esac
+done
+
+if [ -n "$REQUIRE_MOUNT" ] && ! mountpoint -q "$REQUIRE_MOUNT"; then
+    refuse "$REQUIRE_MOUNT is not mounted. Mount it, then run: etcdward start $member"
+fi
+set +f
+has_data=
+for file in "$data"/member/wal/*.wal; do
+    [ ! -e "$file" ] || has_data=yes
+done
+if [ -z "$has_data" ]; then
+    [ -e "$first_start" ] ||
+        refuse "$data holds no data. Put it back, or rebuild the member: etcdward apply --replace $member"
+    while IFS= read -r arg; do set -- "$@" "$arg"; done <"$first_start"
+fi
+
+[ "$action" != check ] || exit 0
+umask 077
+exec "$DAEMON" "$@"
+"""

@@ -1,0 +1,78 @@
+"""The systemd unit of a member."""
+
+from posixpath import dirname
+
+from etcdward.model.layout import Entry, layout_of
+from etcdward.model.record import Launch
+from etcdward.model.spec import Member
+from etcdward.render.launcher import HEADER, launcher_files
+
+
+def paths(member: Member) -> tuple[str, ...]:
+    return (f"/etc/systemd/system/{member.service}.service",)
+
+
+def files(launch: Launch) -> tuple[Entry, ...]:
+    return (*launcher_files(launch), Entry(paths(launch.member)[0], "file", 0o644, "root", "root", _unit(launch)))
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
+def _unit(launch: Launch) -> str:
+    member = launch.member
+    launcher = layout_of(member).launcher
+    log_dirs = [dirname(path) for path in (launch.flag("log-outputs") or "").split(",") if path.startswith("/")]
+    writable = dict.fromkeys([member.data_dir, *log_dirs])
+    used = [*writable, member.install_dir]
+    uses_home = any(f"{path}/".startswith(("/home/", "/root/")) for path in used)
+    uses_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)
+    return f"""{HEADER}
+[Unit]
+Description=etcd member {member.name}
+Documentation=https://etcd.io/docs/
+Wants=network-online.target
+After=network-online.target local-fs.target remote-fs.target time-sync.target
+RequiresMountsFor={quoted(member.data_dir)}
+# Never give up: whatever stopped etcd may pass.
+StartLimitIntervalSec=0
+
+[Service]
+# Not notify: etcd reports ready only once it has a quorum, which would stall the boot.
+Type=simple
+User={member.user}
+Group={member.user}
+# The check runs outside the sandbox, where it sees the host's real mounts.
+ExecStartPre=+/bin/sh {launcher} check
+ExecStart=/bin/sh {launcher}
+SyslogIdentifier={member.service}
+# Not always: a removed member exits 0, and must stay down.
+Restart=on-failure
+RestartSec=500ms
+# An open watch holds etcd's shutdown for about 8 s.
+TimeoutStopSec=30
+LimitNOFILE=65536
+OOMScoreAdjust=-900
+
+NoNewPrivileges=yes
+CapabilityBoundingSet={"CAP_NET_BIND_SERVICE" if min(member.ports) < 1024 else ""}
+AmbientCapabilities={"CAP_NET_BIND_SERVICE" if min(member.ports) < 1024 else ""}
+ProtectSystem=strict
+ReadWritePaths={" ".join(quoted(f"-{path}") for path in writable)}
+ProtectHome={"read-only" if uses_home else "yes"}
+PrivateTmp={"no" if uses_tmp else "yes"}
+PrivateDevices=yes
+ProtectKernelTunables=yes
+ProtectKernelModules=yes
+ProtectControlGroups=yes
+RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK
+RestrictNamespaces=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+LockPersonality=yes
+SystemCallArchitectures=native
+
+[Install]
+WantedBy=multi-user.target
+"""
