@@ -7,7 +7,7 @@ import os
 import shutil
 from typing import Any
 
-from . import data, files, logs, machine, processes, releases, supervisors
+from . import data, files, logs, machine, processes, releases, supervisors, watchdog
 from .failure import Failure
 from .site import Site
 
@@ -128,6 +128,7 @@ def set_aside(site: Site) -> dict[str, Any]:
 
 def retire(site: Site, delete_data: bool) -> dict[str, Any]:
     """The record goes last: while it is there, a second run knows that the rest is ours to remove."""
+    watchdog.remove(site)
     _stop_all(site)
     _unload_others(site, None)
     data_dir = data.location(site)

@@ -18,6 +18,10 @@ def arch() -> str:
     return _ARCHITECTURES.get(os.uname().machine, os.uname().machine)
 
 
+def has_program(name: str) -> bool:
+    return any(os.access(f"{folder}/{name}", os.X_OK) for folder in os.get_exec_path())
+
+
 @lru_cache(maxsize=32)
 def resolve(address: str) -> tuple[str, ...]:
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import account, data, files, lock, machine, probes, releases, supervisors
+from . import account, data, files, lock, machine, probes, releases, supervisors, watchdog
 from .site import Site
 
 
@@ -20,11 +20,14 @@ def observe(site: Site, peers: list[str], holder: str | None = None, patience: f
         "machine": {
             "arch": machine.arch(),
             "supervisors": available,
-            "init": next((name for name in available if candidates[name].IS_INIT), None),
+            "platform": {
+                "init": next((name for name in available if candidates[name].IS_INIT), None),
+                "programs": [p for name in available for p in candidates[name].PROGRAMS if machine.has_program(p)],
+                "ids": files.ids_of(site.user, site.user) if site.user and account.exists(site.user) else None,
+            },
             **machine.addresses(site, peers),
         },
         "record": files.read_text(site.record),
-        "account": site.user is None or account.exists(site.user),
         "files": _files(site),
         "releases": releases.installed(site),
         "enabled": [name for name, supervisor in candidates.items() if supervisor.enabled(site)],
@@ -32,6 +35,8 @@ def observe(site: Site, peers: list[str], holder: str | None = None, patience: f
         **(probes.health(site, process) if process else {}),
         "data": data.describe(site),
         "taken_ports": machine.taken_ports(site, process),
+        "obstacles": [obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site)],
+        "watchdog": watchdog.report(site),
         "mounted": site.require_mount is None or machine.is_mounted(site.require_mount),
         "data_volume": machine.volume(site.data_dir, site.user),
         "install_volume": machine.volume(site.install_dir, site.user),

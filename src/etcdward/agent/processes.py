@@ -52,8 +52,10 @@ def inspect(pid: int) -> Process | None:
     if not argv or not uid:
         return None
     lines = [line.split(":", 2) for line in _proc(pid, "cgroup").splitlines()]
-    cgroups = {controller: path for _, controller, path in lines}
-    return Process(pid, argv, files.user_name(int(uid[0])), cgroups.get("name=systemd") or cgroups.get("", ""))
+    # A host can have both of these hierarchies, of which its systemd uses one.
+    paths = [path for _, controller, path in lines if controller in ("name=systemd", "")]
+    cgroup = max(paths, key=lambda path: (path.endswith(".service"), len(path)), default="")
+    return Process(pid, argv, files.user_name(int(uid[0])), cgroup)
 
 
 def etcd_processes() -> list[Process]:

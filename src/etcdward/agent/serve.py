@@ -51,6 +51,9 @@ OPERATIONS = frozenset(
         "releases.install",
         "releases.prune",
         "snapshot.save",
+        "watchdog.install",
+        "watchdog.pause",
+        "watchdog.remove",
     }
 )
 

@@ -1,6 +1,7 @@
 """Results as text. click drops the colours when the output is not a terminal."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from click import style, unstyle
 
@@ -52,6 +53,17 @@ def _margin(step: PlannedStep) -> str:
     )
 
 
+def _rows(steps: Sequence[PlannedStep]) -> list[list[PlannedStep]]:
+    """The same harmless step on several hosts is one row, as long as no disruptive step comes between."""
+    rows: list[list[PlannedStep]] = []
+    for disruptive, run in groupby(steps, lambda step: step.disruptive):
+        alike: dict[object, list[PlannedStep]] = {}
+        for step in run:
+            alike.setdefault(len(alike) if disruptive else (step.description, step.tolerates), []).append(step)
+        rows += alike.values()
+    return rows
+
+
 def plan(forecast: Plan, diffs: bool) -> str:
     if not forecast.steps:
         return (
@@ -59,21 +71,20 @@ def plan(forecast: Plan, diffs: bool) -> str:
             if forecast.blocked or forecast.assumes
             else f"Cluster {forecast.cluster} matches the spec. Nothing to do."
         )
-    lines = [style(f"Plan for cluster {forecast.cluster}: {count(len(forecast.steps), 'step')}", bold=True)]
-    width = max(len(step.member) for step in forecast.steps)
+    rows = _rows(forecast.steps)
+    lines = [style(f"Plan for cluster {forecast.cluster}: {count(len(rows), 'step')}", bold=True)]
+    names = [",".join(dict.fromkeys(step.member for step in row)) for row in rows]
+    width = min(max(map(len, names)), 16)
     shown: set[str] = set()
-    for number, step in enumerate(forecast.steps, 1):
-        description = style(step.description, bold=step.disruptive)
-        lines.append(f"{number:3}. {style(step.member.ljust(width), fg='cyan')}  {description}{_margin(step)}")
-        if step.irreversible:
-            lines.append(
-                style("     Point of no return: after this step the cluster cannot go back by itself.", fg="red")
-            )
-        if diffs and step.diff in shown:
-            lines.append(style("       (the same change as above)", dim=True))
-        elif diffs and step.diff:
-            shown.add(step.diff)
-            lines += [f"       {style(line, fg=_DIFF_COLOURS.get(line[0]))}" for line in step.diff.splitlines()]
+    for number, (who, row) in enumerate(zip(names, rows, strict=True), 1):
+        description = style(row[0].description, bold=row[0].disruptive)
+        lines.append(f"{number:3}. {style(who.ljust(width), fg='cyan')}  {description}{_margin(row[0])}")
+        if row[0].irreversible:
+            lines.append(style("     Point of no return: after this, the cluster cannot go back by itself.", fg="red"))
+        for diff in dict.fromkeys(step.diff for step in row if diffs and step.diff):
+            body = ["(the same change as above)"] if diff in shown else diff.splitlines()
+            lines += [f"       {style(line, fg=_DIFF_COLOURS.get(line[0]))}" for line in body]
+            shown.add(diff)
     return "\n".join(lines)
 
 

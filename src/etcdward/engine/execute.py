@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from etcdward.adapters.connection import Upload
-from etcdward.engine import auth
+from etcdward.engine import auth, watchdog
 from etcdward.engine.facts import record_text
 from etcdward.engine.fleet import Fleet
 from etcdward.model import steps as st
@@ -18,6 +18,7 @@ from etcdward.model.layout import Entry, layout_of
 from etcdward.model.reports import Event
 from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
+from etcdward.model.watchdog import WatchdogStep
 from etcdward.planning.goal import Goal
 from etcdward.render import host
 from etcdward.render.flags import bootstrap_args
@@ -105,6 +106,8 @@ class Executor:
                 self._write(key, self._keyring.issue(s, step))
             case st.InstallCertificates():
                 self._write(key, [host.leaf_file(member, role, self._own_texts[key, role]) for role in step.roles])
+            case WatchdogStep():
+                watchdog.take(self._fleet, s, step)
             case ChangeAuth():
                 auth.change(self._fleet, s, step)
             case _:

@@ -6,16 +6,17 @@ from msgspec import Struct
 
 from etcdward.model.auth import AuthState
 from etcdward.model.certificate import Certificate, Leaf
-from etcdward.model.record import Launch, Record
+from etcdward.model.record import Launch, Platform, Record
 from etcdward.model.spec import Member
 from etcdward.model.version import Version
+from etcdward.model.watchdog import WatchdogFacts
 
 
 class Machine(Struct, frozen=True):
     arch: str = "amd64"
-    # The supervisors that could run a member here; the running init system is `init`.
+    # The supervisors that could run a member here.
     supervisors: tuple[str, ...] = ()
-    init: str | None = None
+    platform: Platform = Platform()
     # What the member's address resolves to on its host, and which of those the host owns.
     resolved: tuple[str, ...] = ()
     owned: tuple[str, ...] = ()
@@ -134,13 +135,20 @@ class Health(Struct, frozen=True):
     members: tuple[LiveMember, ...] | None = None
 
 
+class Trouble(Struct, frozen=True):
+    """Something wrong with a host, in its own words."""
+
+    message: str
+    remedy: str
+    evidence: tuple[str, ...] = ()
+
+
 class Facts(Struct, frozen=True):
     """One host's report. `record` and `process` are None when absent."""
 
     data: Data
     machine: Machine = Machine()
     record: Record | None = None
-    account: bool = False
     files: dict[str, FileFact] = {}
     releases: dict[str, InstalledRelease] = {}
     enabled: tuple[str, ...] = ()
@@ -149,20 +157,15 @@ class Facts(Struct, frozen=True):
     # Why a running process gave no health: it has yet to open its ports, or it does not answer on them.
     silence: Literal["loading", "hung"] | None = None
     taken_ports: tuple[TakenPort, ...] = ()
+    # What a supervisor finds in its way.
+    obstacles: tuple[Trouble, ...] = ()
+    watchdog: WatchdogFacts | None = None
     mounted: bool = True
     data_volume: Volume = Volume()
     install_volume: Volume = Volume()
     # The next two are read from `files` on the operator's side. A leaf that is damaged is left out.
     leaves: dict[str, Leaf] = {}
     bundles: dict[str, tuple[Certificate, ...]] = {}
-
-
-class Trouble(Struct, frozen=True):
-    """Why a host could not be observed."""
-
-    message: str
-    remedy: str
-    evidence: tuple[str, ...] = ()
 
 
 class Host(Struct, frozen=True):

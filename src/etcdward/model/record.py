@@ -12,6 +12,16 @@ from etcdward.model.version import Version
 RECORD_FORMAT = 1
 
 
+class Platform(Struct, frozen=True):
+    """What service files depend on, of the host itself."""
+
+    init: str | None = None
+    # Optional programs that a supervisor uses where they are installed.
+    programs: tuple[str, ...] = ()
+    # The service user's numeric user and group; None until it exists.
+    ids: tuple[int, int] | None = None
+
+
 class Launch(Struct, frozen=True, cache_hash=True):
     """One way to run a member. Its service files follow from this alone, so it is also what we go back to."""
 
@@ -19,6 +29,7 @@ class Launch(Struct, frozen=True, cache_hash=True):
     version: Version
     arch: str
     args: tuple[str, ...]
+    platform: Platform = Platform()
 
     @property
     def program(self) -> str:

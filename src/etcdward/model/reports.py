@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from etcdward.model.watchdog import WatchdogStatus
+
 
 class Event(Struct, frozen=True):
     """Progress. A `transfer` has `done` and, where known, `total` bytes."""
@@ -73,6 +75,7 @@ class MemberStatus(Struct, frozen=True):
     alarms: tuple[str, ...] = ()
     certificate_expires: str | None = None
     client_url: str | None = None
+    watchdog: WatchdogStatus | None = None
 
 
 class Status(Struct, frozen=True):

@@ -96,6 +96,12 @@ class Backup(Struct, frozen=True):
     to: str | None = None
 
 
+class Watchdog(Struct, frozen=True):
+    enabled: bool = True
+    # A shell command, run on the host. It may hold a secret, so no record or plan shows it.
+    on_event: str | None = None
+
+
 class Member(Struct, frozen=True, cache_hash=True):
     """One member and its place on a host. Host records store this, so a new field needs a default."""
 
@@ -118,6 +124,9 @@ class Member(Struct, frozen=True, cache_hash=True):
     # Set for the process supervisor alone: the member's own folder, which holds all its files.
     folder: str | None = None
     image: str | None = None
+    monit_path: str | None = None
+    # A copy of the spec's switch: with a watchdog beside it, a supervisor leaves hangs alone.
+    watchdog: bool = True
     # The cluster's flags, overridden by the member's own.
     flags: Flags = ()
 
@@ -141,6 +150,7 @@ class Spec(Struct, frozen=True, cache_hash=True):
     # None leaves etcd's users, roles and auth switch as they are.
     auth: Auth | None = None
     backup: Backup = Backup()
+    watchdog: Watchdog = Watchdog()
     path: str = "etcdward.toml"
     warnings: tuple[Problem, ...] = ()
 

@@ -3,6 +3,7 @@
 from etcdward.model import version_rules
 from etcdward.planning.goal import Goal
 from etcdward.planning.versions import other_versions
+from etcdward.render.service import service_warnings
 
 DAY = 86400
 
@@ -14,6 +15,7 @@ def warnings(s: Goal) -> tuple[str, ...]:
         found += version_rules.version_warnings(s.spec.version)
     for running in others:
         found += version_rules.change_warnings(running, s.spec.version)
+    found += [f"{key}: {text}" for key, launch in s.desired.items() for text in service_warnings(launch)]
     for key, host in s.hosts.items():
         if host.trouble and not s.spec.member(key):
             found.append(

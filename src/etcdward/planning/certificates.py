@@ -134,7 +134,7 @@ def _orders(s: Goal, member: Member, facts: Facts) -> list[LeafOrder]:
 
 def _why_reissue(s: Goal, member: Member, old: Leaf | None, order: LeafOrder, signer: str) -> str | None:
     if old is None:
-        return "none is there"
+        return "new"
     if old.issuer != signer or old.certificate.common_name != order.common_name:
         return "new CA"
     if old.certificate.due(s.observation.now):

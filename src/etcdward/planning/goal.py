@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from etcdward.model.layout import Entry
 from etcdward.model.observation import FileFact
 from etcdward.model.record import Launch
-from etcdward.planning.running import running_launch
+from etcdward.planning.running import running_launch, runs
 from etcdward.planning.situation import Situation
 from etcdward.planning.trust import Trust
 from etcdward.render.flags import LOOPBACK, launch_of
@@ -26,9 +26,11 @@ class Goal(Situation):
             machine = facts.machine
             if member.supervisor == "auto":
                 held_by = facts.process.supervisor if facts.process else None
-                member = replace(member, supervisor=machine.init or held_by or "auto")
+                member = replace(member, supervisor=machine.platform.init or held_by or "auto")
             own_ip = (*machine.owned, *machine.resolved, LOOPBACK)[0]
-            launches[member.name] = launch_of(member, self.spec.version, machine.arch, own_ip, self.trust.posture)
+            launches[member.name] = launch_of(
+                member, self.spec.version, machine.arch, machine.platform, own_ip, self.trust.posture
+            )
         return launches
 
     def as_if_locked(self) -> "Goal":
@@ -39,8 +41,7 @@ class Goal(Situation):
         return Goal(self.spec, self.request, replace(self.observation, hosts=hosts), self.history)
 
     def runs_desired(self, key: str) -> bool:
-        process = self.facts[key].process
-        return process is not None and key in self.desired and process.runs(self.desired[key])
+        return key in self.desired and runs(self.facts[key], self.desired[key])
 
     def running(self, key: str) -> Launch | None:
         return self.desired[key] if self.runs_desired(key) else running_launch(self, key)

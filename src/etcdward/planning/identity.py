@@ -44,6 +44,10 @@ def one_cluster(s: Situation) -> Blocked | None:
                 f"`etcdward apply --remove {record.member}`, then add it under the new name."
             )
             return Blocked(f"this host is member {record.member}, and a member keeps its name", remedy, member.name)
+        seat = next((seat for seat in s.charter.seats if seat.name == member.name), None) if s.charter else None
+        if seat and seat.member and s.good(member.name) and seat.member.user != member.user:
+            remedy = f"Put `user` back to {seat.member.user}, or remove the member and add it again."
+            return Blocked("a member's system user cannot be changed in place", remedy, member.name)
     return None
 
 

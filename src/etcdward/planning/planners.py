@@ -16,6 +16,7 @@ from etcdward.planning import (
     starting,
     verdict,
     versions,
+    watchdog,
 )
 from etcdward.planning.goal import Goal
 
@@ -47,6 +48,7 @@ APPLY: Planner = (
     certificates.keep_authority,
     certificates.keep_certificates,
     staging.keep_files,
+    watchdog.dismiss_watchdog,
     staging.check_settings,
     # Repair: everything that should run does, and serves.
     starting.start_members,
@@ -68,6 +70,7 @@ APPLY: Planner = (
     # Proof.
     verdict.runs_as_declared,
     auth.keep_auth,
+    watchdog.keep_watchdog,
     staging.prune,
     records.record_applied,
     verdict.finish,

@@ -10,6 +10,8 @@ from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Le
 from etcdward.model.layout import Entry, layout_of
 from etcdward.model.observation import Data, Facts, FileFact, Health, InstalledRelease, LiveMember, Observation, Process
 from etcdward.model.record import Authority, Launch
+from etcdward.model.watchdog import WatchdogStep
+from etcdward.planning import watchdog
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
 from etcdward.render import host
@@ -64,7 +66,8 @@ class Prediction:
             case st.WriteRecord():
                 self._set(key, record=step.record)
             case st.CreateAccount():
-                self._set(key, account=True)
+                platform = replace(facts.machine.platform, ids=(-1, -1))
+                self._set(key, machine=replace(facts.machine, platform=platform))
             case st.InstallRelease():
                 pinned = self._s.spec.source.checksum_for(step.arch)
                 release = InstalledRelease(True, {pinned.algorithm: pinned.digest} if pinned else {})
@@ -74,6 +77,8 @@ class Prediction:
                 member = self._s.hosts[key].member
                 bundles = {host.bundle(member, trust).path: trust for trust in self._s.trust.wanted.values()}
                 self._set(key, bundles={**facts.bundles, **bundles})
+            case WatchdogStep():
+                self._facts[key] = watchdog.predict(self._s, step, facts)
             case st.Prune():
                 self._remove(key, *step.paths)
                 self._set(key, releases={name: r for name, r in facts.releases.items() if name not in step.releases})

@@ -41,6 +41,8 @@ def _platform(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
     machine = facts.machine
     if machine.arch not in ARCHITECTURES:
         yield f"etcd has no release for {machine.arch}", f"Use a host that is one of {', '.join(ARCHITECTURES)}."
+    for obstacle in facts.obstacles:
+        yield obstacle.message, obstacle.remedy
     supervisor = s.desired[member.name].member.supervisor
     if supervisor not in machine.supervisors:
         reason = (

@@ -45,7 +45,7 @@ def differences(s: Goal, key: str, wanted: Launch) -> str:
     names = sorted({arg.lstrip("-").partition("=")[0] for arg in changed})
     if names:
         found.append(", ".join(names[:3]) + (f" and {len(names) - 3} more flags" if len(names) > 3 else ""))
-    return "; ".join(found) or "its flags are in another order"
+    return "; ".join(found) or "its service definition"
 
 
 def give_up_after_revert(s: Goal) -> Outcome | None:

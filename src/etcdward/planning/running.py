@@ -2,12 +2,20 @@
 
 from msgspec.structs import replace
 
+from etcdward.model.observation import Facts
 from etcdward.model.record import Launch
 from etcdward.model.version import Version
 from etcdward.planning.situation import Situation
+from etcdward.render.service import hot_files
 
 # These act once, or must never be saved.
 _PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-state=new")
+
+
+def runs(facts: Facts, launch: Launch) -> bool:
+    if facts.process is None or not facts.process.runs(launch):
+        return False
+    return all(entry.path in facts.files and facts.files[entry.path].text == entry.text for entry in hot_files(launch))
 
 
 def running_launch(s: Situation, key: str) -> Launch | None:
@@ -18,12 +26,12 @@ def running_launch(s: Situation, key: str) -> Launch | None:
         return None
     last = s.last_launch(key)
     for known in (record and record.good, last and last.launch, record and record.previous):
-        if known and process.runs(known):
+        if known and runs(facts, known):
             return known
     version = Version.parse(process.argv[0].rpartition("/etcd-v")[2].partition("-linux-")[0])
     if version is None or process.supervisor is None or any("force-new-cluster" in arg for arg in process.argv):
         return None
     member = replace(s.hosts[key].member, supervisor=process.supervisor, data_dir=facts.data.path)
     args = tuple(arg for arg in process.argv[1:] if not arg.startswith(_PASSING))
-    launch = Launch(member, version, facts.machine.arch, args)
-    return launch if process.runs(launch) else None
+    launch = Launch(member, version, facts.machine.arch, args, facts.machine.platform)
+    return launch if runs(facts, launch) else None

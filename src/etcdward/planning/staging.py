@@ -28,7 +28,7 @@ def prepare_hosts(s: Goal) -> Outcome | None:
         if s.record(key) is None:
             # First, so that `destroy` knows whatever follows to be ours.
             steps += records.record_step(s, key, charter)
-        if not facts.account:
+        if layout_of(member).user and facts.machine.platform.ids is None:
             steps.append(CreateAccount(key, member.user))
         folders = s.unmet(key, host.folders(member))
         if folders:

@@ -7,7 +7,7 @@ from typing import Literal
 from etcdward.model.certificate import Certificate
 from etcdward.model.record import Seat
 from etcdward.model.reports import CertificateStatus, Finding, MemberStatus, Status
-from etcdward.planning import identity
+from etcdward.planning import identity, watchdog
 from etcdward.planning.advice import DAY, reminders
 from etcdward.planning.describe import finding
 from etcdward.planning.goal import Goal
@@ -72,6 +72,7 @@ def _member(s: Goal, name: str) -> MemberStatus:
         size_in_use=health.size_in_use if health else None,
         quota=health.quota if health else None,
         alarms=tuple(alarm.kind for alarm in s.alarms if (alarm.member_id or seat.id) == seat.id),
+        watchdog=watchdog.summary(s, key),
         certificate_expires=timestamp(min(expiries)) if expiries else None,
         client_url=(current.flag("advertise-client-urls") or "").split(",")[0] if current else None,
     )
@@ -117,6 +118,8 @@ def _seat_findings(s: Goal, seat: Seat) -> Iterator[Finding]:
         return
     facts, health = s.facts[key], s.health(key)
     yield from _certificate_findings(s, name, key)
+    yield from watchdog.findings(s, key)
+    yield from (Finding(obstacle.message, obstacle.remedy, name) for obstacle in facts.obstacles)
     if seat.joined and not s.holds_own_data(key):
         remedy = f"If its volume is only unmounted, mount it. Otherwise: etcdward apply --replace {name}"
         yield Finding(f"its data is not in {facts.data.path}", remedy, name)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from etcdward.model.certificate import PEER_NAME
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import Launch, Platform
 from etcdward.model.spec import Member
 from etcdward.model.steps import Bootstrap
 from etcdward.model.version import Version
@@ -26,7 +26,7 @@ class Posture(Struct, frozen=True):
 
 
 @lru_cache(maxsize=256)
-def launch_of(member: Member, version: Version, arch: str, own_ip: str, posture: Posture) -> Launch:
+def launch_of(member: Member, version: Version, arch: str, platform: Platform, own_ip: str, posture: Posture) -> Launch:
     """`own_ip` is the member's address as an IP: etcd does not listen on names."""
     listen = member.listen or own_ip
     client_ips = dict.fromkeys([listen] if ip_address(listen).is_unspecified else [listen, LOOPBACK])
@@ -47,7 +47,7 @@ def launch_of(member: Member, version: Version, arch: str, own_ip: str, posture:
         **_tls_flags(member, posture),
         **merge_flags(version, member.flags),
     }
-    return Launch(member, version, arch, tuple(f"--{name}={value}" for name, value in flags.items()))
+    return Launch(member, version, arch, tuple(f"--{name}={value}" for name, value in flags.items()), platform)
 
 
 def _tls_flags(member: Member, posture: Posture) -> dict[str, str]:

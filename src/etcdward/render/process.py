@@ -5,6 +5,12 @@ from etcdward.model.record import Launch
 from etcdward.model.spec import Member
 from etcdward.render.launcher import launcher_files
 
+WATCHES_FILES = False
+
+
+def warnings(launch: Launch) -> tuple[str, ...]:
+    return ()
+
 
 def paths(member: Member) -> tuple[str, ...]:
     return ()

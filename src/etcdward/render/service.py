@@ -6,10 +6,16 @@ from typing import Protocol
 from etcdward.model.layout import Entry
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
-from etcdward.render import process, systemd
+from etcdward.render import process, static_pod, systemd, sysv
 
 
 class Renderer(Protocol):
+    # Whether the supervisor restarts the member by itself when one of its own files changes.
+    WATCHES_FILES: bool
+
+    def warnings(self, launch: Launch) -> tuple[str, ...]:
+        """What the host lacks for this supervisor to do its whole job."""
+
     def paths(self, member: Member) -> tuple[str, ...]:
         """The files that belong to this supervisor alone."""
 
@@ -17,7 +23,7 @@ class Renderer(Protocol):
         """Every file that makes the supervisor run `launch`, in the order to write them."""
 
 
-_SYSTEM: dict[str, Renderer] = {"systemd": systemd}
+_SYSTEM: dict[str, Renderer] = {"systemd": systemd, "sysv": sysv, "static-pod": static_pod}
 _UNPRIVILEGED: dict[str, Renderer] = {"process": process}
 
 
@@ -33,3 +39,16 @@ def service_files(launch: Launch) -> tuple[Entry, ...]:
 def supervisor_paths(member: Member) -> dict[str, tuple[str, ...]]:
     """Each supervisor that could hold this member, with its own files."""
     return {name: renderer.paths(member) for name, renderer in _renderers(member).items()}
+
+
+@lru_cache(maxsize=256)
+def hot_files(launch: Launch) -> tuple[Entry, ...]:
+    """The files that cannot be rewritten without a restart."""
+    renderer = _renderers(launch.member)[launch.member.supervisor]
+    own = renderer.paths(launch.member) if renderer.WATCHES_FILES else ()
+    return tuple(entry for entry in service_files(launch) if entry.path in own) if own else ()
+
+
+def service_warnings(launch: Launch) -> tuple[str, ...]:
+    renderer = _renderers(launch.member).get(launch.member.supervisor)
+    return renderer.warnings(launch) if renderer else ()

@@ -7,6 +7,12 @@ from etcdward.model.record import Launch
 from etcdward.model.spec import Member
 from etcdward.render.launcher import HEADER, launcher_files
 
+WATCHES_FILES = False
+
+
+def warnings(launch: Launch) -> tuple[str, ...]:
+    return ()
+
 
 def paths(member: Member) -> tuple[str, ...]:
     return (f"/etc/systemd/system/{member.service}.service",)

@@ -92,6 +92,11 @@ class BackupTable(Table, frozen=True):
     to: Annotated[str | None, about("A folder on the hosts, or an rclone destination (`remote:bucket/etcd`).")] = None
 
 
+class WatchdogTable(Table, frozen=True):
+    enabled: Annotated[bool, about("Whether a watchdog on each host restarts a member that hangs.")] = True
+    on_event: Annotated[str | None, about("A shell command that the host runs on each event, for paging.")] = None
+
+
 class MemberTable(Table, frozen=True):
     address: Annotated[
         str | None, about("Required. The IP address or DNS name at which peers and clients reach it.", "10.0.0.1")
@@ -127,6 +132,9 @@ class MemberTable(Table, frozen=True):
     user: Annotated[str | None, about("The system user that runs etcd. Default: `etcd`.")] = None
     home: Annotated[str | None, about("That user's home folder.")] = None
     image: Annotated[str | None, about("The image of a static pod; `{version}` is etcd's version.")] = None
+    monit_path: Annotated[
+        str | None, about("The path that monit's HTTP test asks for. Default: `/metrics`.", "/v2/keys/")
+    ] = None
     folder: Annotated[
         str | None,
         about("Supervisor `process`: holds a folder for each member. Default: `.etcdward/CLUSTER` beside the spec."),
@@ -145,4 +153,5 @@ class SpecFile(Table, frozen=True):
     tls: Annotated[TlsTable, about("Certificates.")] = field(default_factory=TlsTable)
     auth: Annotated[AuthTable | None, about("Users and roles. Without this table they are left as they are.")] = None
     backup: Annotated[BackupTable, about("Scheduled backups.")] = field(default_factory=BackupTable)
+    watchdog: Annotated[WatchdogTable, about("The watchdog.")] = field(default_factory=WatchdogTable)
     defaults: Annotated[MemberTable, about("Any member key, for all members.")] = field(default_factory=MemberTable)

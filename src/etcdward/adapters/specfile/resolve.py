@@ -12,7 +12,7 @@ from etcdward.adapters.specfile.members import Entry, resolve_members
 from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
-from etcdward.model.spec import LOCAL, Backup, Member, Spec, Ssh
+from etcdward.model.spec import LOCAL, Backup, Member, Spec, Ssh, Watchdog
 from etcdward.model.version_rules import flag_problems
 
 MAX_MEMBERS = 9
@@ -31,7 +31,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
     entries = resolve_members(form, base, found) if len(form.members) <= MAX_MEMBERS else []
     if tls.mode == "off":
         entries = [_without_plaintext_port(entry, found) for entry in entries]
-    members = tuple(entry.member for entry in entries)
+    members = tuple(replace(entry.member, watchdog=form.watchdog.enabled) for entry in entries)
     spec = Spec(
         name=name,
         version=version,
@@ -41,6 +41,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         tls=tls,
         auth=resolve_auth(form.auth, tls, base, found),
         backup=_backup(form.backup, base if all(member.ssh == LOCAL for member in members) else None, found),
+        watchdog=Watchdog(form.watchdog.enabled, form.watchdog.on_event),
         path=path,
     )
     check_placement(spec, entries, found)

@@ -14,12 +14,23 @@ from ..site import Site
 class Supervisor(Protocol):
     # Whether `auto` may choose it.
     IS_INIT: bool
+    # Optional programs that it uses where the host has them.
+    PROGRAMS: tuple[str, ...]
+
+    def obstacles(self, site: Site) -> list[dict[str, str]]:
+        """What else it has been told to run that would collide with the member: a `message` and `remedy` each."""
+
+    def wanted(self, site: Site) -> bool:
+        """The member is meant to be running: it was started, and nobody has stopped it on purpose."""
+
+    def revive(self, site: Site) -> None:
+        """Start a wanted member that has died, sooner than the supervisor would by itself."""
 
     def available(self, site: Site) -> bool:
         """It is running on this host."""
 
-    def holds(self, site: Site, process: Process) -> bool:
-        """It started this etcd for this member."""
+    def holds(self, site: Site, process: Process) -> Process | None:
+        """The process, if this supervisor started it for this member; its program is named by its path on the host."""
 
     def enabled(self, site: Site) -> bool:
         """It would start the member at boot."""
@@ -56,8 +67,9 @@ def find_member(site: Site) -> tuple[Process | None, str | None]:
     running = processes.etcd_processes()
     for process in running:
         for name, supervisor in candidates(site).items():
-            if supervisor.holds(site, process):
-                return process, name
+            held = supervisor.holds(site, process)
+            if held:
+                return held, name
     data_dir = data.location(site)
     return next((process for process in running if process.flag("data-dir") == data_dir), None), None
 

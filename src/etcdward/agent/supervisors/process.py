@@ -10,6 +10,7 @@ from ..processes import Process
 from ..site import Site
 
 IS_INIT = False
+PROGRAMS: tuple[str, ...] = ()
 # An open watch holds etcd's shutdown for about 8 s.
 STOP_SECONDS = 30
 
@@ -23,9 +24,22 @@ def available(site: Site) -> bool:
     return True
 
 
-def holds(site: Site, process: Process) -> bool:
+def holds(site: Site, process: Process) -> Process | None:
     """A pid file outlives a reboot, so the process must also be this member."""
-    return process.pid == _pid(site) and process.flag("name") == site.name and _logs_to(process.pid, site.log)
+    ours = process.pid == _pid(site) and process.flag("name") == site.name and _logs_to(process.pid, site.log)
+    return process if ours else None
+
+
+def obstacles(site: Site) -> list[dict[str, str]]:
+    return []
+
+
+def wanted(site: Site) -> bool:
+    return _pid(site) is not None
+
+
+def revive(site: Site) -> None:
+    start(site)
 
 
 def _logs_to(pid: int, log: str) -> bool:

@@ -9,6 +9,7 @@ from ..processes import Process
 from ..site import Site
 
 IS_INIT = True
+PROGRAMS: tuple[str, ...] = ()
 
 
 def _unit(site: Site) -> str:
@@ -25,8 +26,21 @@ def available(site: Site) -> bool:
     return os.path.isdir("/run/systemd/system")
 
 
-def holds(site: Site, process: Process) -> bool:
-    return process.unit == _unit(site)
+def holds(site: Site, process: Process) -> Process | None:
+    return process if process.unit == _unit(site) else None
+
+
+def obstacles(site: Site) -> list[dict[str, str]]:
+    return []
+
+
+def wanted(site: Site) -> bool:
+    state = _systemctl(site, "show", "--value", "--property=ActiveState", _unit(site)).strip()
+    return state in ("active", "activating")
+
+
+def revive(site: Site) -> None:
+    """systemd restarts a crashed member within a second."""
 
 
 def enabled(site: Site) -> bool:

@@ -1,0 +1,20 @@
+"""A member that runs as a plain detached process needs the launcher and nothing more."""
+
+from etcdward.model.layout import Entry
+from etcdward.model.record import Launch
+from etcdward.model.spec import Member
+from etcdward.render.launcher import launcher_files
+
+WATCHES_FILES = False
+
+
+def warnings(launch: Launch) -> tuple[str, ...]:
+    return ()
+
+
+def paths(member: Member) -> tuple[str, ...]:
+    return ()
+
+
+def files(launch: Launch) -> tuple[Entry, ...]:
+    return launcher_files(launch)
