@@ -72,10 +72,16 @@ def test_defaults_apply_with_each_members_name_and_yield_to_its_own_keys(load):
 
 def test_flags_are_normalised_and_layered(load):
     spec = load(f"""{ONE}
-        etcd.flags = {{ "--Snapshot_Count" = 1, debug = true, cors = ["a", "b"], quota-backend-bytes = 8e9, x = 1 }}
+        etcd.flags = {{ "--Snapshot_Count" = 1, pre-vote = true, cors = ["a", "b"], quota-backend-bytes = 8e9, x = 1 }}
         defaults.flags = {{ snapshot-count = 2, x = 0.5 }}
         members.a.flags = {{ SNAPSHOT_COUNT = 3 }}""")
-    expected = {"cors": "a,b", "debug": "true", "quota-backend-bytes": "8000000000", "snapshot-count": "3", "x": "0.5"}
+    expected = {
+        "cors": "a,b",
+        "pre-vote": "true",
+        "quota-backend-bytes": "8000000000",
+        "snapshot-count": "3",
+        "x": "0.5",
+    }
     assert spec.members[0].flags == tuple(expected.items())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -91,6 +92,7 @@ def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS) -> None:
     # inherited by the programs we start.
     for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
+    gc.set_threshold(50_000)
     os.umask(0o022)
     os.chdir("/")
     os.environ.clear()

@@ -1,5 +1,7 @@
 """The `etcdward` command. Nothing heavy is imported until a command runs, so that `--help` is instant."""
 
+import gc
+
 import click
 
 from etcdward import __version__
@@ -23,4 +25,10 @@ for module in (starting, changing, looking, certificates):
 
 
 def main() -> None:
-    cli(prog_name="etcdward")
+    # Nearly all that a command allocates is modules, which last until it ends: searching them for cycles at every
+    # few hundred objects, and again on the way out, would take a tenth of its time.
+    gc.set_threshold(200_000)
+    try:
+        cli(prog_name="etcdward")
+    finally:
+        gc.freeze()
