@@ -29,6 +29,8 @@ class Site(SimpleNamespace):
     admin_leaf: str
     admin_password: str
     links: list[str]
+    # Of the agent's own source.
+    agent_digest: str
     # Where the spec wants the data. The ledger says where it is.
     data_dir: str
     require_mount: str | None

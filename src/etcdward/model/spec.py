@@ -100,6 +100,7 @@ class Watchdog(Struct, frozen=True):
     enabled: bool = True
     # A shell command, run on the host. It may hold a secret, so no record or plan shows it.
     on_event: str | None = None
+    hang_seconds: int = 8
 
 
 class Member(Struct, frozen=True, cache_hash=True):

@@ -95,6 +95,11 @@ class BackupTable(Table, frozen=True):
 class WatchdogTable(Table, frozen=True):
     enabled: Annotated[bool, about("Whether a watchdog on each host restarts a member that hangs.")] = True
     on_event: Annotated[str | None, about("A shell command that the host runs on each event, for paging.")] = None
+    hang_seconds: Annotated[
+        int,
+        Meta(ge=1, le=3600),
+        about("How long a member must be frozen before it is restarted. A wedged one gets six times as long."),
+    ] = 8
 
 
 class MemberTable(Table, frozen=True):

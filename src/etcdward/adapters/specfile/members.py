@@ -33,6 +33,12 @@ def _image(text: str, key: str, found: Findings) -> str:
     return text
 
 
+def _monit_path(text: str, key: str, found: Findings) -> str:
+    if not re.fullmatch(r"/[A-Za-z0-9/._~?=&-]*", text):
+        found.mistake(key, "is not a plain URL path", 'Write it like "/v2/keys/", with letters, digits and /._~?=&-.')
+    return text
+
+
 def _sans(names: list[str], key: str, found: Findings) -> tuple[str, ...]:
     return tuple(dict.fromkeys(values.certificate_name(name, f"{key}[{at}]", found) for at, name in enumerate(names)))
 
@@ -46,6 +52,7 @@ _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "service": _service,
     "user": values.system_user,
     "image": _image,
+    "monit_path": _monit_path,
 }
 _HOST_PATHS = ("data_dir", "require_mount", "install_dir", "home", "folder")
 _TAKES_NAME = ("data_dir", "service")

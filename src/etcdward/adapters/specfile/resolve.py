@@ -41,7 +41,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         tls=tls,
         auth=resolve_auth(form.auth, tls, base, found),
         backup=_backup(form.backup, base if all(member.ssh == LOCAL for member in members) else None, found),
-        watchdog=Watchdog(form.watchdog.enabled, form.watchdog.on_event),
+        watchdog=Watchdog(form.watchdog.enabled, form.watchdog.on_event, form.watchdog.hang_seconds),
         path=path,
     )
     check_placement(spec, entries, found)
