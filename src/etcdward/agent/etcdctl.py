@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+from base64 import b64decode
+from collections.abc import Sequence
 from typing import Any
 
 from . import commands, files, probes, supervisors
@@ -33,7 +35,13 @@ _PASSING = (
     "Peer URLs already exists",
     "member not found",
     "invalid auth token",
+    "revision of auth store is old",
+    "connection refused",
 )
+TURNED_AWAY = ("authentication failed", "user name is empty", "user name not found", "etcdserver: permission denied")
+# A common name of exactly "etcdward", as DER writes it.
+_ADMIN_NAME = b"\x06\x03\x55\x04\x03\x0c\x08etcdward"
+_WAY_IN = "With an [auth] table in the spec, `etcdward apply` repairs that or says how."
 _ALARM_KINDS = {1: "NOSPACE", 2: "CORRUPT"}
 
 
@@ -49,7 +57,10 @@ def tool(process: Process, name: str) -> str:
 
 
 def environment(site: Site, process: Process, login: str | None = None) -> dict[str, str]:
-    """Credentials go here and not in arguments, which every user of the host can read."""
+    """Credentials go here and not in arguments, which every user of the host can read.
+
+    `login` is "user:password", or "" for none. By default it is etcdward's own.
+    """
     endpoint = probes.local_url(process, "client")
     # The user's own certificates may name the member's address and no other.
     advertised = (process.flag("advertise-client-urls") or "").split(",")[0]
@@ -59,13 +70,22 @@ def environment(site: Site, process: Process, login: str | None = None) -> dict[
         env["ETCDCTL_ENDPOINTS"] = endpoint if own and "//127.0.0.1:" in endpoint else advertised
         env.update(ETCDCTL_CACERT=process.flag("trusted-ca-file") or "", ETCDCTL_CERT=site.admin_leaf)
         env["ETCDCTL_KEY"] = site.admin_leaf
-    password = files.read_text(site.admin_password)
-    if login:
-        env["ETCDCTL_USER"] = login
-    # Our own admin certificate logs in by its name, which is far quicker than a password.
-    elif password and not (endpoint.startswith("https") and _issued_by_us(process)):
-        env["ETCDCTL_USER"] = f"{ADMIN_USER}:{password.strip()}"
-    return env
+    if login is None:
+        login = _own_login(site, process, endpoint)
+    return {**env, "ETCDCTL_USER": login} if login else env
+
+
+def _own_login(site: Site, process: Process, endpoint: str) -> str:
+    password = (files.read_text(site.admin_password) or "").strip()
+    if not (password and password.isprintable()):
+        return ""
+    # Our own certificate logs in by its name, which is far quicker. On the way to the user's own certificates, it is
+    # replaced while the process still runs with our flags.
+    if endpoint.startswith("https") and _issued_by_us(process):
+        parts = files.certificates_in(site.admin_leaf).split("-----")
+        if len(parts) > 2 and _ADMIN_NAME in b64decode(parts[2]):
+            return ""
+    return f"{ADMIN_USER}:{password}"
 
 
 def _issued_by_us(process: Process) -> bool:
@@ -89,16 +109,30 @@ def request(site: Site, *arguments: str, seconds: float = _REQUEST_SECONDS, stdi
     result = attempt(site, list(arguments), seconds, stdin)
     if result.returncode == 0:
         return result.stdout
+    raise failure_of(site, arguments, result)
+
+
+def failure_of(site: Site, arguments: Sequence[str], result: subprocess.CompletedProcess[str]) -> Failure:
     lines = result.stderr.strip().splitlines()
     evidence = [line for line in lines if line.startswith("Error")] or lines[-2:]
     kind = "retry" if any(text in " ".join(evidence) for text in _PASSING) else "failed"
     remedy = f"See `etcdward status` and `etcdward logs {site.name}`, then run the command again."
-    raise Failure(f"etcd turned down `{' '.join(arguments[:2])}`", remedy, evidence, kind)
+    if any(text in " ".join(evidence) for text in TURNED_AWAY):
+        remedy = f"Auth is on, and this host could not log in. {_WAY_IN}"
+    return Failure(f"etcd turned down `{' '.join(arguments[:2])}`", remedy, evidence, kind)
 
 
 def run_for_user(site: Site, arguments: list[str], stdin: str, limit: float) -> dict[str, Any]:
     process = running_member(site)
-    result = commands.attempt([tool(process, "etcdctl"), *arguments], limit, environment(site, process), stdin)
+    # etcdctl refuses a flag whose variable is set too.
+    as_another = any(argument.partition("=")[0] == "--user" for argument in arguments)
+    env = environment(site, process, "" if as_another else None)
+    result = commands.attempt([tool(process, "etcdctl"), *arguments], limit, env, stdin)
+    if "ETCDCTL_USER" in env:
+        # --debug prints every setting.
+        result.stderr = result.stderr.replace(env["ETCDCTL_USER"], f"{ADMIN_USER}:(hidden)")
+    if result.returncode and not as_another and any(text in result.stderr for text in TURNED_AWAY[:2]):
+        result.stderr += f"etcdward could not log in from {site.name}. {_WAY_IN}\n"
     # Values need not be text, and JSON must be.
     out, err = (stream.encode(errors="surrogateescape").hex() for stream in (result.stdout, result.stderr))
     return {"status": result.returncode, "stdout": out, "stderr": err}

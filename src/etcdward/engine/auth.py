@@ -1,13 +1,147 @@
-"""Reading and changing etcd's users, roles and auth switch."""
+"""Reading and changing etcd's users, roles and auth switch. Passwords pass through here, and go no further up."""
 
+import os
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from etcdward.adapters.secrets import read_secret
 from etcdward.engine.fleet import Fleet
-from etcdward.model.auth import AuthState, ChangeAuth
+from etcdward.model import auth as au
+from etcdward.model.auth import ROOT, AuthState, ChangeAuth, Grant
+from etcdward.model.errors import RefusedError
+from etcdward.model.layout import layout_of
+from etcdward.model.spec import ADMIN_USER, Auth, Secret
+from etcdward.planning.auth import hosts_with_password
 from etcdward.planning.goal import Goal
+from etcdward.render.host import private_file
+
+# bcrypt, which etcd hashes with, reads no further.
+_PASSWORD_BYTES = 72
+# A secret's command may prompt, so it runs once for each of ours.
+_passwords: WeakKeyDictionary[Fleet, dict[str, str]] = WeakKeyDictionary()
+
+
+def passwords(fleet: Fleet) -> dict[str, str]:
+    """The spec's, by user. Called before anything is changed, so that a missing one costs nothing."""
+    if fleet not in _passwords:
+        users, folder = (fleet.spec.auth or Auth()).users, os.path.dirname(fleet.spec.path)
+        _passwords[fleet] = {u.name: read_password(u.name, u.password, folder) for u in users if u.password}
+    return _passwords[fleet]
+
+
+def read_password(user: str, secret: Secret, folder: str) -> str:
+    key = f"auth.users.{user}.password"
+    password = read_secret(secret, key, folder)
+    if password != password.strip():
+        problem = "starts or ends with a space, which etcdctl would drop"
+    elif not password.isprintable():
+        problem = "holds a line break, a tab or another character that does not print"
+    elif len(password.encode()) > _PASSWORD_BYTES:
+        problem = f"is longer than the {_PASSWORD_BYTES} bytes that etcd checks"
+    else:
+        return password
+    raise RefusedError(f"{key}: the password {problem}", "Correct the secret, and run the command again.")
+
+
+def _own_password(fleet: Fleet, s: Goal, key: str) -> str:
+    text = fleet.call(key, "files.read_secret", path=layout_of(s.hosts[key].member).admin_password)
+    return str(text or "").strip()
 
 
 def read(fleet: Fleet, s: Goal, host: str) -> AuthState:
-    return AuthState()
+    wanted, keys = s.spec.auth or Auth(), hosts_with_password(s)
+    copies = dict(zip(keys, fleet.world.each(lambda key: _own_password(fleet, s, key), keys), strict=True))
+    candidates = sorted({copy for copy in copies.values() if copy and copy.isprintable()})
+    found = fleet.call(
+        host,
+        "auth.read",
+        own_passwords=candidates,
+        passwords=passwords(fleet),
+        administrators=[user.name for user in wanted.users if user.password and ROOT in user.roles],
+        users=sorted({ROOT, ADMIN_USER, *(user.name for user in wanted.users)}),
+        roles=[role.name for role in wanted.roles],
+    )
+    if found["enabled"]:
+        right = None if found["own_password"] is None else candidates[found["own_password"]]
+    else:
+        # etcd checks no password while auth is off, so only one that this run set is known to be right.
+        resets = s.done(au.ResetOwnPassword)
+        right = copies.get(resets[-1].host) if resets and ADMIN_USER in found["users"] else None
+    return AuthState(
+        enabled=found["enabled"],
+        login=found["login"],
+        holders=frozenset(key for key, copy in copies.items() if copy == right),
+        users={name: frozenset(roles) for name, roles in found["users"].items()},
+        roles=msgspec.convert(found["roles"], dict[str, frozenset[Grant]]),
+        turned_away=frozenset(found["turned_away"]),
+    )
 
 
 def change(fleet: Fleet, s: Goal, step: ChangeAuth) -> None:
-    raise NotImplementedError
+    state = s.observation.auth
+    if isinstance(step, au.ReadAuth) or state is None:
+        read(fleet, s, step.host)
+    elif isinstance(step, au.CopyOwnPassword):
+        _keep_own_password(fleet, s, step.host, _own_password(fleet, s, step.source))
+    else:
+        login = _login(fleet, s, state)
+        for request in _requests(fleet, s, state, step):
+            fleet.call(step.host, "auth.change", login=login, **request)
+
+
+def _keep_own_password(fleet: Fleet, s: Goal, key: str, password: str) -> None:
+    member = s.hosts[key].member
+    entry = private_file(member, layout_of(member).admin_password, f"{password}\n")
+    fleet.call(key, "files.write", entries=msgspec.to_builtins([entry]))
+
+
+def _login(fleet: Fleet, s: Goal, state: AuthState) -> str:
+    if state.login == ADMIN_USER:
+        return f"{ADMIN_USER}:{_own_password(fleet, s, min(state.holders))}"
+    return f"{state.login}:{passwords(fleet)[state.login]}" if state.login else ""
+
+
+def _random_password() -> str:
+    return os.urandom(24).hex()
+
+
+def _reset_own_password(fleet: Fleet, s: Goal, state: AuthState, key: str) -> list[dict[str, Any]]:
+    password = _random_password()
+    # On disk first: etcd must never have a password that no host has.
+    _keep_own_password(fleet, s, key, password)
+    add = {"action": "user add", "names": [ADMIN_USER], "password": password}
+    if ADMIN_USER not in state.users:
+        return [add]
+    if state.enabled:
+        return [{**add, "action": "user passwd"}]
+    # A user that was made without a password never accepts one, and with auth off that would not show.
+    return [{"action": "user delete", "names": [ADMIN_USER]}, add]
+
+
+def _requests(fleet: Fleet, s: Goal, state: AuthState, step: ChangeAuth) -> list[dict[str, Any]]:
+    match step:
+        case au.ResetOwnPassword():
+            return _reset_own_password(fleet, s, state, step.host)
+        case au.AddUser() | au.SetPassword():
+            # One that nobody knows, in place of none: etcd would never let that user have one later.
+            password = passwords(fleet).get(step.user) or _random_password()
+            action = "user add" if isinstance(step, au.AddUser) else "user passwd"
+            return [{"action": action, "names": [step.user], "password": password}]
+        case au.GrantRole():
+            return [{"action": "user grant-role", "names": [step.user, step.role]}]
+        case au.RevokeRole():
+            return [{"action": "user revoke-role", "names": [step.user, step.role]}]
+        case au.AddRole():
+            return [{"action": "role add", "names": [step.role]}]
+        case au.GrantPermission():
+            names = [step.role, step.grant.access]
+            return [{"action": "role grant-permission", "names": names, "keys": msgspec.to_builtins(step.grant)}]
+        case au.RevokePermission():
+            return [{"action": "role revoke-permission", "names": [step.role], "keys": msgspec.to_builtins(step.grant)}]
+        case au.EnableAuth():
+            return [{"action": "auth enable", "names": []}]
+        case au.DisableAuth():
+            return [{"action": "auth disable", "names": []}]
+    raise AssertionError(f"no way to take {step!r}")
