@@ -3,6 +3,9 @@
 import marshal
 import zlib
 from functools import cache
+from hashlib import sha256
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ import sys
 if sys.version_info < (3, 9):
     sys.exit("{TOO_OLD}: " + sys.executable + " is " + sys.version.split()[0])
 import marshal, os, zlib
+from importlib._bootstrap_external import MAGIC_NUMBER
 from importlib.machinery import ModuleSpec
 packed = b""
 while len(packed) < SIZE:
@@ -28,7 +32,9 @@ class Loader:
     def create_module(self, spec):
         return None
     def exec_module(self, module):
-        exec(compile(modules[module.__name__][1], module.__name__, "exec"), vars(module))
+        _, source, code = modules[module.__name__]
+        same_python = MAGIC_NUMBER == {MAGIC_NUMBER!r}
+        exec(marshal.loads(code) if same_python else compile(source, module.__name__, "exec"), vars(module))
 sys.meta_path.insert(0, Loader())
 from etcdward_agent.serve import main
 main(SITE)
@@ -36,22 +42,37 @@ main(SITE)
 
 
 @cache
-def sources() -> dict[str, tuple[bool, bytes]]:
-    """By module name: whether it is a package, and its source."""
+def _files() -> dict[str, Path]:
     root = Path(etcdward.agent.__file__).parent
     found = {}
     for path in sorted(root.rglob("*.py")):
         parts = ("etcdward_agent", *path.relative_to(root).with_suffix("").parts)
-        package = parts[-1] == "__init__"
-        found[".".join(parts[:-1] if package else parts)] = (package, path.read_bytes())
+        found[".".join(parts).removesuffix(".__init__")] = path
     return found
 
 
 @cache
+def sources() -> dict[str, tuple[bool, bytes]]:
+    """By module name: whether it is a package, and its source."""
+    return {name: (path.stem == "__init__", path.read_bytes()) for name, path in _files().items()}
+
+
+@cache
+def digest() -> str:
+    return sha256(repr(sources()).encode()).hexdigest()
+
+
+@cache
 def _packed() -> bytes:
-    return zlib.compress(marshal.dumps(sources(), 4), 1)
+    """Our bytecode goes along, which saves a host with the same Python the time to compile."""
+    modules = {
+        name: (*sources()[name], marshal.dumps(SourceFileLoader(name, str(path)).get_code(name)))
+        for name, path in _files().items()
+    }
+    return zlib.compress(marshal.dumps(modules, 4), 1)
 
 
 def opening(site: dict[str, Any]) -> bytes:
     """All that the interpreter must read before the first request."""
+    site = {**site, "agent_digest": digest()}
     return f"SIZE={len(_packed())};SITE={site!a};exec({_LOADER!a})\n".encode() + _packed()

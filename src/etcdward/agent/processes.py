@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from . import files
 
+# These mark an etcd that is run for a moment, to check flags or a backup.
+_PASSING = frozenset({"--version", "--name=throwaway"})
+
 
 class Process(NamedTuple):
     pid: int
@@ -60,7 +63,7 @@ def inspect(pid: int) -> Process | None:
 
 def etcd_processes() -> list[Process]:
     found = (inspect(pid) for pid in _pids() if _proc(pid, "comm") == "etcd\n" and _shares_network(pid))
-    return [process for process in found if process and "--version" not in process.argv]
+    return [process for process in found if process and _PASSING.isdisjoint(process.argv)]
 
 
 def _shares_network(pid: int) -> bool:

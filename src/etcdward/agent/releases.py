@@ -16,6 +16,7 @@ from .site import Site
 MANIFEST = "etcdward.json"
 MANIFEST_FORMAT = 1
 _PROGRAMS = ("etcd", "etcdctl", "etcdutl")
+_OTHER_ARCHIVE = "Point etcd.source at a release of etcd. Nothing was installed."
 
 
 def _claim(site: Site, release: str) -> str:
@@ -116,6 +117,8 @@ def _unpack(archive: str, staging: str) -> dict[str, str]:
     with tarfile.open(archive) as tar:
         for entry in tar:
             parts = os.path.normpath(entry.name).split("/")
+            if parts[0] in ("", ".."):
+                raise Failure("the archive has a path outside its folder", _OTHER_ARCHIVE, [entry.name], "refused")
             content = tar.extractfile(entry) if entry.isfile() and len(parts) <= 2 and parts[-1] in _PROGRAMS else None
             if content:
                 path = f"{staging}/{parts[-1]}"
@@ -124,6 +127,8 @@ def _unpack(archive: str, staging: str) -> dict[str, str]:
                 _guard(path)
                 files.sync(path)
                 programs[parts[-1]] = file_digest(path)
+    if "etcd" not in programs:
+        raise Failure("the archive holds no etcd", _OTHER_ARCHIVE, kind="refused")
     os.unlink(archive)
     return programs
 

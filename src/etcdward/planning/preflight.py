@@ -17,6 +17,8 @@ DATA_BYTES = 256 * MIB
 INSTALL_BYTES = 128 * MIB
 ARCHITECTURES = ("amd64", "arm64", "ppc64le", "s390x")
 
+_REMOUNT_INSTALL = "Remount it, or choose another install_dir."
+
 Fault = tuple[str, str]
 
 
@@ -95,7 +97,7 @@ def _data_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
 def _install_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
     volume = facts.install_volume
     if volume.noexec:
-        yield f"install_dir is on {volume.mount}, which is mounted noexec", "Remount it, or choose another install_dir."
+        yield f"install_dir is on {volume.mount}, which is mounted noexec", _REMOUNT_INSTALL
     if volume.closed_folder:
         yield _closed(member, volume, "install_dir")
     if volume.open_folder:
@@ -104,7 +106,7 @@ def _install_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
     if s.installed(member.name, s.desired[member.name]):
         return
     if volume.read_only:
-        yield f"install_dir is on {volume.mount}, which is mounted read-only", "Choose another install_dir."
+        yield f"install_dir is on {volume.mount}, which is mounted read-only", _REMOUNT_INSTALL
     elif volume.free < INSTALL_BYTES:
         yield _too_full(volume, "install_dir", INSTALL_BYTES)
 

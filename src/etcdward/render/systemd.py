@@ -55,6 +55,8 @@ ExecStart=/bin/sh {launcher}
 SyslogIdentifier={member.service}
 # Not always: a removed member exits 0, and must stay down.
 Restart=on-failure
+# A TERM that systemd did not send, such as the watchdog's, is no order to stay down.
+RestartForceExitStatus=SIGTERM
 RestartSec=500ms
 # An open watch holds etcd's shutdown for about 8 s.
 TimeoutStopSec=30

@@ -1,0 +1,116 @@
+"""A real agent process, spoken to over its pipes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+
+from etcdward.agent import lock
+from etcdward.agent.serve import MARK
+from tests.support.mirror import CHECKOUT
+from tests.support.process import TIMEOUT, command_line
+from tests.support.waiting import wait_until
+
+BOOT = "import json, sys; from etcdward.agent.serve import main; main(*json.loads(sys.argv[1]))"
+PATHS = "config_dir pki_dir defaults_file launcher record ledger lock first_start log pid_file backup_dir"
+PATHS += " install_dir admin_leaf admin_password data_dir"
+
+
+class Agent:
+    def __init__(self, folder, silence):
+        site = {name: str(folder / name) for name in PATHS.split()}
+        site.update(name="a", service="etcd", address="127.0.0.1", folder=str(folder), supervisors={"process": []})
+        site.update(dict.fromkeys(["listen", "user", "home", "require_mount"]), ports=[], links=[], agent_digest="")
+        command = [sys.executable, "-c", BOOT, json.dumps([site, silence])]
+        environment = {"PYTHONPATH": str(CHECKOUT / "src")}
+        self.process = subprocess.Popen(command, stdin=-1, stdout=-1, bufsize=0, env=environment, umask=0o077)
+
+    def send(self, op, upload=None, **args):
+        request = {"op": op, "args": args, **({"upload": len(upload)} if upload else {})}
+        self.process.stdin.write(json.dumps(request).encode() + b"\n" + (upload or b""))
+
+    def call(self, op, **args):
+        self.send(op, **args)
+        reply = next(line for line in self.process.stdout if line.startswith(MARK.encode()))
+        return json.loads(reply[len(MARK) :])
+
+    def lock_as(self, holder):
+        return self.call("observe.observe", peers=[], holder=holder)["result"]
+
+
+@pytest.fixture
+def agent(tmp_path):
+    with ExitStack() as stack:
+
+        def start(silence=TIMEOUT):
+            started = Agent(tmp_path, silence)
+            stack.enter_context(started.process)
+            stack.callback(started.process.kill)
+            return started
+
+        yield start
+
+
+def test_the_lock_names_its_holder_and_ends_with_the_input(agent):
+    first, second = agent(), agent()
+    assert "busy" not in first.lock_as("the first run")
+    assert second.lock_as("the second run") == {"busy": "the first run", "yielding": False}
+    assert "busy" not in second.lock_as(None)
+    first.process.stdin.close()
+    assert first.process.wait(TIMEOUT) == 0
+    assert "busy" not in second.lock_as("the second run")
+
+
+def test_a_silent_operator_loses_the_lock(agent):
+    abandoned = agent(silence=0.5)
+    assert "busy" not in abandoned.lock_as("a laptop that went to sleep")
+    assert abandoned.process.wait(TIMEOUT) == 0
+    assert "busy" not in agent().lock_as("the next run")
+
+
+def test_heartbeats_and_hangups_get_no_reply_and_do_no_harm(agent, tmp_path):
+    running = agent()
+    assert running.call("files.read_secret", path=str(tmp_path / "absent")) == {"result": None}
+    running.process.stdin.write(b"\n\n")
+    running.process.send_signal(signal.SIGHUP)
+    (tmp_path / "present").write_text("é", encoding="utf-8")
+    assert running.call("files.read_secret", path=str(tmp_path / "present")) == {"result": "é"}
+
+
+def test_a_failure_is_an_answer_and_leaves_the_stream_in_step(agent, tmp_path):
+    running = agent()
+    assert "no operation os.system" in running.call("os.system", upload=b"unread\n" * 100)["error"]["message"]
+    assert "Is a directory" in running.call("files.read_secret", path=str(tmp_path))["error"]["evidence"][0]
+    assert running.call("files.remove", paths=[]) == {"result": None}
+
+
+def test_a_request_cut_short_is_not_carried_out(agent, tmp_path):
+    running, victim = agent(), tmp_path / "victim"
+    victim.touch()
+    running.process.stdin.write(json.dumps({"op": "files.remove", "args": {"paths": [str(victim)]}}).encode())
+    running.process.stdin.close()
+    assert (running.process.wait(TIMEOUT), victim.exists()) == (0, True)
+
+
+def test_what_the_agent_starts_does_not_inherit_the_lock(agent, tmp_path):
+    running = agent()
+    running.lock_as("the run that starts etcd")
+    unowned = {"owner": None, "group": None}
+    script = f"mkdir -p {tmp_path}/data_dir/member/wal; : >{tmp_path}/data_dir/member/wal/0.wal; exec sleep 60"
+    launcher = {"path": str(tmp_path / "launcher"), "kind": "file", "mode": 0o755, "text": script, **unowned}
+    data = {"path": str(tmp_path / "data_dir"), "kind": "folder", "mode": 0o700, "text": None, **unowned}
+    options = {"require_mount": None, "restart": False, "bootstrap": ["--initial-cluster=a"]}
+    running.send("lifecycle.start", supervisor="process", entries=[launcher], data_folder=data, **options)
+    wait_until((tmp_path / "data_dir/member/wal/0.wal").exists, "the stand-in for etcd to start")
+    child = int((tmp_path / "pid_file").read_text())
+    try:
+        running.process.kill()
+        running.process.wait()
+        assert command_line(child)
+        os.close(lock.take(str(tmp_path / "lock"), "the next run"))
+    finally:
+        os.kill(child, signal.SIGKILL)
