@@ -71,7 +71,7 @@ class OwnCertificates:
             return None
         key = pki.key_of(leaf.certificate, key_text)
         if key is None:
-            suggestion = "Give the certificate's own key, as PEM and without a passphrase."
+            suggestion = "Give the key of that file's first certificate, as PEM and without a passphrase."
             self.problems.append(
                 Problem(f"tls.{key_key}", f"{key_path} is not a usable key for {cert_path}", suggestion)
             )
@@ -95,15 +95,21 @@ class OwnCertificates:
             yield "is not valid yet", "Check this machine's clock, or wait."
         extensions = pki.load(leaf.certificate.pem)[0].extensions
         uses = [use for e in extensions if isinstance(e.value, x509.ExtendedKeyUsage) for use in e.value]
-        for name in _NEEDED_USES[role] if uses else ():
+        for name in _NEEDED_USES[role] if uses and ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE not in uses else ():
             if _USES[name] not in uses:
                 yield (
                     f"lacks the {name} usage",
                     "Reissue it with that usage: a member and its JSON gateway also dial out.",
                 )
-        if role != "admin" and not any(covers(san, member.address) for san in leaf.certificate.sans):
-            yield f"does not name {member.address}", "Reissue it with that among its subject alternative names."
+        names = [name for e in extensions if isinstance(e.value, x509.SubjectAlternativeName) for name in e.value]
+        wanted = pki.general_name(member.address)
+        if role != "admin" and not any(_covers(name, wanted) for name in names):
+            entry = f"{'IP' if isinstance(wanted, x509.IPAddress) else 'DNS'}:{member.address}"
+            yield f"does not name {member.address}", f"Reissue it with {entry} among its subject alternative names."
 
 
-def covers(san: str, address: str) -> bool:
-    return san == address or (san.startswith("*.") and address.partition(".")[2] == san[2:])
+def _covers(name: x509.GeneralName, wanted: x509.GeneralName) -> bool:
+    """An IP address that was entered as a DNS name covers nothing."""
+    if isinstance(name, x509.DNSName) and isinstance(wanted, x509.DNSName):
+        return name.value.lower() in (wanted.value, f"*.{wanted.value.partition('.')[2]}")
+    return name == wanted

@@ -147,12 +147,12 @@ def issue(
     uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if sans else [])]
     builder = _build(_name(common_name), key, now, seconds, ca=False).add_extension(x509.ExtendedKeyUsage(uses), False)
     if sans:
-        builder = builder.add_extension(x509.SubjectAlternativeName(map(_general_name, sans)), critical=False)
+        builder = builder.add_extension(x509.SubjectAlternativeName(map(general_name, sans)), critical=False)
     certificate = _sign(builder, load(authority.signer.pem)[0].subject, ca_key)
     return certificate.pem + (authority.bridge or ""), key_text(key)
 
 
-def _general_name(name: str) -> x509.GeneralName:
+def general_name(name: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ip_address(name))
     except ValueError:

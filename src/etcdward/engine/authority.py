@@ -40,7 +40,7 @@ class Keyring:
             remedy = "Have it print that key in PEM form, after any it prints now; or use a file, which etcdward fills."
             raise RefusedError(f"tls.ca_key does not hold {need}", remedy)
         self._outside = f"{self._outside_text()}\n{pki.key_text(key)}".lstrip()
-        write_private(Path(self._secret.value), self._outside)
+        write_private(Path(self._secret.value).resolve(), self._outside)
 
     def find(self, s: Situation, ca: Certificate) -> pki.Key | None:
         """Call this before hosts act in parallel: it uses other hosts' connections."""
@@ -57,7 +57,10 @@ class Keyring:
         key = self.find(s, ca)
         if key is None:
             where = "tls.ca_key does not hold" if self._secret else "no host that can be reached has"
-            remedy = "Point tls.ca_key at it. If it is lost, make a new CA: etcdward cert rotate-ca"
+            member = s.spec.members[0]
+            path = layout_of(member).ca_key(ca.fingerprint)
+            back = "" if self._secret else f", or to keep it on the hosts again, copy it to {path} on {member.name}"
+            remedy = f"Point tls.ca_key at it{back}. If it is lost, make a new CA: etcdward cert rotate-ca"
             raise RefusedError(f"{where} the key of the cluster's CA", remedy)
         return key
 
@@ -74,8 +77,10 @@ class Keyring:
         if not self._secret:
             return pki.new_key()
         # Keys are only ever added, so the last is the newest: one that a killed run added, or the user's choice.
-        keys = pki.read_keys(self._outside_text())
-        if keys and (old is None or pki.key_of(old, pki.key_text(keys[-1])) is None):
+        keys, current = pki.read_keys(self._outside_text()), old and pki.key_of(old, self._outside_text())
+        # But a file that lacks the current key is from before it, and its keys may have been retired for a reason.
+        outdated = old is not None and current is None and self._secret.kind == "file"
+        if keys and not outdated and not (current and current.public_key() == keys[-1].public_key()):
             return keys[-1]
         key = pki.new_key()
         self._keep_outside(key, "a new private key for the CA")

@@ -53,10 +53,14 @@ def keep_authority(s: Goal) -> Outcome | None:
 
 def finish_rotation(s: Goal) -> Outcome | None:
     authority = s.trust.authority
-    if s.request.rotate != "finish" or authority is None or not authority.retiring:
+    if authority and s.spec.tls.mode == "external":
+        # Its key has no more use on the hosts, and a later return to "auto" must pause for clients like the first.
+        charter, reason = wanted_charter(s, authority=None), "give up etcdward's own CA"
+    elif authority and authority.retiring and s.request.rotate == "finish":
+        charter, reason = wanted_charter(s, authority=replace(authority, retiring=(), bridge=None)), "drop the old CA"
+    else:
         return None
-    charter = wanted_charter(s, authority=replace(authority, retiring=(), bridge=None))
-    return Do(tuple(RewriteRecord(m.name, wanted_record(s, m.name, charter), "drop the old CA") for m, _ in s.present))
+    return Do(tuple(RewriteRecord(m.name, wanted_record(s, m.name, charter), reason) for m, _ in s.present))
 
 
 def authority_key(s: Goal, member: Member, facts: Facts) -> list[Step]:

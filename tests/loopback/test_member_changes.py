@@ -1,0 +1,127 @@
+"""Members come, go and are rebuilt while a client writes."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.support.changes import (
+    crash,
+    created,
+    followers,
+    line_of,
+    losing_no_write,
+    membership,
+    run_with_kills,
+    voters,
+)
+from tests.support.waiting import wait_until
+
+
+def set_aside(cluster, name):
+    """The databases in the member's folder, other than its live one."""
+    live = cluster.data_dir(name) / "member/snap/db"
+    return [path for path in cluster.member_folder(name).rglob("snap/db") if path != live]
+
+
+def test_one_to_three_to_five_to_three_restarts_nobody(loopback_cluster):
+    cluster = created(loopback_cluster("a"))
+    with losing_no_write(cluster) as writer:
+        for newcomers, kills in (("bc", ["add as a learner", "promote"]), ("de", ["start .* join the cluster"])):
+            before = cluster.pids()
+            for name in newcomers:
+                cluster.add_member(name)
+            run_with_kills(cluster, "apply", at=kills)
+            assert voters(cluster) == cluster.members
+            assert before.items() <= cluster.pids().items()
+            writer.use(cluster.endpoints())
+
+        leavers = [cluster.leader(), followers(cluster)[0]]
+        for name in leavers:
+            cluster.drop_member(name)
+        before = cluster.pids()
+        assert "--remove" in cluster.run("apply", expect=3).stderr
+        removal = [f"--remove={name}" for name in leavers]
+        run_with_kills(cluster, "apply", *removal, at=["remove from the cluster", "remove the service"])
+        assert (sorted(membership(cluster)), cluster.pids()) == (cluster.members, before)
+    for name in leavers:
+        assert cluster.pid(name) is None
+        assert len(set_aside(cluster, name)) == 1
+        files = [path for path in cluster.member_folder(name).rglob("*") if path.is_file()]
+        assert not [path for path in files if path.stat().st_size < 1 << 20 and b"PRIVATE KEY" in path.read_bytes()]
+
+
+def test_a_newcomer_that_never_starts_costs_nothing_and_can_be_withdrawn(loopback_cluster):
+    cluster = created(loopback_cluster("a"))
+    with losing_no_write(cluster) as writer:
+        before = cluster.pids()
+        cluster.add_member("b", flags={"log-outputs": str(cluster.folder / "missing" / "etcd.log")})
+        assert "--remove b" in cluster.run("apply", expect=1).stderr
+        assert (len(membership(cluster)), voters(cluster)) == (2, ["a"])
+        writer.wait_for_writes()
+        cluster.drop_member("b")
+        cluster.run("apply", "--remove", "b")
+        assert (list(membership(cluster)), cluster.pids()) == (["a"], before)
+
+
+def test_dead_and_wiped_members_are_rebuilt_only_on_request(loopback_cluster):
+    cluster = created(loopback_cluster("abc"))
+    with losing_no_write(cluster):
+        before, ids = cluster.pids(), {name: member["ID"] for name, member in membership(cluster).items()}
+        crash(cluster, "a")
+        shutil.rmtree(cluster.data_dir("a"))
+        assert "--replace a" in cluster.run("apply", expect=3).stderr
+        assert cluster.pid("a") is None
+        run_with_kills(cluster, "apply", "--replace", "a", at=["remove from the cluster", "start .* join the cluster"])
+
+        crash(cluster, "b")
+        (cluster.data_dir("b") / "member/snap/db").write_bytes(b"damaged" * 10_000)
+        assert "--replace b" in cluster.run("apply", expect=1).stderr
+        run_with_kills(cluster, "apply", "--replace", "b", at=["stop etcd and set its data aside"])
+        assert [path.read_bytes()[:7] for path in set_aside(cluster, "b")] == [b"damaged"]
+
+        assert voters(cluster) == ["a", "b", "c"]
+        assert [name for name, member in membership(cluster).items() if member["ID"] == ids[name]] == ["c"]
+        assert cluster.pid("c") == before["c"]
+
+
+def rot(cluster, name):
+    """Alter a stored value under a running etcd: its database has no checksums, and is read through a shared mapping."""
+    with (cluster.data_dir(name) / "member/snap/db").open("r+b", buffering=0) as database:
+        for found in re.finditer(b"the true value", database.read()):
+            database.seek(found.start())
+            database.write(b"THE")
+
+
+@pytest.mark.parametrize("check", ["compact-hash-check-time", "corrupt-check-time"])
+def test_a_member_that_raises_a_corruption_alarm_is_replaced(loopback_cluster, mirror, check):
+    cluster = loopback_cluster("abc")
+    prefix = "experimental-" if line_of(mirror.newest) < (3, 6) else ""
+    cluster.spec["etcd"]["flags"] = {prefix + check: "1s"}
+    created(cluster).etcdctl("put", "precious", "the true value")
+    victim, healthy = followers(cluster)
+
+    def noticed():
+        rot(cluster, victim)
+        if check == "compact-hash-check-time":
+            revision = cluster.etcdctl("get", "precious", "-w", "json", expect=None)
+            cluster.etcdctl("compact", revision.returncode or revision.json()["header"]["revision"], expect=None)
+        return "CORRUPT" in cluster.etcdctl("alarm", "list").stdout
+
+    with losing_no_write(cluster):
+        wait_until(noticed, "the alarm", interval=1)
+        advice = cluster.run("status", expect=4).output
+        if check == "compact-hash-check-time":
+            assert f"--replace {victim}" in advice
+            cluster.run("apply", "--replace", healthy, expect=3)
+        else:
+            # This check does not say which member differs, so follow the advice.
+            assert "ctl -- endpoint hashkv --cluster" in advice
+            rows = cluster.run("ctl", "--", "endpoint", "hashkv", "--cluster", "-w", "json").json()
+            hashes = {row["Endpoint"]: row["HashKV"]["hash"] for row in rows}
+            odd = hashes.pop(cluster.endpoint(victim).url)
+            assert len(set(hashes.values())) == 1
+            assert odd not in hashes.values()
+        run_with_kills(cluster, "apply", "--replace", victim, at=["stop etcd and set its data aside"])
+        assert cluster.etcdctl("alarm", "list").stdout == ""
+    assert cluster.keys("precious", member=victim) == {"precious": "the true value"}

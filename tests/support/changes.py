@@ -1,0 +1,93 @@
+"""What the tests of live changes share."""
+
+import re
+import signal
+from contextlib import contextmanager
+
+from tests.support.waiting import wait_until
+
+
+def created(cluster):
+    cluster.run("apply", "--create")
+    return cluster
+
+
+@contextmanager
+def losing_no_write(cluster, endpoints=None):
+    """A client writes throughout the block and still can at its end, and every member then has all that it wrote."""
+    with cluster.writer(endpoints) as writer:
+        yield writer
+        writer.wait_for_writes()
+    writer.assert_on_every_member(cluster)
+
+
+def kill_at_step(cluster, *arguments, step):
+    """The plan comes first and names the same steps, but in indented lines."""
+    killed = cluster.spawn(*arguments).kill_at(rf"^\S+: {step}")
+    print(f"$ etcdward {' '.join(arguments)}  # killed\n{killed.output}")
+    return killed
+
+
+def run_with_kills(cluster, *arguments, at, between=None):
+    """Kill one run as it announces each of the steps `at`, then let a last one finish. Returns all their output."""
+    output = ""
+    for pattern in at:
+        killed = kill_at_step(cluster, *arguments, step=pattern)
+        output += killed.output
+        if between:
+            between()
+    return output + cluster.run(*arguments).output
+
+
+def restarts(process):
+    """The members that a run restarted, in order."""
+    return re.findall(r"^(\S+): restart: ", process.stderr, re.MULTILINE)
+
+
+def membership(cluster):
+    """etcd's own list, by name."""
+    listed = cluster.etcdctl("member", "list", "-w", "json").json()["members"]
+    return {member.get("name", ""): member for member in listed}
+
+
+def voters(cluster):
+    return sorted(name for name, member in membership(cluster).items() if not member.get("isLearner"))
+
+
+def running_versions(cluster):
+    statuses = cluster.etcdctl("endpoint", "status", "-w", "json").json()
+    return sorted(status["Status"]["version"] for status in statuses)
+
+
+def states(cluster, expect=0):
+    return {member["name"]: member["state"] for member in cluster.json("status", expect=expect)["members"]}
+
+
+def followers(cluster):
+    leader = wait_until(cluster.leader, "a leader")
+    return [name for name in cluster.members if name != leader]
+
+
+def crash(cluster, *names):
+    for name in names:
+        cluster.kill(name, signal.SIGKILL)
+    wait_until(lambda: not any(map(cluster.pid, names)), f"{names} to end")
+
+
+def line_of(version):
+    return tuple(map(int, version.split(".")[:2]))
+
+
+def patch_pair(mirror):
+    """The newest two releases of one line."""
+    pairs = [pair for pair in zip(mirror.versions, mirror.versions[1:]) if line_of(pair[0]) == line_of(pair[1])]
+    assert pairs, "the mirror needs two releases of one line"
+    return pairs[-1]
+
+
+def line_pairs(mirror):
+    """Each upgrade from one line to the next that the mirror allows."""
+    newest = mirror.newest_of_each_line
+    pairs = [(old, new) for old in newest for new in newest if line_of(new)[1] == line_of(old)[1] + 1]
+    assert pairs, "the mirror needs two lines in a row"
+    return pairs
