@@ -34,31 +34,52 @@ def start(
     if not bootstrap and not data.wal_files(old):
         remedy = f"Put the data back, or rebuild the member: etcdward apply --replace {site.name}"
         raise Failure(f"{old} holds no data", remedy, kind="refused")
-    files.write(site, [data_folder])
     if moving:
         from . import relocate
 
+        # Before the folder is given to our user, which would lock out whoever has data in it.
         relocate.check_vacant(old, new)
         relocate.check_room(old, new)
+    files.write(site, [data_folder])
     chosen = supervisors.named(supervisor)
     process, held_by = supervisors.find_member(site)
     if process and held_by == supervisor and not restart:
         # Its supervisor brought it back since it was observed.
         return {}
+    rehearse(site, supervisor, entries)
     _stop_all(site)
     _unload_others(site, supervisor)
     aside = relocate.move(site, old, new) if moving else None
     if data_folder["owner"]:
         data.give_to(new, data_folder["owner"])
-    files.write(site, entries)
-    chosen.load(site)
     logs.mark(site, supervisor)
     if bootstrap and not data.wal_files(new):
-        _start_empty(site, chosen, new, bootstrap)
-    elif chosen.start(site):
-        _await_process(site, chosen)
+        _start_empty(site, chosen, entries, new, bootstrap)
+    else:
+        _launch(site, chosen, entries)
     _note_data(site, new)
     return {"set_aside": aside}
+
+
+def rehearse(site: Site, supervisor: str, entries: list[dict[str, Any]]) -> None:
+    chosen = supervisors.named(supervisor)
+    if isinstance(chosen, supervisors.RunsImages):
+        chosen.rehearse(site, entries)
+
+
+def _install(site: Site, chosen: supervisors.Supervisor, entries: list[dict[str, Any]]) -> None:
+    files.write(site, chosen.stamped(site, entries) if isinstance(chosen, supervisors.RunsImages) else entries)
+    chosen.load(site)
+    # Several supervisors share these two, so they go with none of them.
+    files.remove(site, list({site.launcher, site.defaults_file} - {entry["path"] for entry in entries}))
+
+
+def _launch(site: Site, chosen: supervisors.Supervisor, entries: list[dict[str, Any]]) -> bool:
+    _install(site, chosen, entries)
+    if not chosen.start(site):
+        return False
+    _await_process(site, chosen)
+    return True
 
 
 def _await_process(site: Site, chosen: supervisors.Supervisor) -> None:
@@ -66,15 +87,21 @@ def _await_process(site: Site, chosen: supervisors.Supervisor) -> None:
         processes.wait_until(lambda: supervisors.find_member(site)[0] or not chosen.launching(site), _LAUNCH_SECONDS)
 
 
-def _start_empty(site: Site, chosen: supervisors.Supervisor, data_dir: str, bootstrap: list[str]) -> None:
+def _start_empty(
+    site: Site, chosen: supervisors.Supervisor, entries: list[dict[str, Any]], data_dir: str, bootstrap: list[str]
+) -> None:
     """The flags that let etcd start empty exist only for this moment, and never in its saved settings."""
     # An earlier first start may have left a blank database, which names a cluster that never came to be.
     data.set_aside(data_dir)
     files.unlink(site.ledger)
+    if isinstance(chosen, supervisors.RunsImages):
+        chosen.seed(site, entries, bootstrap)
+        if data.wal_files(data_dir):
+            _launch(site, chosen, entries)
+        return
     files.replace(site.first_start, "".join(f"{arg}\n" for arg in bootstrap), 0o644)
     try:
-        if chosen.start(site):
-            _await_process(site, chosen)
+        if _launch(site, chosen, entries):
             processes.wait_until(
                 lambda: data.wal_files(data_dir) or not supervisors.find_member(site)[0], _FIRST_WRITE_SECONDS
             )
@@ -93,8 +120,7 @@ def _note_data(site: Site, data_dir: str) -> None:
 
 def repair(site: Site, supervisor: str, entries: list[dict[str, Any]]) -> None:
     _unload_others(site, supervisor)
-    files.write(site, entries)
-    supervisors.named(supervisor).load(site)
+    _install(site, supervisors.named(supervisor), entries)
     files.unlink(site.first_start)
     _note_data(site, data.location(site))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 import os
-from typing import Protocol
+import re
+from typing import Any, Protocol, runtime_checkable
 
 from .. import data, processes
 from ..processes import Process
@@ -52,6 +53,25 @@ class Supervisor(Protocol):
 
     def log(self, site: Site, after: str | None, lines: int) -> tuple[list[str], str]:
         """The last `lines` lines that follow the position `after`, and the position of the end."""
+
+
+@runtime_checkable
+class RunsImages(Protocol):
+    """A supervisor that runs an image in place of the host's release, and does so as soon as its files appear."""
+
+    def rehearse(self, site: Site, entries: list[dict[str, Any]]) -> None:
+        """Refuse unless the image can be had and holds the right etcd. Disturbs no running process."""
+
+    def stamped(self, site: Site, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The service files as they are to be written: see `as_rendered`."""
+
+    def seed(self, site: Site, entries: list[dict[str, Any]], bootstrap: list[str]) -> None:
+        """Run etcd just until it has its first data, or fails, without writing the service files."""
+
+
+def as_rendered(text: str, stamp: str = "") -> str:
+    """A service file may carry the time of its start, which is no part of the member's settings."""
+    return re.sub(r'(?<="etcdward/started": ")[^"]*', stamp, text)
 
 
 def named(name: str) -> Supervisor:

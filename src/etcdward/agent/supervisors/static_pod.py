@@ -1,20 +1,228 @@
+"""A member as a static pod. The kubelet runs it while its manifest is in place. Observing it starts no program."""
+
 from __future__ import annotations
 
+import os
+import re
+import signal
+import time
+from typing import Any
+
+from .. import files, processes
+from ..failure import Failure
+from ..processes import Process
+from ..site import Site
+from . import as_rendered
+
 IS_INIT = False
-PROGRAMS = ()
+PROGRAMS: tuple[str, ...] = ()
+# Up to 20 s for the kubelet to rescan its folder, and then the pod's 30 s of grace.
+_STOP_SECONDS = 60
+_GRACE_SECONDS = 30
+# The kubelet lists its containers once a second, and needs about another to start one.
+_REACTION_SECONDS = 2
+_OURS = "ETCDWARD_MANIFEST"
+
+# Images, each with the release it stands for, that this agent has seen work; and when it last started each pod.
+_proven: set[tuple[str | None, str | None]] = set()
+_started: dict[str, float] = {}
 
 
-def available(site):
-    return False
+def _manifest(site: Site) -> str:
+    return site.supervisors["static-pod"][0]
 
 
-def holds(site, process):
-    return None
+def _parked(site: Site) -> str:
+    return site.supervisors["static-pod"][1]
 
 
-def enabled(site):
-    return False
+def _name(site: Site) -> str:
+    return os.path.basename(_manifest(site)).removesuffix(".yaml")
 
 
-def obstacles(site):
-    return []
+def _trial(site: Site) -> str:
+    return f"{os.path.dirname(_manifest(site))}/trial-{_name(site)}.yaml"
+
+
+def _seed_log(site: Site) -> str:
+    return f"{site.first_start}.log"
+
+
+def _read_proc(pid: int | str, name: str) -> str:
+    try:
+        return files.read_text(f"/proc/{pid}/{name}") or ""
+    except OSError:
+        return ""
+
+
+def _environment(process: Process) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in _read_proc(process.pid, "environ").split("\0"))
+
+
+def _running(site: Site) -> list[Process]:
+    return [process for process in processes.etcd_processes() if holds(site, process)]
+
+
+def available(site: Site) -> bool:
+    pids = filter(str.isdigit, os.listdir("/proc")) if os.path.isdir(os.path.dirname(_manifest(site))) else ()
+    return any(_read_proc(pid, "comm") == "kubelet\n" for pid in pids)
+
+
+def holds(site: Site, process: Process) -> Process | None:
+    """The program is named by the release that `rehearse` found its image to hold."""
+    environment = _environment(process)
+    if environment.get(_OURS) != _manifest(site):
+        return None
+    return process._replace(argv=[environment.get("ETCDWARD_PROGRAM", process.argv[0]), *process.argv[1:]])
+
+
+def obstacles(site: Site) -> list[dict[str, str]]:
+    """The kubelet loads every file whose name has no dot in front, whatever its extension."""
+    folder, found = os.path.dirname(_manifest(site)), []
+    for name in files.names_in(folder):
+        path = f"{folder}/{name}"
+        if name.startswith(".") or path == _trial(site) or not os.path.isfile(path):
+            continue
+        if not enabled(site) if path == _manifest(site) else _runs_this_etcd(site, files.read_text(path) or ""):
+            remedy = f"Move it out of {folder}: the kubelet loads every file there, whatever its extension."
+            found.append({"message": f"{path} is another manifest for this etcd", "remedy": remedy})
+    return found
+
+
+def _runs_this_etcd(site: Site, text: str) -> bool:
+    """It listens on the member's ports or is given its data. A mere client, like the API server, does neither."""
+    text = re.sub(r"(?m)^\s*#.*", "", text)
+    ports = "|".join(map(str, site.ports))
+    listens = rf"(?i)listen[-_]\w+[-_]urls\W+(value\W+)?\w+://\S*:({ports})\b"
+    mounts = rf"""\bpath["']?:\s*["']?{re.escape(site.data_dir)}/?["'\s,}}]"""
+    is_server = r"(?i)data[-_]dir|config[-_]file"
+    return bool(re.search(listens, text) or (re.search(mounts, f"{text}\n") and re.search(is_server, text)))
+
+
+def enabled(site: Site) -> bool:
+    return _OURS in (files.read_text(_manifest(site)) or "")
+
+
+def wanted(site: Site) -> bool:
+    return enabled(site)
+
+
+def revive(site: Site) -> None:
+    """The kubelet restarts at once after a first crash, then backs off for up to 5 minutes; but not for a new pod."""
+    if not processes.wait_until(lambda: _running(site), _REACTION_SECONDS) and enabled(site):
+        files.replace(_manifest(site), _stamp(files.read_text(_manifest(site)) or ""))
+        processes.wait_until(lambda: _running(site), 5 * _REACTION_SECONDS)
+
+
+def _stamp(text: str) -> str:
+    return as_rendered(text, repr(time.time()))
+
+
+def stamped(site: Site, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A manifest that is already right keeps its stamp, and so its pod."""
+    (entry,), present = entries, files.read_text(_manifest(site)) or ""
+    return [{**entry, "text": present if as_rendered(present) == entry["text"] else _stamp(entry["text"])}]
+
+
+def rehearse(site: Site, entries: list[dict[str, Any]]) -> None:
+    from ..kubelet import manifest, trial
+
+    def image(environment: dict[str, str]) -> tuple[str | None, str | None]:
+        return environment.get("ETCDWARD_IMAGE"), environment.get("ETCDWARD_PROGRAM")
+
+    pod = manifest.parse(entries[0]["text"])
+    _proven.update(image(_environment(process)) for process in _running(site))
+    if image(manifest.environment(pod)) not in _proven:
+        trial.check_image(pod, _trial(site))
+        _proven.add(image(manifest.environment(pod)))
+
+
+def seed(site: Site, entries: list[dict[str, Any]], bootstrap: list[str]) -> None:
+    from ..kubelet import manifest, seed
+
+    seed.run(manifest.parse(entries[0]["text"]), bootstrap, _seed_log(site))
+
+
+def load(site: Site) -> None:
+    from ..kubelet import manifest
+
+    for marker in manifest.mount_markers(files.read_text(_manifest(site)) or ""):
+        if not os.path.exists(marker):
+            files.replace(marker, "etcd's pod starts only while it can see this file.\n", 0o644)
+    files.remove(site, [_parked(site), _trial(site), _seed_log(site)])
+
+
+def unload(site: Site) -> None:
+    from ..kubelet import manifest
+
+    _park(site)
+    markers = manifest.mount_markers(files.read_text(_parked(site)) or "")
+    files.remove(site, [*markers, _trial(site), _seed_log(site), _parked(site)])
+
+
+def start(site: Site) -> bool:
+    _started[site.service] = time.time()
+    parked = files.read_text(_parked(site))
+    if parked and not os.path.lexists(_manifest(site)):
+        files.replace(_manifest(site), _stamp(parked))
+        files.unlink(_parked(site))
+    return enabled(site)
+
+
+def launching(site: Site) -> bool:
+    from ..kubelet import output
+
+    # Asking costs a program, and the kubelet takes a second or two.
+    time.sleep(0.2)
+    since = _started.get(site.service, 0)
+    return not (output.written(_name(site), since, 1) or output.complaints(_name(site), since))
+
+
+def _park(site: Site) -> bool:
+    """Durably, or a power cut could bring the pod back beside its successor."""
+    if not enabled(site):
+        return False
+    files.replace(_parked(site), files.read_text(_manifest(site)) or "")
+    files.unlink(_manifest(site))
+    files.sync(os.path.dirname(_manifest(site)))
+    return True
+
+
+def stop(site: Site) -> None:
+    for obstacle in obstacles(site):
+        raise Failure(obstacle["message"], obstacle["remedy"], kind="refused")
+    between_runs = not _running(site)
+    if _park(site) and between_runs:
+        # The kubelet may be in the middle of starting it.
+        processes.wait_until(lambda: _running(site), _REACTION_SECONDS)
+    for process in _running(site):
+        _end(site, process.pid)
+
+
+def _end(site: Site, pid: int) -> None:
+    """Left to the kubelet where there is one: until it has seen the manifest go, it would restart what we end."""
+    processes.send_signal(pid, signal.SIGCONT)
+    if available(site) and processes.wait_until(lambda: processes.ended(pid), _STOP_SECONDS):
+        return
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        processes.send_signal(pid, number)
+        if processes.wait_until(lambda: processes.ended(pid), _GRACE_SECONDS):
+            return
+
+
+def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:
+    """Positions are times."""
+    from .. import logfile
+    from ..kubelet import output
+
+    if not lines:
+        return [], repr(time.time())
+    since = float(after or 0)
+    found = output.written(_name(site), since, lines)
+    if found:
+        return [text for _, text in found], repr(found[-1][0])
+    if os.path.exists(_seed_log(site)) and os.path.getmtime(_seed_log(site)) > since:
+        return logfile.tail(_seed_log(site), None, lines)[0], repr(time.time())
+    if _running(site):
+        return [], repr(since)
+    return output.complaints(_name(site), since)[-lines:], repr(time.time())

@@ -1,0 +1,28 @@
+"""Reading a manifest that etcdward rendered: one comment line, then JSON."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+
+def parse(text: str) -> dict[str, Any]:
+    pod: dict[str, Any] = json.loads(text.partition("\n")[2])
+    return pod
+
+
+def command(pod: dict[str, Any]) -> list[str]:
+    return [word.replace("$$", "$") for word in pod["spec"]["containers"][0]["command"]]
+
+
+def environment(pod: dict[str, Any]) -> dict[str, str]:
+    return {each["name"]: each["value"].replace("$$", "$") for each in pod["spec"]["containers"][0]["env"]}
+
+
+def mount_markers(text: str) -> list[str]:
+    """The files by which the pod knows that its required mount is there. None in a manifest that was mangled."""
+    try:
+        sources = [volume["hostPath"] for volume in parse(text)["spec"]["volumes"]]
+        return [each["path"] for each in sources if each["type"] == "File" and each["path"].endswith("-mounted")]
+    except (ValueError, KeyError):
+        return []

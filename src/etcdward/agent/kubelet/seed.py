@@ -1,0 +1,47 @@
+"""A pod's first start, made by the host's own etcd so that no manifest ever holds the flags that start it empty."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from typing import Any
+
+from .. import probes, processes
+from ..processes import Process
+from . import manifest
+
+# Ends its process group when its input closes, so etcd cannot outlive the agent, however that dies. etcd is built to
+# survive KILL, whereas on TERM a leader waits seconds to hand over to founders that are stopping too.
+_TETHERED = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
+# A joining member asks each peer for the membership, 10 s at most, and may then be sent a snapshot.
+_SEED_SECONDS = 90
+
+
+def run(pod: dict[str, Any], bootstrap: list[str], log: str) -> None:
+    environment, identity = manifest.environment(pod), pod["spec"]["securityContext"]
+    argv = [environment["ETCDWARD_PROGRAM"], *manifest.command(pod)[1:], *bootstrap]
+    with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as output:
+        child = subprocess.Popen(
+            ["/bin/sh", "-c", _TETHERED, "sh", *argv],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            user=identity["runAsUser"],
+            group=identity["runAsGroup"],
+            extra_groups=[],
+            umask=0o077,
+            start_new_session=True,
+        )
+    metrics = probes.local_url(Process(child.pid, argv, "", ""), "metrics")
+    with child:
+        processes.wait_until(lambda: child.poll() is not None or _has_saved_entries(metrics), _SEED_SECONDS)
+
+
+def _has_saved_entries(metrics: str) -> bool:
+    """The log file exists a moment before the membership is in it. A founder gets this far without a quorum."""
+    try:
+        gauges = probes.parse_metrics(probes.request(metrics, "/metrics")[2])
+    except OSError:
+        return False
+    return bool(gauges.get("committed") and gauges.get("applied"))
