@@ -94,6 +94,11 @@ class Backup(Struct, frozen=True):
     every_seconds: int = 3600
     keep: int = 24
     to: str | None = None
+    enabled: bool = True
+    verify_seconds: int = 86400
+    # A path on the hosts. None leaves it to rclone.
+    rclone_config: str | None = None
+    passphrase: Secret | None = None
 
 
 class Watchdog(Struct, frozen=True):

@@ -87,9 +87,17 @@ class AuthTable(Table, frozen=True):
 
 
 class BackupTable(Table, frozen=True):
+    enabled: Annotated[bool, about("Whether the hosts take backups on a schedule.")] = True
     every: Annotated[str, about("The time between backups, in `s`, `m`, `h` and `d`, as in `1h30m`.", "1h")] = "1h"
-    keep: Annotated[int, Meta(ge=1, le=100_000), about("How many backups to keep.")] = 24
+    keep: Annotated[int, Meta(ge=1, le=100_000), about("How many backups to keep, on each host and at `to`.")] = 24
     to: Annotated[str | None, about("A folder on the hosts, or an rclone destination (`remote:bucket/etcd`).")] = None
+    verify_every: Annotated[str, about("The time between trial restores on each host.", "1d")] = "1d"
+    rclone_config: Annotated[
+        str | None, about("rclone's configuration file on the hosts. Default: `~/.config/rclone/rclone.conf` of root.")
+    ] = None
+    passphrase: Annotated[
+        SecretTable | None, about("A secret. With it, an encrypted copy of the CA is kept at `to`.")
+    ] = None
 
 
 class WatchdogTable(Table, frozen=True):

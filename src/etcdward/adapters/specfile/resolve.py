@@ -6,20 +6,20 @@ import re
 from msgspec.structs import replace
 
 from etcdward.adapters.specfile import values
+from etcdward.adapters.specfile.backup import resolve_backup
 from etcdward.adapters.specfile.findings import Findings, child, quoted
-from etcdward.adapters.specfile.form import BackupTable, SpecFile, SshTable
+from etcdward.adapters.specfile.form import SpecFile, SshTable
 from etcdward.adapters.specfile.members import Entry, resolve_members
 from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
-from etcdward.model.spec import LOCAL, Backup, Member, Spec, Ssh, Watchdog
+from etcdward.model.spec import Member, Spec, Ssh, Watchdog
 from etcdward.model.version_rules import flag_problems
 
 MAX_MEMBERS = 9
 MOST_ADVISED_MEMBERS = 7
 # Leaves room for more words in a certificate's common name, which holds 64 characters.
 MAX_CLUSTER_NAME = 40
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
@@ -40,7 +40,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         ssh=_ssh(form.ssh, base, found),
         tls=tls,
         auth=resolve_auth(form.auth, tls, base, found),
-        backup=_backup(form.backup, base if all(member.ssh == LOCAL for member in members) else None, found),
+        backup=resolve_backup(form.backup, members, tls, base, found),
         watchdog=Watchdog(form.watchdog.enabled, form.watchdog.on_event, form.watchdog.hang_seconds),
         path=path,
     )
@@ -72,22 +72,6 @@ def _ssh(table: SshTable, base: str, found: Findings) -> Ssh:
         config=None if table.config is None else values.path(table.config, "ssh.config", found, base),
         python=table.python,
     )
-
-
-def _backup(table: BackupTable, base: str | None, found: Findings) -> Backup:
-    every, seconds = table.every.lower().replace(" ", ""), 0
-    if re.fullmatch(r"([0-9]{1,6}[smhd]){1,4}", every):
-        seconds = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.)", every))
-    if not seconds:
-        suggestion = 'Write it like "30m", "1h", "1h30m" or "1d".'
-        found.mistake("backup.every", f"{quoted(table.every)} is not a length of time above zero", suggestion)
-    to = table.to
-    if to is not None and (to.startswith("-") or re.match(r"\w+://", to)):
-        suggestion = 'Give a folder, or a remote from the hosts\' rclone configuration, as in "remote:bucket/etcd".'
-        found.mistake("backup.to", "is not a folder or an rclone destination", suggestion)
-    elif to is not None and ":" not in to.partition("/")[0]:
-        to = values.path(to, "backup.to", found, base)
-    return Backup(seconds, table.keep, to)
 
 
 def _check_count(count: int, found: Findings) -> None:

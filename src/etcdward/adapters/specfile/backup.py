@@ -1,0 +1,54 @@
+"""Resolve [backup]."""
+
+import re
+
+from etcdward.adapters.specfile import values
+from etcdward.adapters.specfile.findings import Findings, quoted
+from etcdward.adapters.specfile.form import BackupTable
+from etcdward.adapters.specfile.security import resolve_secret
+from etcdward.model.spec import LOCAL, Backup, Member, Tls
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def resolve_backup(table: BackupTable, members: tuple[Member, ...], tls: Tls, base: str, found: Findings) -> Backup:
+    # Paths on the hosts start at the spec's folder only if the hosts are this machine.
+    host_base = base if all(member.ssh == LOCAL for member in members) else None
+    passphrase = resolve_secret(table.passphrase, "backup.passphrase", base, found)
+    if passphrase and table.to is None:
+        found.warn("backup.passphrase", "has no effect without backup.to", "Name a destination, or remove it.")
+    elif passphrase and tls.mode != "auto":
+        message = f'has no effect: it protects a copy of the CA, and mode "{tls.mode}" has none'
+        found.warn("backup.passphrase", message, "To encrypt the backups themselves, use an rclone crypt remote.")
+    config = table.rclone_config
+    return Backup(
+        every_seconds=_seconds(table.every, "backup.every", found),
+        keep=table.keep,
+        to=None if table.to is None else _destination(table.to, host_base, found),
+        enabled=table.enabled,
+        verify_seconds=_seconds(table.verify_every, "backup.verify_every", found),
+        rclone_config=None if config is None else values.path(config, "backup.rclone_config", found, host_base),
+        passphrase=passphrase,
+    )
+
+
+def _seconds(text: str, key: str, found: Findings) -> int:
+    plain, seconds = text.lower().replace(" ", ""), 0
+    if re.fullmatch(r"([0-9]{1,6}[smhd]){1,4}", plain):
+        seconds = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.)", plain))
+    if not seconds:
+        suggestion = 'Write it like "30m", "1h", "1h30m" or "1d".'
+        found.mistake(key, f"{quoted(text)} is not a length of time above zero", suggestion)
+    return seconds
+
+
+def _destination(to: str, base: str | None, found: Findings) -> str:
+    suggestion = 'Give a folder, or a remote from the hosts\' rclone configuration, as in "remote:bucket/etcd".'
+    first = to.partition("/")[0]
+    if to.startswith("-") or re.match(r"\w+://", to):
+        found.mistake("backup.to", "is not a folder or an rclone destination", suggestion)
+    elif re.match(r":?[\w .+@-]+,\w+=.*:", to):
+        found.mistake("backup.to", "holds rclone options, which every user of a host could read", suggestion)
+    elif ":" not in first:
+        return values.path(to, "backup.to", found, base)
+    return to

@@ -1,0 +1,154 @@
+"""Places that hold backups: a folder, or an rclone destination. Each backup is ID.db and, written last, ID.json."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any, Union
+
+from .. import files
+from ..failure import Failure
+
+FORMAT = 1
+CHUNK = 1 << 20
+ID = r"\d{8}T\d{6}Z-[\w.-]+"
+Manifest = dict[str, Any]
+
+_NEEDED = {"id", "time", "cluster", "cluster_id", "size", "sha256"}
+# One try, as the job is retried as a whole; a destination that is down should say so in seconds.
+_RCLONE_FLAGS = ("--contimeout=10s", "--timeout=60s", "--retries=1", "--low-level-retries=2", "--ask-password=false")
+_NO_SUCH_FOLDER = 3
+
+
+class Folder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def sizes(self) -> dict[str, int]:
+        found = {}
+        for name in files.names_in(self.path):
+            with contextlib.suppress(FileNotFoundError):
+                found[name] = os.path.getsize(f"{self.path}/{name}")
+        return found
+
+    def manifest_lines(self) -> list[str]:
+        names = [name for name in files.names_in(self.path) if re.fullmatch(rf"{ID}\.json", name)]
+        return [files.read_text(f"{self.path}/{name}") or "" for name in names]
+
+    def read(self, name: str) -> Iterator[bytes]:
+        with open(f"{self.path}/{name}", "rb") as file:
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+    def put(self, source: str, name: str) -> None:
+        os.makedirs(self.path, 0o700, exist_ok=True)
+        # Several hosts may share the folder, so the name is not one that another could be using.
+        descriptor, partial = tempfile.mkstemp(".partial", f"{name}.", self.path)
+        try:
+            with open(descriptor, "wb") as target, open(source, "rb") as file:
+                shutil.copyfileobj(file, target, CHUNK)
+                target.flush()
+                os.fsync(descriptor)
+                # So that reading it back reads the disk or the server.
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            files.rename(partial, f"{self.path}/{name}")
+        finally:
+            files.unlink(partial)
+
+    def delete(self, name: str) -> None:
+        files.unlink(f"{self.path}/{name}")
+
+
+class Remote:
+    def __init__(self, path: str, config: str | None) -> None:
+        self.path, self._config = path, config
+
+    def _run(self, arguments: Sequence[str], may_be_empty: bool = False) -> Iterator[bytes]:
+        from ..children import die_with_parent
+
+        program = shutil.which("rclone")
+        if not program:
+            remedy = "Install it on each host (apt install rclone), or name a folder in backup.to."
+            raise Failure("rclone is not installed", remedy, kind="refused")
+        argv = [program, *arguments, *_RCLONE_FLAGS, *([f"--config={self._config}"] if self._config else [])]
+        env = {**os.environ, "HOME": pwd.getpwuid(os.geteuid()).pw_dir}
+        # In memory, so that a full disk cannot hide the reason.
+        with open(os.memfd_create("rclone"), "w+b") as log:
+            child = subprocess.Popen(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=env,
+                preexec_fn=die_with_parent(),
+            )
+            with child:
+                while child.stdout and (chunk := child.stdout.read(CHUNK)):
+                    yield chunk
+            if child.returncode and not (may_be_empty and child.returncode == _NO_SUCH_FOLDER):
+                log.seek(0)
+                remedy = f"Check the destination and rclone's configuration on this host: rclone lsf {self.path}"
+                raise Failure(f"`rclone {arguments[0]}` failed at {self.path}", remedy, _last_words(log.read()))
+
+    def _text(self, *arguments: str, may_be_empty: bool = False) -> str:
+        return b"".join(self._run(arguments, may_be_empty)).decode(errors="replace")
+
+    def sizes(self) -> dict[str, int]:
+        lines = self._text("lsf", "--files-only", "--format=sp", self.path, may_be_empty=True).splitlines()
+        return {name: int(size) for size, _, name in (line.partition(";") for line in lines)}
+
+    def manifest_lines(self) -> list[str]:
+        return self._text("cat", "--max-depth=1", "--include=*Z-*.json", self.path, may_be_empty=True).splitlines()
+
+    def read(self, name: str) -> Iterator[bytes]:
+        return self._run(["cat", f"{self.path}/{name}"])
+
+    def put(self, source: str, name: str) -> None:
+        self._text("copyto", "--ignore-times", source, f"{self.path}/{name}")
+
+    def delete(self, name: str) -> None:
+        self._text("deletefile", f"{self.path}/{name}")
+
+
+Store = Union[Folder, Remote]
+
+
+def _last_words(log: bytes) -> list[str]:
+    lines = log.decode(errors="replace").strip().splitlines()[-3:]
+    # Without the time, and without what a URL may carry to log in with.
+    return [re.sub(r"^[\d/]+ [\d:]+ |(?<=://)[^/\s]*@|\?[^\s\"]*=[^\s\"]*", "", line.strip()) for line in lines]
+
+
+def destination(settings: dict[str, Any]) -> Store:
+    """Each cluster's name has a folder of its own."""
+    to = settings["to"].rstrip("/")
+    path = f"{to}{'' if to.endswith(':') else '/'}{settings['cluster']}"
+    return Folder(path) if path.startswith("/") else Remote(path, settings["rclone_config"])
+
+
+def manifest_text(manifest: Manifest) -> str:
+    """One line between line ends: rclone hands over all manifests as one stream, and any may be cut off."""
+    return f"\n{json.dumps(manifest)}\n"
+
+
+def manifests(store: Store) -> list[Manifest]:
+    """Oldest first. One that cannot be understood is left out, and so is never pruned."""
+    found = []
+    for line in store.manifest_lines():
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            manifest = json.loads(line)
+            if manifest["format"] == FORMAT and set(manifest) >= _NEEDED and re.fullmatch(ID, manifest["id"]):
+                found.append(manifest)
+    sizes = store.sizes() if found else {}
+    for manifest in found:
+        size = sizes.get(f"{manifest['id']}.db")
+        if size != manifest["size"]:
+            manifest["damaged"] = "its snapshot is missing" if size is None else f"it has {size} bytes"
+    return sorted(found, key=lambda manifest: (manifest["time"], manifest["id"]))

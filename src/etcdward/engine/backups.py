@@ -1,0 +1,210 @@
+"""Finding backups on the hosts and at the destination, and bringing one to this machine."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from etcdward.adapters.secrets import read_secret
+from etcdward.adapters.snapshot_file import Checker
+from etcdward.engine.fleet import Fleet
+from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed, Manifest
+from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
+from etcdward.model.record import Authority
+from etcdward.model.reports import Event
+from etcdward.planning.backups import LATEST, choose, merge, settings_of
+from etcdward.planning.situation import Situation
+
+Emit = Callable[[Event], None]
+
+
+def settings_for(fleet: Fleet) -> dict[str, Any]:
+    return msgspec.structs.asdict(settings_of(fleet.spec))
+
+
+def told(error: EtcdwardError) -> str:
+    return "; ".join([f"{error.host}: {error.message}" if error.host else error.message, *error.evidence[-1:]])
+
+
+def catalog(fleet: Fleet, s: Situation) -> Catalog:
+    """Every host is asked about the destination too: a folder need not be the same one on all of them."""
+    return _survey(fleet, s)[0]
+
+
+def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
+    """With the catalog, the hosts through which each backup can be read from the destination."""
+    copies: list[tuple[str, Manifest]] = []
+    through: dict[str, list[str]] = {}
+    warnings = [f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble]
+    failures: list[EtcdwardError] = []
+
+    def ask(key: str) -> None:
+        for place, to in [(key, None), *([(DESTINATION, settings_for(fleet))] if s.spec.backup.to else [])]:
+            try:
+                found = fleet.call(key, "backup.catalog", to=to)
+            except EtcdwardError as error:
+                failures.append(error) if to else warnings.append(told(error))
+                continue
+            for fields in found:
+                with suppress(msgspec.ValidationError):
+                    copy = (place, manifest := msgspec.convert(fields, Manifest))
+                    copies.append(copy)
+                    if to:
+                        through.setdefault(manifest.id, []).append(key)
+
+    fleet.world.each(ask, list(s.facts))
+    if failures and len(failures) == len(s.facts):
+        warnings.append(f"the destination cannot be read: {told(failures[0])}")
+    return Catalog(merge(dict.fromkeys(copies)), tuple(sorted(warnings))), through
+
+
+def locate(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> tuple[Listed, list[tuple[str, str]]]:
+    """The backup, and each way to read it as a host and a place, best first."""
+    found, through = _survey(fleet, s)
+    listed = choose(found.backups, reference.strip(), s.spec.name)
+    if listed is None:
+        raise _not_found(found, reference.strip(), s.spec.name)
+    manifest = listed.manifest
+    if reference.strip().lower() == LATEST:
+        for warning in found.warnings:
+            emit(Event("warning", f"a newer backup may be out of reach: {warning}"))
+        for newer in found.backups[: found.backups.index(listed)]:
+            if newer.manifest.cluster == s.spec.name:
+                emit(Event("warning", f"{newer.manifest.id} is newer, but damaged: {newer.manifest.damaged}"))
+    if manifest.cluster != s.spec.name:
+        emit(Event("warning", f'{manifest.id} is a backup of cluster "{manifest.cluster}", not of "{s.spec.name}"'))
+    if manifest.omits_v2:
+        emit(Event("warning", f"{manifest.id} holds no v2 keys, though the cluster had enable-v2 on"))
+    places = dict.fromkeys([*listed.places, *listed.damaged_places])
+    return listed, [(key, p) for p in places for key in (sorted(through[manifest.id]) if p == DESTINATION else [p])]
+
+
+def _not_found(found: Catalog, reference: str, cluster: str) -> EtcdwardError:
+    if reference.lower() != LATEST:
+        message = f"{reference} is neither a file nor a backup that can be reached"
+        return UsageError(message, "See `etcdward backup list` for the ids.", evidence=found.warnings)
+    others = sorted({each.manifest.cluster for each in found.backups} - {cluster})
+    evidence = [*found.warnings, *(f'there are backups of cluster "{name}", to be named by id' for name in others)]
+    remedy = "See `etcdward backup list`, and check `name` and backup.to in the spec. To take one: etcdward backup now"
+    return RefusedError(f'no sound backup of cluster "{cluster}" was found', remedy, evidence=evidence)
+
+
+def fetch(fleet: Fleet, s: Situation, reference: str, folder: str | os.PathLike[str], emit: Emit) -> Fetched:
+    """`reference` is an id, `latest`, or a snapshot file on this machine, which is checked and used where it is."""
+    if reference.lower() != LATEST and os.path.exists(reference):
+        return _check_file(Path(reference).absolute(), emit)
+    listed, ways = locate(fleet, s, reference, emit)
+    return download(fleet, listed.manifest, ways, Path(folder).absolute() / f"{listed.manifest.id}.db", emit)
+
+
+def _check_file(path: Path, emit: Emit) -> Fetched:
+    checker = Checker()
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                checker.feed(chunk)
+                emit(Event("transfer", f"check {path.name}", None, checker.size, size))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", "Name a snapshot file that you may read.") from None
+    if problem := checker.problem():
+        raise RefusedError(f"{path} cannot be used: {problem}", "Use another copy, or see `etcdward backup list`.")
+    return Fetched(str(path), checker.sha256, checker.size, _manifest_beside(path, checker), checker.has_checksum)
+
+
+def _manifest_beside(path: Path, checker: Checker) -> Manifest | None:
+    """A backup that was copied by hand may have its manifest with it."""
+    with suppress(OSError, msgspec.DecodeError):
+        manifest = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=Manifest)
+        if manifest.sha256 == checker.sha256:
+            return manifest
+    return None
+
+
+def download(fleet: Fleet, manifest: Manifest, ways: list[tuple[str, str]], path: Path, emit: Emit) -> Fetched:
+    """`path` appears only once it is whole and checked."""
+    problems: list[str] = []
+    try:
+        if (free := shutil.disk_usage(path.parent).free) < manifest.size:
+            message = f"{path.parent} has {free >> 20} MiB free, too little for {manifest.size >> 20} MiB"
+            raise RefusedError(message, "Make room on this machine, then run the command again.")
+        for key, place in ways:
+            problem = _download_copy(fleet, manifest, key, place, path, emit)
+            if problem is None:
+                for earlier in problems:
+                    emit(Event("warning", f"{earlier}; another copy was used"))
+                return Fetched(str(path), manifest.sha256, manifest.size, manifest)
+            where = f"at the destination, read through {key}" if place == DESTINATION else f"on {key}"
+            problems.append(f"the copy of {manifest.id} {where} is unusable: {problem}")
+    except OSError as error:
+        raise FailedError(f"cannot write {path}: {error.strerror}", "Correct that, and try again.") from None
+    remedy = "Try again if a connection broke. Otherwise name an older one from `etcdward backup list`."
+    raise FailedError(f"no sound copy of {manifest.id} could be read", remedy, evidence=problems)
+
+
+def _download_copy(fleet: Fleet, manifest: Manifest, key: str, place: str, path: Path, emit: Emit) -> str | None:
+    """What was wrong with this copy, if anything."""
+    checker = Checker()
+    errors: list[OSError] = []
+    descriptor, partial = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)
+
+    def receive(chunk: bytes) -> None:
+        # The rest of the stream must still be read, or the connection would be out of step.
+        try:
+            checker.feed(chunk)
+            file.write(chunk)
+        except OSError as error:
+            errors[:] = [error]
+        emit(Event("transfer", f"fetch {manifest.id}", key, min(checker.size, manifest.size), manifest.size))
+
+    try:
+        with open(descriptor, "wb") as file:
+            to = settings_for(fleet) if place == DESTINATION else None
+            fleet.call(key, "backup.send", download=receive, to=to, backup=manifest.id)
+        if errors:
+            raise errors[0]
+        if checker.size != manifest.size:
+            return f"it has {checker.size} bytes, not {manifest.size}"
+        if problem := checker.problem() or (checker.sha256 != manifest.sha256 and "it does not match its manifest"):
+            return problem
+        os.replace(partial, path)
+        return None
+    except EtcdwardError as error:
+        return "; ".join([error.message, *error.evidence[-1:]])
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def passphrase_of(fleet: Fleet) -> str | None:
+    secret = fleet.spec.backup.passphrase
+    return read_secret(secret, "backup.passphrase", os.path.dirname(fleet.spec.path)) if secret else None
+
+
+def fetch_authority(fleet: Fleet, s: Situation) -> tuple[Authority, str] | None:
+    """The CA and its key in PEM. None if the spec has no passphrase or the destination no copy, never if unknown."""
+    from etcdward.adapters import ca_copy
+
+    if not (s.spec.backup.to and s.spec.backup.passphrase):
+        return None
+
+    def ask(key: str) -> list[str] | EtcdwardError | None:
+        try:
+            found: list[str] | None = fleet.call(key, "backup.send_authority", to=settings_for(fleet))
+        except EtcdwardError as error:
+            return error
+        return found
+
+    answers = fleet.world.each(ask, list(s.facts))
+    if copies := [answer for answer in answers if isinstance(answer, list)]:
+        name, text = max(copies)
+        return ca_copy.unseal(text, passphrase_of(fleet) or "", name)
+    if None in answers:
+        return None
+    evidence = [told(answer) for answer in answers if isinstance(answer, EtcdwardError)]
+    remedy = "Make it reachable from a host. Without backup.passphrase, a new CA is made."
+    raise FailedError("the destination cannot be read for the copy of the CA", remedy, evidence=evidence)
