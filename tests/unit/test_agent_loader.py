@@ -20,3 +20,11 @@ def test_the_packed_agent_answers(python):
     request = b'{"op": "files.remove", "args": {"paths": []}}\n'
     answer = Process([python(), "-I", "-S", "-c", BOOT], input=opening({}) + request).wait()
     assert answer.output == '\n@etcdward {"result": null}\n'
+
+
+def test_hosts_that_connect_at_once_are_sent_the_same_agent():
+    script = """if True:
+        from concurrent.futures import ThreadPoolExecutor
+        from etcdward.adapters.agent_source import opening
+        print(len(set(ThreadPoolExecutor(8).map(opening, [{}] * 8))))"""
+    assert Process([sys.executable, "-c", script]).wait().stdout == "1\n"

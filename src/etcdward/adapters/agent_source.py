@@ -1,6 +1,7 @@
 """The agent, packed to be sent down a pipe to any Python 3.9 or later."""
 
 import marshal
+import threading
 import zlib
 from functools import cache
 from hashlib import sha256
@@ -14,6 +15,8 @@ import etcdward.agent
 # Reads one line without buffering, so that what follows it is left for the loader.
 BOOT = "import sys;exec(sys.stdin.buffer.raw.readline())"
 TOO_OLD = "etcdward: Python is too old"
+
+_packing = threading.Lock()
 
 _LOADER = f"""
 import sys
@@ -74,5 +77,7 @@ def _packed() -> bytes:
 
 def opening(site: dict[str, Any]) -> bytes:
     """All that the interpreter must read before the first request."""
-    site = {**site, "agent_digest": digest()}
-    return f"SIZE={len(_packed())};SITE={site!a};exec({_LOADER!a})\n".encode() + _packed()
+    # Every host's thread asks at once, and `cache` alone would let each do the work.
+    with _packing:
+        packed, site = _packed(), {**site, "agent_digest": digest()}
+    return f"SIZE={len(packed)};SITE={site!a};exec({_LOADER!a})\n".encode() + packed

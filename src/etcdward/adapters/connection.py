@@ -18,6 +18,8 @@ from etcdward.model.spec import Member, Ssh
 from etcdward.render.site import site_of
 
 _MARK = b"@etcdward "
+# Before its reply, an agent may send frames: this mark and a length on one line, then that many raw bytes.
+_BYTES = b"@etcdward-bytes "
 _HEARTBEAT_SECONDS = 5.0
 _ERRORS: dict[str, type[EtcdwardError]] = {"failed": FailedError, "refused": RefusedError, "retry": PassingError}
 
@@ -55,16 +57,27 @@ class Connection:
         self._partial = {self._out: b"", self._err: b""}
         self._noise: deque[str] = deque(maxlen=40)
         self._answered = False
+        self._owed = self._downloaded = 0
         self._sending = threading.Lock()
         self._closed = threading.Event()
 
-    def call(self, op: str, args: dict[str, Any], patience: Callable[[], float], upload: Upload | None = None) -> Any:
+    def call(
+        self,
+        op: str,
+        args: dict[str, Any],
+        patience: Callable[[], float],
+        upload: Upload | None = None,
+        download: Callable[[bytes], None] | None = None,
+    ) -> Any:
         """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
         request = {"op": op, "args": args} | ({"upload": os.path.getsize(upload.path)} if upload else {})
+        request |= {"download": True} if download else {}
         with self._sending:
             self._send(self._chunks(msgspec.json.encode(request) + b"\n", upload), patience)
-        began = time.monotonic()
-        while (line := self._receive()) is None:
+        began, downloaded = time.monotonic(), self._downloaded
+        while (line := self._receive(download)) is None:
+            if self._downloaded > downloaded:
+                began, downloaded = time.monotonic(), self._downloaded
             self._wait(began, patience)
         if not self._answered:
             self._answered = True
@@ -111,12 +124,23 @@ class Connection:
         if time.monotonic() - began > patience():
             raise self._lost(patience())
 
-    def _receive(self) -> bytes | None:
-        while b"\n" in self._partial[self._out]:
-            line, _, self._partial[self._out] = self._partial[self._out].partition(b"\n")
+    def _receive(self, download: Callable[[bytes], None] | None) -> bytes | None:
+        while pending := self._partial[self._out]:
+            if self._owed and download:
+                chunk, self._partial[self._out] = pending[: self._owed], pending[self._owed :]
+                self._owed -= len(chunk)
+                self._downloaded += len(chunk)
+                download(chunk)
+                continue
+            if b"\n" not in pending:
+                break
+            line, _, self._partial[self._out] = pending.partition(b"\n")
             if line.startswith(_MARK):
                 return line.removeprefix(_MARK)
-            self._keep_noise(line)
+            if download and line.startswith(_BYTES):
+                self._owed = int(line.removeprefix(_BYTES))
+            else:
+                self._keep_noise(line)
         return None
 
     def _keep_noise(self, text: bytes) -> None:

@@ -28,7 +28,8 @@ _DIAGNOSES = (
     (_NO_PYTHON, "the host has no {python}", "Install Python 3.9 or later there, or name it in ssh.python."),
     (TOO_OLD, "the host's Python is older than 3.9", "Install a newer one there, and name it in ssh.python."),
     (
-        r"sudo:|sudoers|sudo: not found",
+        # A host that cannot resolve its own name makes sudo complain, and work all the same.
+        r"^sudo: (?!unable to resolve host)|sudoers|sudo: (command )?not found|is not allowed to execute",
         "sudo does not work without a password or a terminal",
         'Let the user run sudo with NOPASSWD, or work as root. On this machine, supervisor = "process" needs neither.',
     ),
@@ -80,6 +81,8 @@ def diagnose(member: Member, ssh: Ssh, output: Sequence[str], answered: bool, wa
             message, remedy = message.format(python=ssh.python), remedy.format(ssh=command)
             return HostLostError(message, remedy, host=member.name, evidence=evidence)
     message = "the session ended before the agent started" if waited is None else f"no answer within {waited:.0f} s"
+    if member.ssh == LOCAL:
+        return HostLostError(message, "Run the command again.", host=member.name, evidence=evidence)
     remedy = (
         f"Check that the host is up and that `echo ok | {command} cat` prints ok: a login script that exits, reads "
         "input or starts another shell gets in the way."

@@ -189,5 +189,9 @@ def check_settings(
         result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={data.location(site)}"], 120)
         if result.returncode:
             message = f"the v2 store is not empty, and etcd {version} would not start on it"
-            remedy = "Move the v2 clients to the v3 API (for Patroni, `etcd3`), delete the v2 keys, and apply again."
+            remedy = (
+                "Move the v2 clients to the v3 API (for Patroni, `etcd3`), delete the v2 keys, and apply again. "
+                "Deleted keys count until etcd's next raft snapshot; `snapshot-count = 1` in etcd.flags, applied for a "
+                "moment, forces one."
+            )
             raise Failure(message, remedy, (result.stdout + result.stderr).splitlines()[-3:], "refused")
