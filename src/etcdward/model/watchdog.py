@@ -5,13 +5,82 @@ from msgspec import Struct
 from etcdward.model.steps import Step
 
 
+class Fingerprint(Struct, frozen=True):
+    """A file known by its SHA-256, since its content may be secret."""
+
+    digest: str | None
+    mode: int
+    owner: str | None
+
+
+class JournalEntry(Struct, frozen=True):
+    at: float
+    event: str
+    condition: str
+    message: str
+
+
 class WatchdogFacts(Struct, frozen=True):
     running: bool = False
+    # It runs, but its heartbeat is overdue.
+    silent: bool = False
+    heartbeat_age: float | None = None
+    # The installed program is intact, and is this etcdward's.
+    code_current: bool = False
+    # The process started from the program and settings that are there now.
+    runs_as_installed: bool = False
+    files: dict[str, Fingerprint] = {}
+    # The inits that would start it at boot.
+    enabled: tuple[str, ...] = ()
+    # What it makes of the member now, and why it does not act.
+    condition: str | None = None
+    held_back: str | None = None
+    paused_until: float | None = None
+    paused_by: str | None = None
+    restarts: int = 0
+    events: tuple[JournalEntry, ...] = ()
+
+
+class WatchdogEvent(Struct, frozen=True):
+    at: str
+    event: str
+    condition: str
+    message: str
 
 
 class WatchdogStatus(Struct, frozen=True):
+    """`restarts` counts the last 24 hours. `events` are the latest few, oldest first."""
+
     running: bool
+    silent: bool = False
+    heartbeat_age: float | None = None
+    condition: str | None = None
+    paused_until: str | None = None
+    paused_by: str | None = None
+    restarts: int = 0
+    events: tuple[WatchdogEvent, ...] = ()
+
+
+class Pause(Struct, frozen=True):
+    """`until` is None once the watchdog has resumed."""
+
+    member: str
+    until: str | None
 
 
 class WatchdogStep(Step, frozen=True):
     pass
+
+
+class InstallWatchdog(WatchdogStep, frozen=True):
+    """Holds no settings, since `on_event` may be secret. `repair` says what is wrong with the one that is there."""
+
+    repair: str | None = None
+
+    def describe(self) -> str:
+        return f"reinstall the watchdog: {self.repair}" if self.repair else "install the watchdog"
+
+
+class RemoveWatchdog(WatchdogStep, frozen=True):
+    def describe(self) -> str:
+        return "remove the watchdog"

@@ -1,29 +1,125 @@
 """Keeping each host's watchdog installed, current and running."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from hashlib import sha256
 
+from msgspec.structs import replace
+
+from etcdward.model.layout import Entry
 from etcdward.model.observation import Facts
-from etcdward.model.outcomes import Outcome
+from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.reports import Finding
-from etcdward.model.watchdog import WatchdogStatus, WatchdogStep
+from etcdward.model.watchdog import (
+    Fingerprint,
+    InstallWatchdog,
+    RemoveWatchdog,
+    WatchdogEvent,
+    WatchdogFacts,
+    WatchdogStatus,
+    WatchdogStep,
+)
 from etcdward.planning.goal import Goal
+from etcdward.render import watchdog as render
+
+
+def wanted_files(s: Goal, key: str) -> tuple[Entry, ...]:
+    return render.files(s.spec, s.hosts[key].member, s.facts[key].machine.platform)
+
+
+def wanted_init(s: Goal, key: str) -> str:
+    return render.init_of(s.hosts[key].member, s.facts[key].machine.platform)
+
+
+def _our_hosts(s: Goal) -> list[tuple[str, WatchdogFacts | None]]:
+    return [(member.name, facts.watchdog) for member, facts in s.present if s.record(member.name)]
 
 
 def dismiss_watchdog(s: Goal) -> Outcome | None:
-    return None
+    """Before any supervisor is told to restart hung members itself, so that one party has that job."""
+    steps = () if s.spec.watchdog.enabled else tuple(RemoveWatchdog(key) for key, found in _our_hosts(s) if found)
+    return Do(steps) if steps else None
 
 
 def keep_watchdog(s: Goal) -> Outcome | None:
-    return None
+    steps = []
+    for key, found in _our_hosts(s) if s.spec.watchdog.enabled else ():
+        if found is None:
+            steps.append(InstallWatchdog(key))
+        elif fault := _fault(s, key, found):
+            steps.append(InstallWatchdog(key, fault))
+    return Do(tuple(steps)) if steps else None
+
+
+def _fingerprint(entry: Entry) -> Fingerprint:
+    return Fingerprint(sha256((entry.text or "").encode()).hexdigest(), entry.mode, entry.owner)
+
+
+def _fault(s: Goal, key: str, found: WatchdogFacts) -> str | None:
+    wanted, init = {entry.path: _fingerprint(entry) for entry in wanted_files(s, key)}, wanted_init(s, key)
+    # Without root, files belong to whoever runs etcdward.
+    anyones = s.hosts[key].member.folder is not None
+    there = {path: replace(fact, owner=None) if anyones else fact for path, fact in found.files.items()}
+    if not found.code_current:
+        return "its program is missing, altered or from another version of etcdward"
+    if differing := sorted(path for path in {*wanted, *there} if wanted.get(path) != there.get(path)):
+        return f"set {', '.join(differing)}"
+    if not found.running or found.silent:
+        return "it has stopped working" if found.running else "it is not running"
+    if not found.runs_as_installed:
+        return "it still runs with an earlier program or settings"
+    return None if init in (render.DETACHED, *found.enabled) else "it would not start at boot"
 
 
 def predict(s: Goal, step: WatchdogStep, facts: Facts) -> Facts:
-    return facts
+    if isinstance(step, RemoveWatchdog):
+        return replace(facts, watchdog=None)
+    installed = WatchdogFacts(
+        running=True,
+        code_current=True,
+        runs_as_installed=True,
+        files={entry.path: _fingerprint(entry) for entry in wanted_files(s, step.host)},
+        enabled=(wanted_init(s, step.host),),
+    )
+    return replace(facts, watchdog=installed)
 
 
 def findings(s: Goal, key: str) -> Iterator[Finding]:
-    yield from ()
+    found, name, apply = s.facts[key].watchdog, s.hosts[key].member.name, "Run `etcdward apply`."
+    if not s.spec.watchdog.enabled:
+        if found and found.running:
+            yield Finding("its watchdog is running, but the spec turns it off", apply, name)
+        return
+    if found is None or not found.running or found.silent:
+        state = "is not installed" if found is None else "has gone silent" if found.running else "is not running"
+        yield Finding(f"its watchdog {state}, so nothing would restart it if it hung", apply, name)
+        return
+    evidence = tuple(f"{timestamp(entry.at)} {entry.message}" for entry in found.events[-3:])
+    if found.condition == "stalled-disk":
+        remedy = f"Look at the disk under {s.facts[key].data.path}, and at the kernel's log. A restart would not help."
+        yield Finding("its disk is stalled or very slow", remedy, name, evidence)
+    elif found.held_back == "budget":
+        remedy = f"Find the cause in `etcdward logs {name}`, then run `etcdward restart {name}`."
+        yield Finding("it keeps failing, and its watchdog has stopped restarting it for now", remedy, name, evidence)
+    elif found.held_back == "paused":
+        yield Finding("it needs a restart, but its watchdog is paused", f"etcdward watchdog resume {name}", name)
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def summary(s: Goal, key: str) -> WatchdogStatus | None:
-    return None
+    found = s.facts[key].watchdog
+    if found is None:
+        return WatchdogStatus(running=False) if s.spec.watchdog.enabled else None
+    return WatchdogStatus(
+        running=found.running,
+        silent=found.silent,
+        heartbeat_age=None if found.heartbeat_age is None else round(found.heartbeat_age, 1),
+        condition=found.condition,
+        paused_until=timestamp(found.paused_until) if found.paused_until else None,
+        paused_by=found.paused_by,
+        restarts=found.restarts,
+        events=tuple(WatchdogEvent(timestamp(e.at), e.event, e.condition, e.message) for e in found.events),
+    )

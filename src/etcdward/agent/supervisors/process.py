@@ -1,4 +1,4 @@
-"""A member as a plain detached process. Nothing restarts it."""
+"""A member as a plain detached process. Only the watchdog restarts it."""
 
 from __future__ import annotations
 
@@ -39,7 +39,9 @@ def wanted(site: Site) -> bool:
 
 
 def revive(site: Site) -> None:
-    start(site)
+    pid = _pid(site)
+    if pid is not None and not _logs_to(pid, site.log):
+        start(site)
 
 
 def _logs_to(pid: int, log: str) -> bool:

@@ -1,0 +1,185 @@
+"""The watchdog's process: look, decide, act, and leave a heartbeat."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+from .. import lock, supervisors
+from ..failure import Failure
+from ..site import Site
+from . import inspection, policy, remedies
+from .jobs import Jobs
+from .journal import Journal
+from .places import Places, read, text_of
+from .sensing import Sensor
+
+# Each look has etcd render all its metrics.
+_LOOK_SECONDS = 2.0
+# Between looks, only whether the process is still there.
+_GLANCE_SECONDS = 0.2
+# How long `status` should wait for the next heartbeat: several rounds of probes, or the slowest remedy.
+_BEAT_WITHIN, _BEAT_WITHIN_ACTING = 15.0, 120.0
+_ON_EVENT_SECONDS = 30.0
+
+_SYMPTOMS = {
+    "crashed": "etcd is not running",
+    "frozen": "etcd is frozen",
+    "wedged": "etcd is wedged: it runs, but does not answer a local read",
+    "stalled-disk": "etcd's disk is stalled or very slow",
+}
+_ACTS = {"restart": "restarting it", "revive": "having it started again", "hand-over": "handing on leadership"}
+_REASONS = {
+    None: "a restart would not help",
+    "paused": "the watchdog is paused",
+    "locked": "a command holds the host's lock",
+    "budget": "the watchdog has used up this hour's attempts",
+    "removed": "it was removed from the cluster",
+    "no-data": "its data is missing, so it would not start",
+}
+
+
+class Watchdog:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._site = Site(**settings["site"])
+        self._places = places = Places(self._site)
+        self._cluster, self._hang = settings["cluster"], settings["hang_seconds"]
+        self._interval = min(_LOOK_SECONDS, self._hang / 4)
+        self._sensor = Sensor(self._site, patience=self._interval, read_every=self._hang)
+        self._loaded = [inspection.digest(places.program), inspection.digest(places.settings)]
+        self._journal, self._jobs = Journal(places.journal), Jobs()
+        self._memory = policy.Memory()
+        self._condition: policy.Condition = "well"
+        self._held_back: str | None = None
+        # What was reported since the member was last well, so that nobody is paged twice for it.
+        self._reported: set[str] = set()
+
+    def run(self) -> None:
+        try:
+            while os.path.exists(self._places.settings):
+                due = time.monotonic() + self._interval
+                try:
+                    self._watch()
+                except Exception as error:
+                    # Whatever went wrong, such as a supervisor that does not answer, the next look may go better.
+                    self._report("failed", f"the watchdog could not do its job: {error}")
+                for failure in self._jobs.tend():
+                    self._journal.note("job-failed", self._condition, failure)
+                self._beat(_BEAT_WITHIN)
+                self._journal.save()
+                while (left := due - time.monotonic()) > 0 and not self._sensor.died():
+                    time.sleep(min(left, _GLANCE_SECONDS))
+        finally:
+            self._jobs.end()
+
+    def _watch(self) -> None:
+        sample = self._sensor.sample()
+        self._memory = policy.remember(self._memory, sample, self._hang)
+        self._condition, self._held_back = policy.diagnose(self._memory, self._hang), None
+        if self._condition in _SYMPTOMS:
+            self._respond(sample)
+        elif self._reported and sample.has_leader and self._memory == policy.Memory(sample):
+            self._reported.clear()
+            self._announce("recovered", "etcd is well again")
+
+    def _respond(self, sample: policy.Sample) -> None:
+        supervisor = self._sensor.supervisor
+        assert supervisor
+        given = self._circumstances(sample, supervisor)
+        act, self._held_back = policy.decide(self._condition, given)
+        if act:
+            # Only now, so that looking never gets in the way of a command.
+            held = lock.take(self._site.lock, "the host's watchdog", yielding=True)
+            if isinstance(held, int):
+                try:
+                    self._act(act, sample, supervisor)
+                finally:
+                    os.close(held)
+                return
+            self._held_back = "locked"
+        # Commands stop members all the time.
+        if given.wanted and (self._condition, self._held_back) != ("crashed", "locked"):
+            self._report("held-back", f"{_SYMPTOMS[self._condition]}; left alone, as {_REASONS[self._held_back]}")
+
+    def _circumstances(self, sample: policy.Sample, supervisor: supervisors.Supervisor) -> policy.Circumstances:
+        stalled, dead = self._condition == "stalled-disk", sample.pid is None
+        return policy.Circumstances(
+            now=time.time(),
+            acts=self._journal.acts,
+            leader=sample.leader,
+            wanted=stalled or dead or supervisor.wanted(self._site),
+            paused=bool(inspection.paused(self._places)),
+            obstacle=None if stalled else remedies.obstacle(self._site, supervisor, dead),
+        )
+
+    def _act(self, act: policy.Act, sample: policy.Sample, supervisor: supervisors.Supervisor) -> None:
+        # A command may have had the lock since the sample was taken.
+        process = supervisors.find_member(self._site)[0]
+        if (process.pid if process else None) != sample.pid or not supervisor.wanted(self._site):
+            return
+        message = f"{_SYMPTOMS[self._condition]}; {_ACTS[act]}"
+        self._reported.add(message)
+        self._journal.spend(act)
+        self._announce(act, message)
+        self._beat(_BEAT_WITHIN_ACTING)
+        self._journal.save()
+        if act != "hand-over":
+            self._memory = policy.Memory()
+        try:
+            if process is None:
+                supervisor.revive(self._site)
+            elif act == "restart":
+                remedies.restart(self._site, supervisor, process, self._condition == "frozen")
+            else:
+                remedies.hand_over(self._site, process)
+        except Failure as failure:
+            self._report("failed", f"{_ACTS[act]} failed: {failure.message}")
+
+    def _report(self, event: str, message: str) -> None:
+        if message not in self._reported and len(self._reported) < 50:
+            self._reported.add(message)
+            self._announce(event, message)
+
+    def _announce(self, event: str, message: str) -> None:
+        entry = self._journal.note(event, self._condition, message)
+        if os.path.exists(self._places.on_event):
+            fields = {**entry, "cluster": self._cluster, "member": self._site.name}
+            env = {f"ETCDWARD_{name.upper()}": str(value) for name, value in fields.items()}
+            self._jobs.start("on_event", ["/bin/sh", self._places.on_event], env, _ON_EVENT_SECONDS)
+
+    def _beat(self, next_within: float) -> None:
+        state = {"condition": self._condition, "held_back": self._held_back, "loaded": self._loaded}
+        path = self._places.heartbeat
+        with contextlib.suppress(OSError):
+            with open(f"{path}.new", "w") as file:
+                file.write(text_of(pid=os.getpid(), at=time.monotonic(), next_within=next_within, **state))
+            os.replace(f"{path}.new", path)
+
+
+def main(folder: str) -> None:
+    os.umask(0o022)
+    os.chdir("/")
+    os.environ.clear()
+    os.environ.update(PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", LC_ALL="C.UTF-8")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    settings = read(f"{folder}/settings.json")
+    if not settings:
+        sys.exit(f"{folder}/settings.json is missing or damaged. Run `etcdward apply`.")
+    _be_the_only_one(Places(Site(**settings["site"])).pid_file)
+    Watchdog(settings).run()
+
+
+def _be_the_only_one(pid_file: str) -> None:
+    os.makedirs(os.path.dirname(pid_file), exist_ok=True)
+    descriptor = os.open(pid_file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        sys.exit("This member's watchdog is already running.")
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, f"{os.getpid()}\n".encode())

@@ -1,0 +1,126 @@
+"""Installing, starting and removing the watchdog. None of it touches etcd."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from typing import Any
+
+from .. import commands, files, monit, processes
+from ..failure import Failure
+from ..site import Site
+from ..supervisors import systemd, sysv
+from . import inspection
+from .places import Places, read, text_of
+
+# Python has to compile it, and its first look may run into a frozen member.
+_FIRST_BEAT_SECONDS = 30
+# It has nothing to finish, since whoever stops it holds the lock.
+_STOP_SECONDS = 3
+
+_MAIN = """\
+import os, sys
+program = sys.path[0]
+# Modules are imported when first needed, by which time the file may have been replaced or deleted.
+sys.path[0] = f"/proc/self/fd/{os.open(program, os.O_RDONLY)}"
+from etcdward_agent.watchdog.loop import main
+main(os.path.dirname(program))
+"""
+
+
+def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[str, str]) -> None:
+    """Returns once the new watchdog has taken its first look."""
+    places = Places(site)
+    paths = [entry["path"] for entry in entries]
+    _unload(site, places, keep=paths)
+    files.write(site, entries)
+    files.remove(site, [] if places.on_event in paths else [places.on_event])
+    _write_program(places.program, sources)
+    launcher = f"#!/bin/sh\nexec {shlex.join([_python(), '-IS', places.program])}\n"
+    files.unlink(places.launcher)
+    files.replace(places.launcher, launcher, 0o755)
+    files.replace(places.receipt, text_of(code=inspection.code_of(site, places)))
+    _end(places)
+    files.unlink(places.heartbeat)
+    _start(places, init)
+    if not processes.wait_until(lambda: read(places.heartbeat), _FIRST_BEAT_SECONDS):
+        remedy = f"Run `sh {places.launcher}` on the host to see why. etcd is not affected."
+        raise Failure("the watchdog did not start", remedy)
+
+
+def _python() -> str:
+    """Not a virtual environment, which may go, nor a versioned name where there is one that outlives an upgrade."""
+    real = os.path.realpath(sys.executable)
+    return "/usr/bin/python3" if os.path.realpath("/usr/bin/python3") == real else real
+
+
+def _write_program(path: str, sources: dict[str, str]) -> None:
+    import zipfile
+
+    temporary = f"{path}.new"
+    files.unlink(temporary)
+    with zipfile.ZipFile(temporary, "x") as archive:
+        for name, source in {"__main__.py": _MAIN, **sources}.items():
+            archive.writestr(zipfile.ZipInfo(name), source)
+    files.sync(temporary)
+    files.rename(temporary, path)
+
+
+def _systemctl(places: Places, *arguments: str) -> None:
+    commands.run(["systemctl", *arguments], f"See `systemctl status {places.service}` on the host.")
+
+
+def _start(places: Places, init: str) -> None:
+    if init == "systemd":
+        # This reloads the unit too.
+        _systemctl(places, "enable", places.service)
+        _systemctl(places, "restart", places.service)
+    elif init == "sysv":
+        sysv.enable_at_boot(places.service)
+        commands.run(["/bin/sh", places.script, "start"], f"Run `sh {places.launcher}` on the host to see why.")
+        monit.load(places.monit_check)
+    else:
+        null = subprocess.DEVNULL
+        subprocess.Popen(["/bin/sh", places.launcher], stdin=null, stdout=null, stderr=null, start_new_session=True)
+
+
+def _end(places: Places) -> None:
+    if pid := inspection.running_pid(places):
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            processes.send_signal(pid, number)
+            processes.send_signal(pid, signal.SIGCONT)
+            if processes.wait_until(lambda: processes.ended(pid), _STOP_SECONDS):
+                return
+        raise Failure(f"the watchdog (pid {pid}) outlives SIGKILL", "Look at the host's disks.")
+
+
+def _unload(site: Site, places: Places, keep: list[str]) -> None:
+    """Take it from every init whose file is not in `keep`."""
+    if not places.service_files:
+        return
+    if places.monit_check not in keep:
+        monit.remove(places.monit_check)
+    if places.script not in keep:
+        sysv.disable_at_boot(places.service)
+        files.remove(site, [places.wanted, places.script])
+    link = f"/etc/systemd/system/multi-user.target.wants/{places.service}.service"
+    if places.unit not in keep and any(map(os.path.lexists, (places.unit, link))):
+        if systemd.available(site):
+            _end(places)
+            commands.attempt(["systemctl", "stop", places.service], 30)
+        files.remove(site, [link, places.unit])
+        if systemd.available(site):
+            _systemctl(places, "daemon-reload")
+
+
+def remove(site: Site) -> None:
+    places = Places(site)
+    _unload(site, places, keep=[])
+    _end(places)
+    if os.path.lexists(places.folder):
+        shutil.rmtree(places.folder)
+    files.remove(site, [places.pid_file, f"{places.heartbeat}.new", places.heartbeat])
