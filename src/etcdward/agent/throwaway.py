@@ -1,26 +1,30 @@
-"""An etcd on loopback that lives for one look at a copy of some data."""
+"""An etcd that lives for one look at a copy of some data.
+
+Any user of the host can connect to a loopback port, so it serves clients and peers on sockets inside its data folder.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
-import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from . import data, files, logfile, logs, machine, probes, processes
+from . import bolt, data, files, logfile, logs, machine, probes, processes
+from .children import die_with_parent
 from .failure import Failure
 from .site import Site
 
 # Loading 8 GiB from a slow disk.
 _BOOT_SECONDS = 1200
-_PR_SET_PDEATHSIG = 1
+# etcd takes a socket's name only in the form of a host and port, and makes it in its working folder.
+_CLIENT, _PEER = "127.0.0.1:1", "127.0.0.1:2"
 
 
 class Throwaway(NamedTuple):
+    # For etcdctl, run by this agent's user.
     client_url: str
     metrics_url: str
 
@@ -31,18 +35,19 @@ def running(
 ) -> Iterator[Throwaway]:
     """Serve `data_dir`, a copy that the caller owns, until the block ends; then stop cleanly, so its database is whole.
 
-    It runs as the service user, who must be able to enter the folders above.
+    It runs as the service user, who need not be able to enter the folders above.
     """
-    client, peer, metrics = _free_ports(3)
-    urls = Throwaway(f"{scheme}://127.0.0.1:{client}", f"http://127.0.0.1:{metrics}")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        metrics_url = f"http://127.0.0.1:{free.getsockname()[1]}"
+    unix = "unixs" if scheme == "https" else "unix"
     argv = [
         program,
         "--name=throwaway",
-        f"--data-dir={data_dir}",
-        f"--listen-client-urls={urls.client_url}",
-        f"--advertise-client-urls={urls.client_url}",
-        f"--listen-peer-urls=http://127.0.0.1:{peer}",
-        f"--listen-metrics-urls={urls.metrics_url}",
+        "--data-dir=/proc/self/cwd",
+        f"--listen-client-urls={unix}://{_CLIENT}",
+        f"--advertise-client-urls={unix}://{_CLIENT}",
+        f"--listen-peer-urls=unix://{_PEER}",
+        f"--listen-metrics-urls={metrics_url}",
         # The data may be over any quota, and a lone member need not wait long to elect itself.
         "--quota-backend-bytes=-1",
         "--heartbeat-interval=20",
@@ -50,34 +55,31 @@ def running(
         "--logger=zap",
         *flags,
     ]
-    child = _spawn(site, argv, data_dir)
-    try:
-        processes.wait_until(lambda: child.poll() is not None or _serves(urls.metrics_url), _BOOT_SECONDS)
-        if child.poll() is not None or not _serves(urls.metrics_url):
+    with contextlib.ExitStack() as cleanup:
+        # A socket's path holds only 107 bytes, so it is reached through our descriptor for the folder.
+        folder = os.open(data_dir, os.O_RDONLY | os.O_DIRECTORY)
+        cleanup.callback(os.close, folder)
+        cleanup.callback(files.remove, site, [f"{data_dir}.log", f"{data_dir}/{_CLIENT}", f"{data_dir}/{_PEER}"])
+        child = _spawn(site, argv, data_dir)
+        cleanup.callback(_stop, child)
+        processes.wait_until(lambda: child.poll() is not None or _serves(metrics_url), _BOOT_SECONDS)
+        if child.poll() is not None or not _serves(metrics_url):
             evidence = logs.telling_lines(logfile.tail(f"{data_dir}.log", None, 400)[0])
             raise Failure("etcd cannot start on this data", "Use another copy of it.", evidence)
-        yield urls
-    finally:
-        child.terminate()
-        try:
-            child.wait(60)
-        except subprocess.TimeoutExpired:
-            child.kill()
-            child.wait()
-        files.unlink(f"{data_dir}.log")
+        yield Throwaway(f"{unix}:///proc/{os.getpid()}/fd/{folder}/{_CLIENT}", metrics_url)
 
 
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+def switch_auth_off(data_dir: str) -> None:
+    """Lets a scratch copy be read whatever its passwords were. No key, revision or hash changes."""
+    bolt.overwrite(f"{data_dir}/member/snap/db", b"auth", b"authEnabled", b"\0")
 
 
 def _spawn(site: Site, argv: list[str], data_dir: str) -> subprocess.Popen[bytes]:
     user, group = files.ids_of(site.user, site.user) if site.user else (None, None)
+    os.chmod(data_dir, 0o700)
     if site.user:
         data.give_to(data_dir, site.user)
         os.chown(data_dir, *files.ids_of(site.user, site.user), follow_symlinks=False)
-    prctl = ctypes.CDLL(None).prctl
     files.unlink(f"{data_dir}.log")
     with open(os.open(f"{data_dir}.log", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as log:
         return subprocess.Popen(
@@ -85,13 +87,22 @@ def _spawn(site: Site, argv: list[str], data_dir: str) -> subprocess.Popen[bytes
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
+            cwd=data_dir,
             env={"ETCD_UNSUPPORTED_ARCH": machine.arch()},
             user=user,
             group=group,
             extra_groups=[] if site.user else None,
-            # It must not outlive an agent that is killed.
-            preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=die_with_parent(),
         )
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()
+    try:
+        child.wait(60)
+    except subprocess.TimeoutExpired:
+        child.kill()
+        child.wait()
 
 
 def _serves(metrics_url: str) -> bool:

@@ -64,11 +64,11 @@ class Fetched(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True):
-    """A trial restore that passed."""
+    """A trial restore that passed on `host`, and the places whose copies are that same file."""
 
     manifest: Manifest
     host: str
-    place: str
+    places: tuple[str, ...]
     # Why the hash could not be compared, if it could not.
     caveat: str | None = None
 

@@ -1,13 +1,32 @@
 """Which backup a reference means, what each host should be told, and when backups need attention."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
 
 from msgspec.structs import replace
 
-from etcdward.model.backup import DESTINATION, BackupSettings, Listed, Manifest
+from etcdward.model.backup import (
+    DESTINATION,
+    BackupFacts,
+    BackupSettings,
+    BackupStatus,
+    ConfigureBackups,
+    Listed,
+    Manifest,
+    Mark,
+    SealedHeader,
+    span,
+)
+from etcdward.model.observation import Facts
+from etcdward.model.outcomes import Do, Outcome
+from etcdward.model.record import Authority
+from etcdward.model.reports import Finding
 from etcdward.model.spec import Spec
+from etcdward.planning.situation import Situation
 
 LATEST = "latest"
+NO_V2 = "enable-v2 is on, and no snapshot holds v2 keys: a restore brings back only the v3 ones"
+_JOBS = {"take": "backup", "verify": "trial restore", "copy": "off-host copy"}
 
 
 def settings_of(spec: Spec) -> BackupSettings:
@@ -43,3 +62,106 @@ def choose(backups: tuple[Listed, ...], reference: str, cluster: str) -> Listed 
     if reference.lower() == LATEST:
         return next((each for each in backups if each.manifest.cluster == cluster and each.places), None)
     return next((each for each in backups if each.manifest.id.lower() == reference.lower()), None)
+
+
+def digest_of(authority: Authority) -> str:
+    """Its signer, then all else that a rotation changes."""
+    rest = repr(([ca.fingerprint for ca in authority.retiring], authority.bridge))
+    return f"{authority.signer.fingerprint[:16]}.{sha256(rest.encode()).hexdigest()[:8]}"
+
+
+def copies_ca(spec: Spec) -> bool:
+    return bool(spec.backup.to and spec.backup.passphrase and spec.tls.mode == "auto")
+
+
+def _wanted(s: Situation) -> tuple[BackupSettings | None, str | None]:
+    authority = s.charter.authority if s.charter and copies_ca(s.spec) else None
+    settings = settings_of(s.spec) if s.spec.backup.enabled or authority else None
+    return settings, digest_of(authority) if authority else None
+
+
+def _ours(s: Situation) -> dict[str, BackupFacts]:
+    return {member.name: facts.backups for member, facts in s.present if s.record(member.name)}
+
+
+def keep_backups(s: Situation) -> Outcome | None:
+    """A copy of the CA that the passphrase does not open has already been struck from the facts."""
+    settings, digest = _wanted(s)
+    steps = []
+    for key, found in _ours(s).items():
+        held = found.ca_copy.authority if found.ca_copy else None
+        if (found.settings, held) != (settings, digest):
+            steps.append(ConfigureBackups(key, settings, digest if held != digest else None, held == digest))
+    return Do(tuple(steps)) if steps else None
+
+
+def predict(step: ConfigureBackups, facts: Facts) -> Facts:
+    kept = facts.backups.ca_copy if step.keep_ca_copy else None
+    ca_copy = SealedHeader("", step.seal, "", "") if step.seal else kept
+    return replace(facts, backups=replace(facts.backups, settings=step.settings, ca_copy=ca_copy))
+
+
+def takers(s: Situation) -> list[str]:
+    """Followers first, so that the leader's disk is left to the log."""
+    seats = sorted(s.serving_voters, key=lambda seat: seat == s.leader)
+    return [key for seat in seats if (key := s.host_of(seat))]
+
+
+def _newest(s: Situation, job: str) -> Mark | None:
+    marks = [found.done[job] for found in _ours(s).values() if job in found.done]
+    return max(marks, key=lambda mark: mark.time, default=None)
+
+
+def summary(s: Situation) -> BackupStatus | None:
+    fields: list[object] = []
+    for mark in (_newest(s, job) for job in _JOBS):
+        fields += [mark.id, max(int(s.observation.now - mark.time), 0)] if mark else [None, None]
+    return BackupStatus(*fields) if s.spec.backup.enabled or any(fields) else None  # type: ignore[arg-type]
+
+
+def _overdue(s: Situation, job: str, hosts: Iterable[BackupFacts]) -> bool:
+    """One miss is allowed, though of no more than an hour. The clock of a job never done starts with its settings."""
+    times = []
+    for found in hosts:
+        if settings := found.settings:
+            # A trial restore is of the newest backup, which may itself be a period old.
+            period = settings.every + (settings.verify_every if job == "verify" else 0)
+            last = found.done[job].time if job in found.done else found.since
+            times.append(last + period + min(max(settings.every, 10), 3600))
+    return bool(times) and s.observation.now > max(times)
+
+
+def _jobs(s: Situation) -> list[str]:
+    return [job for job in _JOBS if s.spec.backup.enabled and (job != "copy" or s.spec.backup.to)]
+
+
+def findings(s: Situation) -> Iterator[Finding]:
+    hosts, (settings, digest) = _ours(s), _wanted(s)
+    for key, found in hosts.items():
+        if found.settings != settings:
+            yield Finding("its backups are not set up as the spec says", "Run `etcdward apply`.", key)
+        elif digest and digest != (found.ca_copy and found.ca_copy.authority):
+            yield Finding("it has no encrypted copy of the current CA", "Run `etcdward apply`.", key)
+    for job in _jobs(s):
+        name, newest = _JOBS[job], _newest(s, job)
+        if _overdue(s, job, hosts.values()):
+            age = f"the last is of {span(s.observation.now - newest.time)} ago" if newest else "there has been none"
+            command = "verify" if job == "verify" else "now"
+            yield Finding(f"the {name} is overdue: {age}", f"Run `etcdward backup {command}`, which shows why.")
+        for key, found in hosts.items():
+            if (failure := found.failed.get(job)) and _pressing(s, job, found):
+                yield Finding(f"its last {name} failed: {failure.message}", failure.remedy, key, failure.evidence)
+
+
+def _pressing(s: Situation, job: str, found: BackupFacts) -> bool:
+    """The other jobs are soon tried again, and often fail only because a member was restarting."""
+    return job == "verify" or _overdue(s, job, [found])
+
+
+def warnings(s: Situation) -> Iterator[str]:
+    for job in _jobs(s):
+        for key, found in _ours(s).items():
+            if (failure := found.failed.get(job)) and not _pressing(s, job, found):
+                yield f"{key}: its last {_JOBS[job]} failed, and will be tried again: {failure.message}"
+    if s.spec.backup.enabled and any(("enable-v2", "true") in member.flags for member in s.spec.members):
+        yield NO_V2

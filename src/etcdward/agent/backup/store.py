@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Union
 
@@ -50,7 +51,7 @@ class Folder:
     def put(self, source: str, name: str) -> None:
         os.makedirs(self.path, 0o700, exist_ok=True)
         # Several hosts may share the folder, so the name is not one that another could be using.
-        descriptor, partial = tempfile.mkstemp(".partial", f"{name}.", self.path)
+        descriptor, partial = tempfile.mkstemp(".partial" if name.endswith(".db") else ".new", f"{name}.", self.path)
         try:
             with open(descriptor, "wb") as target, open(source, "rb") as file:
                 shutil.copyfileobj(file, target, CHUNK)
@@ -64,6 +65,15 @@ class Folder:
 
     def delete(self, name: str) -> None:
         files.unlink(f"{self.path}/{name}")
+
+    def sweep(self, older_than: float | None = None) -> None:
+        """Delete the unfinished snapshots that a killed job left."""
+        for name in files.names_in(self.path):
+            with contextlib.suppress(FileNotFoundError):
+                if re.fullmatch(rf"{ID}\.partial(\.part)?", name) and (
+                    older_than is None or time.time() - os.path.getmtime(f"{self.path}/{name}") > older_than
+                ):
+                    self.delete(name)
 
 
 class Remote:

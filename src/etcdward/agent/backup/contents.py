@@ -1,0 +1,99 @@
+"""What a snapshot holds: checked against its checksums, unpacked, and measured as the live cluster is."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .. import commands, data
+from ..failure import Failure
+from ..site import Site
+
+# A slow disk moves 10 MB/s, and a database may be 8 GiB.
+BULK_SECONDS = 1200
+_TRAILER = 32
+# etcd's next two 64 MB log files, and as much again.
+_LOG_ROOM = 256 << 20
+
+# Runs etcdctl with these arguments, and gives its output or raises Failure.
+Etcdctl = Callable[..., str]
+
+
+def checksum(chunks: Iterable[bytes]) -> tuple[int, str, bool]:
+    """Size, SHA-256, and whether it ends with the SHA-256 of all that comes before, as a whole snapshot does."""
+    digest, size, tail = hashlib.sha256(), 0, b""
+    for chunk in chunks:
+        size += len(chunk)
+        pending = tail + chunk
+        digest.update(memoryview(pending)[:-_TRAILER])
+        tail = pending[-_TRAILER:]
+    whole = size > _TRAILER and digest.digest() == tail
+    digest.update(tail)
+    return size, digest.hexdigest(), whole
+
+
+def flaw(chunks: Iterable[bytes], manifest: dict[str, Any]) -> str | None:
+    size, sha256, _ = checksum(chunks)
+    if size != manifest["size"]:
+        return f"it has {size} bytes, not {manifest['size']}"
+    return None if sha256 == manifest["sha256"] else "it does not match its checksum"
+
+
+def require_room(site: Site, folder: str, size: int) -> None:
+    """On the data's own disk, etcd must be left room for its log and for a defragmentation."""
+    database, reserve = f"{data.location(site)}/member/snap/db", 0
+    if os.path.exists(database) and os.stat(database).st_dev == os.stat(folder).st_dev:
+        reserve = os.path.getsize(database) + _LOG_ROOM
+    free = shutil.disk_usage(folder).free
+    if free < size + reserve + (1 << 20):
+        why = f", and {reserve >> 20} MiB left for etcd's own data" if reserve else ""
+        message = f"{folder} has {free >> 20} MiB free; this needs {(size >> 20) + 2} MiB{why}"
+        raise Failure(message, "Make room on that disk, or lower backup.keep and apply.", kind="refused")
+
+
+def unpack(site: Site, release_dir: str, snapshot: str, data_dir: str, flags: Iterable[str] = ()) -> None:
+    """Make a lone member's data folder from a snapshot."""
+    program = next(path for path in (f"{release_dir}/etcdutl", f"{release_dir}/etcdctl") if os.path.exists(path))
+    argv = [program, "snapshot", "restore", snapshot, f"--data-dir={data_dir}", *flags]
+    result = commands.attempt(argv, BULK_SECONDS, {"ETCDCTL_API": "3"})
+    if result.returncode:
+        raise Failure("etcd cannot restore the snapshot", "Use another backup.", result.stderr.splitlines()[-3:])
+
+
+def etcdctl_for(release_dir: str, url: str) -> Etcdctl:
+    """For a throwaway etcd with auth off."""
+
+    def run(*arguments: str) -> str:
+        argv = [f"{release_dir}/etcdctl", f"--endpoints={url}", f"--command-timeout={BULK_SECONDS}s", *arguments]
+        result = commands.attempt(argv, BULK_SECONDS + 5, {"ETCDCTL_API": "3"})
+        if result.returncode:
+            message = f"the restored etcd turned down `{arguments[0]}`"
+            raise Failure(message, "Use another backup.", result.stderr.splitlines()[-1:])
+        return result.stdout
+
+    return run
+
+
+def count(run: Etcdctl, revision: int = 0) -> dict[str, Any]:
+    """A linearizable read: a member answers it only when it is in touch with a quorum and has caught up."""
+    reply = json.loads(run("get", "", "--from-key", "--keys-only", "--limit=1", f"--rev={revision}", "-w", "json"))
+    header = reply["header"]
+    return {"cluster_id": f"{header['cluster_id']:x}", "revision": header["revision"], "keys": reply.get("count", 0)}
+
+
+def hash_at(run: Etcdctl, revision: int) -> dict[str, int] | None:
+    """None if compaction has put that revision out of reach."""
+    try:
+        reply = json.loads(run("endpoint", "hashkv", f"--rev={revision}", "-w", "json"))[0]["HashKV"]
+    except Failure as failure:
+        if "compacted" not in " ".join(failure.evidence):
+            raise
+        # An idle cluster is compacted up to its newest revision, which some releases then hash only as "the newest".
+        reply = json.loads(run("endpoint", "hashkv", "-w", "json"))[0]["HashKV"]
+        if reply["header"]["revision"] != revision:
+            return None
+    return {"hash": reply.get("hash", 0), "compact_revision": reply.get("compact_revision", 0)}

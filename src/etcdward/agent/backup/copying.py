@@ -1,0 +1,97 @@
+"""Copying backups off the host. A copy counts only once it has been read back."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from typing import Any
+
+from .. import files
+from ..failure import Failure
+from ..site import Site
+from . import contents, retention, state, store
+from .store import Manifest
+from .taking import prune
+
+# Another host may be writing a younger one.
+_ABANDONED_SECONDS = 86400
+
+
+def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) -> None:
+    here, cluster = store.Folder(site.backup_dir), settings["cluster"]
+    with state.job(site, "copy"):
+        known = state.read(site)
+        local = retention.sound(store.manifests(here), cluster)
+        newest = next((manifest for manifest in local if manifest["id"] == backup), None)
+        if newest is None:
+            raise Failure(f"{backup} is no longer on this host", "Take another: etcdward backup now")
+        if known["ca_copy"]:
+            _copy_authority(site, there, known["ca_copy"])
+        if isinstance(there, store.Folder):
+            there.sweep(_ABANDONED_SECONDS)
+        for manifest in retention.to_copy(newest, local, store.manifests(there), settings["every"]):
+            _copy_backup(site, there, manifest)
+        arrived = [
+            m for m in retention.sound(store.manifests(there), cluster) if m["cluster_id"] == newest["cluster_id"]
+        ]
+        if not arrived:
+            raise Failure(f"{there.path} does not list {backup}, which was just copied there", "Check the destination.")
+        prune(there, cluster, settings["keep"], backup)
+        if (known["settings"] or settings)["to"] == settings["to"]:
+            state.note_done(site, "copy", arrived[-1], offered=state.offer(known, backup))
+
+
+def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:
+    name = f"{manifest['id']}.db"
+    if isinstance(there, store.Folder):
+        os.makedirs(there.path, 0o700, exist_ok=True)
+        contents.require_room(site, there.path, manifest["size"])
+    there.put(f"{site.backup_dir}/{name}", name)
+    if flaw := contents.flaw(there.read(name), manifest):
+        with contextlib.suppress(Failure):
+            there.delete(name)
+        if own := contents.flaw(store.Folder(site.backup_dir).read(name), manifest):
+            raise condemn(site, store.Folder(site.backup_dir), manifest, own)
+        message = f"the copy of {manifest['id']} at {there.path} did not read back whole: {flaw}"
+        raise Failure(message, "Check the destination and the network. The backup on this host is sound.")
+    rewrite(site, there, manifest)
+
+
+def rewrite(site: Site, place: store.Store, manifest: Manifest) -> None:
+    note = f"{site.backup_dir}/.{manifest['id']}.{os.getpid()}"
+    try:
+        files.replace(note, store.manifest_text(manifest))
+        place.put(note, f"{manifest['id']}.json")
+    finally:
+        files.unlink(note)
+
+
+def condemn(site: Site, place: store.Store, manifest: Manifest, flaw: str) -> Failure:
+    """From now on this copy counts for nothing, so the job that made it is due again."""
+    with contextlib.suppress(Failure, OSError):
+        rewrite(site, place, {**manifest, "damaged": flaw})
+    with contextlib.suppress(OSError), state.changing(site) as known:
+        for job in ("take", "verify") if place.path == site.backup_dir else ("copy",):
+            if known["done"].get(job, {}).get("id") == manifest["id"]:
+                del known["done"][job]
+        known.pop("offered", None)
+    remedy = "Check that disk or service, and take a new backup: etcdward backup now"
+    return Failure(f"the copy of {manifest['id']} in {place.path} is damaged: {flaw}", remedy)
+
+
+def _copy_authority(site: Site, there: store.Store, header: dict[str, str]) -> None:
+    """Copies of the same CA under an earlier passphrase go, as that may have leaked. Those of other CAs stay."""
+    name, signer = header["name"], header["authority"].partition(".")[0]
+    alike = [
+        other for other in there.sizes() if other.startswith("ca-") and other.endswith(".sealed") and signer in other
+    ]
+    if any(other > name for other in alike):
+        return
+    text = (files.read_text(state.ca_copy_path(site)) or "").encode()
+    if name not in alike or b"".join(there.read(name)) != text:
+        there.put(state.ca_copy_path(site), name)
+        if b"".join(there.read(name)) != text:
+            there.delete(name)
+            raise Failure(f"the copy of the CA at {there.path} did not read back whole", "Check the destination.")
+    for other in set(alike) - {name}:
+        there.delete(other)

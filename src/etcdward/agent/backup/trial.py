@@ -1,0 +1,103 @@
+"""A trial restore: boot a backup, and compare it with what the live cluster said when it was taken."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from .. import files, machine, releases, throwaway
+from ..failure import Failure
+from ..site import Site
+from . import contents, state, store
+from .copying import condemn, rewrite
+from .store import Manifest
+
+# The two log files that the throwaway etcd makes at once.
+_LOG_SIZE = 128 << 20
+
+
+def verify(site: Site, place: store.Store, backup: str, boot: bool = True) -> dict[str, Any]:
+    """Without `boot`, only the checksum: for a copy whose twin has been booted."""
+    local, scratch = place.path == site.backup_dir, f"{site.backup_dir}/.trial"
+    with state.job(site, "verify"):
+        manifest = next((each for each in store.manifests(place) if each["id"] == backup), None)
+        if manifest is None:
+            raise Failure(f"{backup} is no longer in {place.path}", "See `etcdward backup list`.")
+        shutil.rmtree(scratch, ignore_errors=True)
+        os.mkdir(scratch, 0o700)
+        try:
+            flaw, caveat = _examine(site, place, manifest, scratch if boot else None)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        if flaw:
+            raise condemn(site, place, manifest, flaw)
+        if boot:
+            manifest.update(verified=time.time(), damaged=None)
+            # Unless it was pruned meanwhile. The destination may be one that this host can only read.
+            if local and os.path.exists(f"{place.path}/{backup}.db"):
+                rewrite(site, place, manifest)
+            if manifest["cluster"] == state.charter(site).get("name"):
+                state.note_done(site, "verify", manifest)
+        return {"manifest": manifest, "caveat": caveat}
+
+
+def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | None) -> tuple[str | None, str | None]:
+    """What is wrong with it, and what could not be compared."""
+    name = f"{manifest['id']}.db"
+    if name not in place.sizes():
+        return "its snapshot is missing", None
+    if scratch is None:
+        return contents.flaw(place.read(name), manifest), None
+    release_dir, snapshot = _release_for(site, manifest["etcd_version"]), f"{scratch}/{name}"
+    local = place.path == site.backup_dir
+    contents.require_room(site, scratch, manifest["size"] * (1 if local else 2) + _LOG_SIZE)
+    chunks = place.read(name) if local else _saving(place.read(name), snapshot)
+    if flaw := contents.flaw(chunks, manifest):
+        return flaw, None
+    contents.unpack(site, release_dir, f"{place.path}/{name}" if local else snapshot, f"{scratch}/data")
+    files.unlink(snapshot)
+    throwaway.switch_auth_off(f"{scratch}/data")
+    with throwaway.running(site, f"{release_dir}/etcd", f"{scratch}/data") as urls:
+        same_release = f"-v{manifest['etcd_version']}-" in os.path.basename(release_dir)
+        return compare(contents.etcdctl_for(release_dir, urls.client_url), manifest, same_release)
+
+
+def _saving(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
+    with open(path, "wb") as file:
+        for chunk in chunks:
+            file.write(chunk)
+            yield chunk
+
+
+def _release_for(site: Site, version: str) -> str:
+    """The one that took the snapshot, or else the newest here."""
+    intact = [name for name, release in releases.installed(site).items() if release["intact"]]
+    if not intact:
+        raise Failure("this host has no etcd to try the backup with", "Run `etcdward apply`.", kind="refused")
+    own = f"etcd-v{version}-linux-{machine.arch()}"
+    newest = max(intact, key=lambda name: [int(part) for part in name.split("-")[1][1:].split(".")])
+    return f"{site.install_dir}/{own if own in intact else newest}"
+
+
+def compare(run: contents.Etcdctl, manifest: Manifest, same_release: bool) -> tuple[str | None, str | None]:
+    revision = manifest["revision"]
+    newest = contents.count(run)["revision"]
+    if newest < revision:
+        return f"it ends at revision {newest}, and the cluster was at {revision}", None
+    keys = contents.count(run, revision)["keys"]
+    if keys != manifest["keys"]:
+        return f"it has {keys} keys at revision {revision}, and the cluster had {manifest['keys']}", None
+    found = contents.hash_at(run, revision)
+    if found and found["compact_revision"] < manifest["compact_revision"]:
+        run("compaction", "--physical", str(manifest["compact_revision"]))
+        found = contents.hash_at(run, revision)
+    if not found or found["compact_revision"] != manifest["compact_revision"]:
+        return None, "its history is compacted to another point than the cluster's was"
+    if found["hash"] == manifest["hash"]:
+        return None, None
+    if not same_release:
+        return None, f"releases differ in how they hash, and etcd {manifest['etcd_version']} is not on this host"
+    return f"its hash at revision {revision} is {found['hash']}, and the cluster's was {manifest['hash']}", None

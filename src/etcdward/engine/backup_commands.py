@@ -1,0 +1,117 @@
+"""The `backup` commands. None takes a host's lock, since none changes the cluster."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from etcdward.engine import backups
+from etcdward.engine.backups import Emit, settings_for, told
+from etcdward.engine.fleet import Fleet
+from etcdward.model.backup import DESTINATION, Fetched, Listed, Manifest, Verification
+from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
+from etcdward.model.reports import Event
+from etcdward.planning.backups import NO_V2, copies_ca, takers
+from etcdward.planning.situation import Situation
+
+# Copying 8 GiB at 1 MB/s and reading it back. The agent has shorter limits of its own.
+_BULK_SECONDS = 5 * 3600.0
+
+
+def take(fleet: Fleet, s: Situation, key: str, reason: str, emit: Emit) -> Manifest:
+    pending = bytearray()
+
+    def progress(chunk: bytes) -> None:
+        *lines, pending[:] = (pending + chunk).split(b"\n")
+        for line in lines:
+            done, total = map(int, line.split())
+            emit(Event("transfer", "take a backup", key, done, total))
+
+    keep = _keep(s, key)
+    fields = fleet.call(
+        key, "backup.now", _BULK_SECONDS, download=progress, cluster=s.spec.name, keep=keep, reason=reason
+    )
+    manifest = msgspec.convert(fields, Manifest)
+    if manifest.omits_v2:
+        emit(Event("warning", NO_V2))
+    return manifest
+
+
+def _keep(s: Situation, key: str) -> int:
+    """Only `apply` lowers it: a colleague's old checkout is a valid spec."""
+    applied = s.facts[key].backups.settings
+    return max(s.spec.backup.keep, applied.keep if applied else 0)
+
+
+def now(fleet: Fleet, s: Situation, member: str | None, emit: Emit) -> Listed:
+    """A member that cannot take it is passed over for the next."""
+    able = [key for key in takers(s) if member in (None, key)]
+    if not able:
+        who = f"{member} is not" if member else "no member is"
+        remedy = "See `etcdward status`. Earlier backups are in `etcdward backup list`."
+        raise RefusedError(f"{who} a voter in touch with a quorum, so a snapshot could be stale", remedy)
+    for key in able:
+        try:
+            emit(Event("step", "take a backup", key))
+            manifest = take(fleet, s, key, "manual", emit)
+        except EtcdwardError as error:
+            if key == able[-1]:
+                raise
+            emit(Event("warning", told(error)))
+        else:
+            emit(Event("step-done", "take a backup", key))
+            break
+    if not s.spec.backup.to:
+        return Listed(manifest, (key,))
+    _copy(fleet, s, key, manifest, emit)
+    return Listed(manifest, (key, DESTINATION))
+
+
+def _copy(fleet: Fleet, s: Situation, key: str, manifest: Manifest, emit: Emit) -> None:
+    step = f"copy it to {s.spec.backup.to}, and read it back"
+    emit(Event("step", step, key))
+    try:
+        fleet.call(
+            key, "backup.copy", _BULK_SECONDS, to=settings_for(fleet) | {"keep": _keep(s, key)}, backup=manifest.id
+        )
+    except EtcdwardError as error:
+        message = f"backup {manifest.id} is safe on this host, but was not copied off it: {error.message}"
+        raise FailedError(message, error.remedy, host=key, evidence=error.evidence) from None
+    emit(Event("step-done", step, key))
+    if copies_ca(s.spec) and not s.facts[key].backups.ca_copy:
+        emit(Event("warning", "no copy of the CA went with it; `etcdward apply` stages one"))
+
+
+def verify(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> Verification:
+    """One copy is booted, and every other is read and must be the same file."""
+    listed, ways = backups.locate(fleet, s, reference, emit)
+    passed: Verification | None = None
+    errors = []
+    for place, key in {place: key for key, place in ways}.items():
+        where = "the copy at the destination" if place == DESTINATION else "its copy"
+        step = f"{'read' if passed else 'restore and boot'} {where} of {listed.manifest.id}"
+        emit(Event("step", step, key))
+        try:
+            to = settings_for(fleet) if place == DESTINATION else None
+            found = fleet.call(key, "backup.verify", _BULK_SECONDS, to=to, backup=listed.manifest.id, boot=not passed)
+        except EtcdwardError as error:
+            errors.append(error)
+            continue
+        emit(Event("step-done", step, key))
+        passed = passed or Verification(msgspec.convert(found["manifest"], Manifest), key, (), found["caveat"])
+        passed = msgspec.structs.replace(passed, places=(*passed.places, place))
+    if passed and not errors:
+        return passed
+    first, sound = errors[0], [f"the copy in {place} is sound" for place in (passed.places if passed else ())]
+    evidence = [*first.evidence, *map(told, errors[1:]), *sound]
+    raise type(first)(first.message, first.remedy, host=first.host, evidence=evidence)
+
+
+def fetch(fleet: Fleet, s: Situation, reference: str, out: str | os.PathLike[str] | None, emit: Emit) -> Fetched:
+    """`out` is a folder, or a file that is not there yet."""
+    listed, ways = backups.locate(fleet, s, reference, emit)
+    path = Path(out or ".").absolute()
+    path = path / f"{listed.manifest.id}.db" if path.is_dir() else path
+    if os.path.lexists(path):
+        raise UsageError(f"{path} already exists", "Remove it, or name another file with -o.")
+    return backups.download(fleet, listed.manifest, ways, path, emit)

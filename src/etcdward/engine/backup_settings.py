@@ -1,0 +1,61 @@
+"""Giving hosts their backup settings and the encrypted copy of the CA. The passphrase stays on this machine."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from etcdward.engine.backups import passphrase_of
+from etcdward.engine.fleet import Fleet
+from etcdward.model.backup import ConfigureBackups, SealedHeader
+from etcdward.model.certificate import Certificate
+from etcdward.model.observation import Observation
+from etcdward.planning.backups import copies_ca
+from etcdward.planning.situation import Situation
+
+
+class BackupStager:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._opens: dict[SealedHeader, bool] = {}
+        self._sealed: dict[str, tuple[SealedHeader, str]] = {}
+
+    @cached_property
+    def _passphrase(self) -> str:
+        return passphrase_of(self._fleet) or ""
+
+    def without_stale_copies(self, observation: Observation) -> Observation:
+        """A copy of the CA that the passphrase does not open is as good as none."""
+        if not copies_ca(self._fleet.spec):
+            return observation
+        # Read even if no host has a copy yet, so that a missing one stops the run before it changes anything.
+        passphrase, hosts = self._passphrase, dict(observation.hosts)
+        for key, host in observation.hosts.items():
+            if host.facts and (header := host.facts.backups.ca_copy) and not self._opened(header, passphrase):
+                backups = replace(host.facts.backups, ca_copy=None)
+                hosts[key] = replace(host, facts=replace(host.facts, backups=backups))
+        return replace(observation, hosts=hosts)
+
+    def _opened(self, header: SealedHeader, passphrase: str) -> bool:
+        from etcdward.adapters import ca_copy
+
+        if header not in self._opens:
+            state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+            self._opens[header] = ca_copy.opens(header, passphrase, state / "etcdward" / "passphrase-checks")
+        return self._opens[header]
+
+    def gather(self, step: ConfigureBackups, s: Situation, key_text: Callable[[Certificate], str]) -> None:
+        from etcdward.adapters import ca_copy
+
+        if step.seal and step.seal not in self._sealed and s.charter and (authority := s.charter.authority):
+            key = key_text(authority.signer)
+            self._sealed[step.seal] = ca_copy.seal(authority, key, step.seal, self._passphrase, s.observation.now)
+
+    def take(self, step: ConfigureBackups, s: Situation) -> None:
+        kept = s.facts[step.host].backups.ca_copy if step.keep_ca_copy else None
+        header, text = self._sealed[step.seal] if step.seal else (kept, None)
+        settings, ca_copy = msgspec.to_builtins((step.settings, header))
+        self._fleet.call(step.host, "backup.configure", settings=settings, ca_copy=ca_copy, sealed=text)
