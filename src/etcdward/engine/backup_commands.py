@@ -10,6 +10,7 @@ from etcdward.engine.backups import Emit, settings_for, told
 from etcdward.engine.fleet import Fleet
 from etcdward.model.backup import DESTINATION, Fetched, Listed, Manifest, Verification
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
+from etcdward.model.layout import layout_of
 from etcdward.model.reports import Event
 from etcdward.planning.backups import NO_V2, copies_ca, takers
 from etcdward.planning.situation import Situation
@@ -35,6 +36,13 @@ def take(fleet: Fleet, s: Situation, key: str, reason: str, emit: Emit) -> Manif
     if manifest.omits_v2:
         emit(Event("warning", NO_V2))
     return manifest
+
+
+def before_change(fleet: Fleet, s: Situation, key: str, label: str, emit: Emit) -> None:
+    """The host's own schedule copies it to the destination, which may be down without holding up the change."""
+    manifest = take(fleet, s, key, f"before-{label}", emit)
+    path = f"{layout_of(s.hosts[key].member).backup_dir}/{manifest.id}.db"
+    emit(Event("note", f"a verified snapshot is in {path}", key))
 
 
 def _keep(s: Situation, key: str) -> int:

@@ -1,9 +1,9 @@
 """Giving hosts their backup settings and the encrypted copy of the CA. The passphrase stays on this machine."""
 
 import os
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from etcdward.engine.backups import passphrase_of
 from etcdward.engine.fleet import Fleet
 from etcdward.model.backup import ConfigureBackups, SealedHeader
-from etcdward.model.certificate import Certificate
 from etcdward.model.observation import Observation
 from etcdward.planning.backups import copies_ca
 from etcdward.planning.situation import Situation
+
+if TYPE_CHECKING:
+    from etcdward.engine.authority import Keyring
 
 
 class BackupStager:
@@ -47,11 +49,11 @@ class BackupStager:
             self._opens[header] = ca_copy.opens(header, passphrase, state / "etcdward" / "passphrase-checks")
         return self._opens[header]
 
-    def gather(self, step: ConfigureBackups, s: Situation, key_text: Callable[[Certificate], str]) -> None:
-        from etcdward.adapters import ca_copy
+    def gather(self, step: ConfigureBackups, s: Situation, keyring: "Keyring") -> None:
+        from etcdward.adapters import ca_copy, pki
 
         if step.seal and step.seal not in self._sealed and s.charter and (authority := s.charter.authority):
-            key = key_text(authority.signer)
+            key = pki.key_text(keyring.get(s, authority.signer))
             self._sealed[step.seal] = ca_copy.seal(authority, key, step.seal, self._passphrase, s.observation.now)
 
     def take(self, step: ConfigureBackups, s: Situation) -> None:
