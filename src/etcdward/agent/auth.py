@@ -58,10 +58,10 @@ def read(
         # In order of cost: the certificate alone, our own password, then those of the spec's administrators.
         logins = ["", *([] if right is None else [f"{ADMIN_USER}:{own_passwords[right]}"])]
         logins += [f"{name}:{passwords[name]}" for name in administrators]
-        found = {"enabled": enabled, "own_password": right, "login": None, "users": {}, "roles": {}, "turned_away": []}
+        found = {"enabled": enabled, "own_password": right}
         login, listed = next(((each, got) for each in logins if (got := ask(each, "user", "list"))), (None, {}))
         if login is None:
-            return found
+            return {**found, "login": None, "users": {}, "roles": {}, "turned_away": []}
         seen = {name: answer for name, future in tried.items() if (answer := future.result())}
         if right is not None:
             seen[ADMIN_USER] = own[right] or {}
