@@ -7,7 +7,7 @@ import os
 import shutil
 from typing import Any
 
-from . import data, files, logs, machine, processes, releases, supervisors, watchdog
+from . import backup, data, files, logs, machine, processes, releases, supervisors, watchdog
 from .failure import Failure
 from .site import Site
 
@@ -155,6 +155,7 @@ def set_aside(site: Site) -> dict[str, Any]:
 def retire(site: Site, delete_data: bool) -> dict[str, Any]:
     """The record goes last: while it is there, a second run knows that the rest is ours to remove."""
     watchdog.remove(site)
+    backup.remove(site, delete_data)
     _stop_all(site)
     _unload_others(site, None)
     data_dir = data.location(site)

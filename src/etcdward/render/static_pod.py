@@ -102,18 +102,18 @@ def _volumes(launch: Launch) -> list[tuple[dict[str, str], dict[str, Any]]]:
         for folder, may_write in writable.items()
         if folder not in ("/", "/dev")
     ]
-    volumes.append(_guard("data", f"{member.data_dir}/member/wal", "Directory"))
+    volumes.append(_guard("data", f"{member.data_dir}/member/wal"))
     if member.require_mount:
-        # A pod cannot ask whether a folder is a mount point. The agent makes this file while it is one.
-        volumes.append(_guard("mount", f"{member.require_mount}/.{member.service}-mounted", "File"))
+        # A pod cannot ask whether a folder is a mount point. The agent makes this one on it while it is one.
+        volumes.append(_guard("mount", f"{member.require_mount}/.{member.service}-mounted"))
     return volumes
 
 
 # Invariant: no container starts, and nothing is created, while the path is missing.
 # The kubelet checks a volume's type once for the pod, after which the runtime makes any folder that has gone.
 # A subPath it looks up for each container.
-def _guard(name: str, path: str, kind: str) -> tuple[dict[str, str], dict[str, Any]]:
-    return {"path": path, "type": kind}, {"mountPath": f"/required/{name}", "subPath": ".", "readOnly": True}
+def _guard(name: str, path: str) -> tuple[dict[str, str], dict[str, Any]]:
+    return {"path": path, "type": "Directory"}, {"mountPath": f"/required/{name}", "subPath": ".", "readOnly": True}
 
 
 # Invariant: the kubelet kills only a frozen member, and only where no watchdog would.

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+_MOUNT_GUARD = "/required/mount"
+
 
 def parse(text: str) -> dict[str, Any]:
     pod: dict[str, Any] = json.loads(text.partition("\n")[2])
@@ -20,9 +22,10 @@ def environment(pod: dict[str, Any]) -> dict[str, str]:
 
 
 def mount_markers(text: str) -> list[str]:
-    """The files by which the pod knows that its required mount is there. None in a manifest that was mangled."""
+    """The folders by which the pod knows that its required mount is there. None in a manifest that was mangled."""
     try:
-        sources = [volume["hostPath"] for volume in parse(text)["spec"]["volumes"]]
-        return [each["path"] for each in sources if each["type"] == "File" and each["path"].endswith("-mounted")]
-    except (ValueError, KeyError):
+        spec = parse(text)["spec"]
+        names = [each["name"] for each in spec["containers"][0]["volumeMounts"] if each["mountPath"] == _MOUNT_GUARD]
+        return [volume["hostPath"]["path"] for volume in spec["volumes"] if volume["name"] in names]
+    except (ValueError, LookupError):
         return []

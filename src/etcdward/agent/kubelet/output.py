@@ -46,4 +46,4 @@ def complaints_in(journal: str, name: str) -> list[str]:
     )
     text = journal.replace("\\", "")
     found = (reason for pattern in patterns for reason in re.findall(pattern, text))
-    return [f"kubelet: {reason}" for reason in dict.fromkeys(found)]
+    return ["kubelet: " + reason.replace('"', "") for reason in dict.fromkeys(found)]

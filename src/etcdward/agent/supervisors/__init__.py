@@ -91,7 +91,9 @@ def find_member(site: Site) -> tuple[Process | None, str | None]:
             if held:
                 return held, name
     data_dir = data.location(site)
-    return next((process for process in running if process.flag("data-dir") == data_dir), None), None
+    # One of ours that was exiting meanwhile is held by nobody, and is no stranger.
+    users = (process for process in running if process.flag("data-dir") == data_dir and processes.inspect(process.pid))
+    return next(users, None), None
 
 
 def installed(site: Site) -> dict[str, Supervisor]:

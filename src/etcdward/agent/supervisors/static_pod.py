@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import signal
@@ -147,8 +148,8 @@ def load(site: Site) -> None:
     from ..kubelet import manifest
 
     for marker in manifest.mount_markers(files.read_text(_manifest(site)) or ""):
-        if not os.path.exists(marker):
-            files.replace(marker, "etcd's pod starts only while it can see this file.\n", 0o644)
+        os.makedirs(marker, exist_ok=True)
+        files.sync(os.path.dirname(marker))
     files.remove(site, [_parked(site), _trial(site), _seed_log(site)])
 
 
@@ -156,8 +157,10 @@ def unload(site: Site) -> None:
     from ..kubelet import manifest
 
     _park(site)
-    markers = manifest.mount_markers(files.read_text(_parked(site)) or "")
-    files.remove(site, [*markers, _trial(site), _seed_log(site), _parked(site)])
+    for marker in manifest.mount_markers(files.read_text(_parked(site)) or ""):
+        with contextlib.suppress(OSError):
+            os.rmdir(marker)
+    files.remove(site, [_trial(site), _seed_log(site), _parked(site)])
 
 
 def start(site: Site) -> bool:
