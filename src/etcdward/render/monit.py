@@ -22,7 +22,7 @@ def check(launch: Launch, script: str) -> str:
     run = f"/bin/sh {script}"
     on_failure = "alert" if member.watchdog else f'exec "{run} unhang" repeat every 3 cycles'
     return f"""{HEADER}
-check process "{member.service}" with pidfile "{layout_of(member).pid_file}"
+check process "{_name(member)}" with pidfile "{layout_of(member).pid_file}"
   start program = "{run} launch" with timeout 5 seconds
   stop program = "{run} stop" with timeout 70 seconds
   # Not monit's own restart, which would undo a deliberate stop.
@@ -30,6 +30,12 @@ check process "{member.service}" with pidfile "{layout_of(member).pid_file}"
   if failed {_http_test(launch)}
     for 3 cycles then {on_failure}
 """
+
+
+def _name(member: Member) -> str:
+    """monit gives the host's name to a check of its own, and refuses a second one of that name."""
+    named_as_host = member.service in (member.name, member.address.partition(".")[0])
+    return f"{member.service}_member" if named_as_host else member.service
 
 
 def _http_test(launch: Launch) -> str:
