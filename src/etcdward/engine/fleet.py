@@ -53,12 +53,13 @@ class Fleet:
         op: str,
         seconds: float | Callable[[], float] = CALL_SECONDS,
         upload: Upload | None = None,
+        download: Callable[[bytes], None] | None = None,
         **args: Any,
     ) -> Any:
         if trouble := self._troubles.get(key):
             raise HostLostError(trouble.message, trouble.remedy, host=key, evidence=trouble.evidence)
         try:
-            return self._links[key].call(op, args, seconds if callable(seconds) else lambda: seconds, upload)
+            return self._links[key].call(op, args, seconds if callable(seconds) else lambda: seconds, upload, download)
         except HostLostError as error:
             # A host is not dialled again in the same run: another run may have had its lock in between.
             self._troubles[key] = Trouble(error.message, error.remedy, error.evidence)

@@ -15,10 +15,12 @@ from etcdward.model.outcomes import Blocked, Do, Done, Wait
 from etcdward.model.reports import Event, Plan, Result
 from etcdward.model.request import Request
 from etcdward.planning import advice, describe, safety
+from etcdward.planning.auth import auth_matters, keep_auth
+from etcdward.planning.backups import keep_backups
 from etcdward.planning.forecast import MAX_ROUNDS, Forecast, forecast
 from etcdward.planning.goal import Goal
+from etcdward.planning.membership import through_another_voter
 from etcdward.planning.planners import Planner, decide
-from etcdward.planning.versions import other_versions
 
 # Members come back within a few hundred milliseconds, so the first looks come quickly; then they slow down.
 _FIRST_POLL, _LAST_POLL = 0.03, 0.5
@@ -51,7 +53,12 @@ class Run:
         self._auth: AuthState | None = None
         self._approved: set[tuple[type[st.Step], str]] = set()
         self._waits: dict[str, float] = {}
+        self._refusals = 0
         self._said: list[Event] = []
+        self._minds_auth = keep_auth in planner
+        if self._minds_auth:
+            # A missing secret is found before anything is changed.
+            auth.passwords(fleet)
         self._s = self._look()
 
     def _emit(self, event: Event) -> None:
@@ -63,8 +70,11 @@ class Run:
 
     def _look(self) -> Goal:
         spec, history = self._fleet.spec, tuple(self._history)
-        s = Goal(spec, self._request, replace(self._fleet.observe(), auth=self._auth), history)
-        if self._auth is None and (delegate := s.delegate()) and (spec.auth or other_versions(s)):
+        observation = self._fleet.observe()
+        if keep_backups in self._planner:
+            observation = self._executor.backups.without_stale_copies(observation)
+        s = Goal(spec, self._request, replace(observation, auth=self._auth), history)
+        if self._auth is None and self._minds_auth and auth_matters(s) and (delegate := s.delegate()):
             with contextlib.suppress(PassingError):
                 self._auth = auth.read(self._fleet, s, delegate)
             s = Goal(spec, self._request, replace(s.observation, auth=self._auth), history)
@@ -133,7 +143,8 @@ class Run:
 
     def _next(self) -> Do | Blocked | Done | None:
         """None after a pause, when it is time to look again."""
-        outcome = safety.gate(decide(self._planner, self._s), self._s, self._rules)
+        choice = through_another_voter(decide(self._planner, self._s), self._s, self._refusals)
+        outcome = safety.gate(choice, self._s, self._rules)
         while isinstance(outcome, Wait):
             waited = self._waited(outcome.key)
             if waited < outcome.seconds:
@@ -168,12 +179,14 @@ class Run:
         try:
             self._executor.run(outcome.steps, self._s, self._history)
         except PassingError as error:
+            self._refusals += 1
             self._retry(error)
             return False
         except EtcdwardError as error:
             self._s = self._look()
             self._fail_unless_undoable(outcome.steps[0], error)
         self._waits.clear()
+        self._refusals = 0
         return True
 
     def _fail_unless_undoable(self, step: st.Step, error: EtcdwardError) -> None:

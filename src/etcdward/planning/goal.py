@@ -41,14 +41,22 @@ class Goal(Situation):
         return Goal(self.spec, self.request, replace(self.observation, hosts=hosts), self.history)
 
     def runs_desired(self, key: str) -> bool:
-        return key in self.desired and runs(self.facts[key], self.desired[key])
+        return key in self._as_desired
+
+    @cached_property
+    def _as_desired(self) -> set[str]:
+        return {key for key, launch in self.desired.items() if runs(self.facts[key], launch)}
+
+    @cached_property
+    def _running(self) -> dict[str, Launch | None]:
+        return {key: self.desired[key] if key in self._as_desired else running_launch(self, key) for key in self.facts}
 
     def running(self, key: str) -> Launch | None:
-        return self.desired[key] if self.runs_desired(key) else running_launch(self, key)
+        return self._running[key]
 
     def current(self, key: str) -> Launch | None:
         """What the member runs or, if stopped, last served with."""
-        return self.running(key) or self.good(key)
+        return self._running[key] or self.good(key)
 
     def installed(self, key: str, launch: Launch) -> bool:
         release = self.facts[key].releases.get(launch.version.release_name(launch.arch))

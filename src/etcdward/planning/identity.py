@@ -65,7 +65,9 @@ def no_other_etcd(s: Situation) -> Blocked | None:
         ours = s.record(member.name) is not None or s.holds_own_data(member.name)
         if facts.process and not (ours and facts.process.supervisor):
             reason = f"an etcd that etcdward does not manage for this cluster is running: {facts.process.describe()}"
-            return Blocked(reason, other_etcd_remedy(member), member.name)
+            pid = facts.process.pid
+            ports = tuple(f"it holds port {t.port}" for t in facts.taken_ports if t.holder and t.holder.pid == pid)
+            return Blocked(reason, other_etcd_remedy(member), member.name, ports)
         if ours or facts.record:
             continue
         for path in _foreign_service_files(member, facts):

@@ -43,6 +43,9 @@ def stop(s: Goal) -> Outcome | None:
     if not left:
         return None
     if len(s.request.targets) > 1:
+        if s.serving_voters and not s.request.allow_downtime:
+            remedy = "Accept the outage with --allow-downtime, or name one member."
+            return Blocked("stopping every member stops the cluster", remedy)
         # A leader stopped last would wait for an heir that is gone.
         return Do((StopMember(min(left, key=lambda seat: seat != s.leader).name),))
     return hand_over(s, left[0]) or Do((StopMember(left[0].name),))

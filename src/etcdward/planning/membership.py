@@ -1,5 +1,7 @@
 """Adding, removing and replacing members, one change at a time."""
 
+from msgspec.structs import replace
+
 from etcdward.model.observation import former_key
 from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.record import Seat
@@ -20,6 +22,15 @@ def hand_over(s: Goal, seat: Seat) -> Do | None:
         return None
     heir = min(heirs, key=lambda other: (s.leaving(other), not s.runs_desired(s.host_of(other) or "")))
     return Do((MoveLeader(key, heir.name, heir.id or ""),))
+
+
+def through_another_voter(outcome: Outcome, s: Goal, refusals: int) -> Outcome:
+    """etcd judges a change of membership by the asked member's own view of its links, which can stay wrong."""
+    if not (refusals and isinstance(outcome, Do) and isinstance(step := outcome.steps[0], AddLearner | RemoveMember)):
+        return outcome
+    others = (s.host_of(seat) for seat in s.serving_voters if seat.name != step.name)
+    hosts = list(dict.fromkeys([step.host, *filter(None, others)]))
+    return Do((replace(step, host=hosts[refusals % len(hosts)]),))
 
 
 def _remove(s: Goal, seats: list[Seat]) -> Outcome | None:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from etcdward.model.outcomes import Outcome
 from etcdward.planning import (
     auth,
+    backups,
     certificates,
     identity,
     maintenance,
     membership,
     preflight,
+    rebuild_safety,
     records,
     rollout,
     staging,
@@ -34,6 +36,7 @@ def _founders_reachable(s: Goal) -> Outcome | None:
 
 APPLY: Planner = (
     # Is this the right cluster, and can its hosts do what the spec asks?
+    rebuild_safety.nothing_unfinished,
     _founders_reachable,
     identity.one_cluster,
     identity.no_other_etcd,
@@ -52,6 +55,7 @@ APPLY: Planner = (
     staging.check_settings,
     # Repair: everything that should run does, and serves.
     starting.start_members,
+    auth.keep_way_in,
     membership.update_peer_urls,
     membership.remove_first,
     membership.retire_departed,
@@ -70,6 +74,7 @@ APPLY: Planner = (
     # Proof.
     verdict.runs_as_declared,
     auth.keep_auth,
+    backups.keep_backups,
     watchdog.keep_watchdog,
     staging.prune,
     records.record_applied,
@@ -77,7 +82,7 @@ APPLY: Planner = (
 )
 
 _KNOWN: Planner = (identity.one_cluster, identity.existing_cluster)
-_TARGETED: Planner = (*_KNOWN, maintenance.targets_are_members, records.keep_records)
+_TARGETED: Planner = (rebuild_safety.nothing_unfinished, *_KNOWN, maintenance.targets_are_members, records.keep_records)
 _END: Planner = (maintenance.all_targets_reached, maintenance.done)
 
 STOP: Planner = (*_TARGETED, maintenance.stop, *_END)

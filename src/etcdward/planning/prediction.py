@@ -6,12 +6,14 @@ from msgspec.structs import replace
 
 from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
+from etcdward.model.backup import ConfigureBackups
 from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
 from etcdward.model.layout import Entry, layout_of
 from etcdward.model.observation import Data, Facts, FileFact, Health, InstalledRelease, LiveMember, Observation, Process
+from etcdward.model.rebuild import RebuildStep
 from etcdward.model.record import Authority, Launch
 from etcdward.model.watchdog import WatchdogStep
-from etcdward.planning import watchdog
+from etcdward.planning import backups, rebuild_prediction, watchdog
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
 from etcdward.render import host
@@ -59,6 +61,8 @@ class Prediction:
         self._certify(step)
         self._run(step)
         self._reconfigure(step)
+        if isinstance(step, RebuildStep):
+            self._facts |= rebuild_prediction.predict(self._s, step, self._facts)
 
     def _stage(self, step: st.Step) -> None:
         key, facts = step.host, self._facts[step.host]
@@ -77,6 +81,8 @@ class Prediction:
                 member = self._s.hosts[key].member
                 bundles = {host.bundle(member, trust).path: trust for trust in self._s.trust.wanted.values()}
                 self._set(key, bundles={**facts.bundles, **bundles})
+            case ConfigureBackups():
+                self._facts[key] = backups.predict(step, facts)
             case WatchdogStep():
                 self._facts[key] = watchdog.predict(self._s, step, facts)
             case st.Prune():

@@ -69,5 +69,9 @@ def give_up_after_revert(s: Goal) -> Outcome | None:
         seat = next_in_turn(s, list(ahead))
         return hand_over(s, seat) or Do((RestartMember(seat.name, ahead[seat], f"back to etcd {old}"),))
     reason = f"it did not come back with the new settings ({failed.cause}), so it was returned to its previous ones"
-    remedy = "Correct the spec, or the host, and apply again. The members after it were not touched."
+    all_back = old != s.spec.version and all(
+        (now := s.current(v.name)) and now.version == old for v in s.seats if v.name in s.facts
+    )
+    rest = f"Every member is on etcd {old} again." if all_back else "The members after it were not touched."
+    remedy = f"Correct the spec, or the host, and apply again. {rest}"
     return Blocked(reason, remedy, failed.host, kind="failed", quote_log=True)

@@ -1,8 +1,10 @@
 """What a member's process is running, as a launch that could be started again."""
 
+from functools import lru_cache
+
 from msgspec.structs import replace
 
-from etcdward.model.observation import Facts
+from etcdward.model.observation import Facts, Process
 from etcdward.model.record import Launch
 from etcdward.model.version import Version
 from etcdward.planning.situation import Situation
@@ -12,8 +14,12 @@ from etcdward.render.service import hot_files
 _PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-state=new")
 
 
+# A plan asks this of the same few processes in every round.
+_process_runs = lru_cache(maxsize=256)(Process.runs)
+
+
 def runs(facts: Facts, launch: Launch) -> bool:
-    if facts.process is None or not facts.process.runs(launch):
+    if facts.process is None or not _process_runs(facts.process, launch):
         return False
     return all(entry.path in facts.files and facts.files[entry.path].text == entry.text for entry in hot_files(launch))
 

@@ -130,17 +130,6 @@ def removal_keeps_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
     return _unless_it_passes(s, "enough voters to serve", refusal)
 
 
-def promote_only_the_serving(step: Step, s: Goal) -> Blocked | Wait | None:
-    """A new vote raises the quorum, so the learner and every voter must be there to make it."""
-    seat = s.seat(step.subject)
-    if not isinstance(step, PromoteLearner) or seat is None:
-        return None
-    if s.serving(seat) and len(s.serving_voters) + 1 >= quorum_of(len(s.voters) + 1):
-        return None
-    refusal = Blocked("it is not caught up, so it was not promoted", "See `etcdward status`.", seat.name, kind="failed")
-    return Wait("gate", f"{seat.name} to catch up", s.request.timeout, refusal)
-
-
 def name_what_is_lost(step: Step, s: Goal) -> Blocked | None:
     """A colleague's old checkout is a valid spec, so a spec alone never removes a member or moves its data aside."""
     name, request = step.subject, s.request
@@ -210,5 +199,4 @@ RULES: tuple[Rule, ...] = (
     keep_quorum,
     one_voter_down_at_a_time,
     removal_keeps_quorum,
-    promote_only_the_serving,
 )

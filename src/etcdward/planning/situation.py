@@ -26,6 +26,12 @@ class Situation:
         self.hosts = observation.hosts
         self.facts: dict[str, Facts] = {key: host.facts for key, host in self.hosts.items() if host.facts}
         self.charter: Charter | None = roster.newest_charter(spec, self.hosts)
+        token = self.charter and self.charter.token
+        self._records: dict[str | None, Record] = {
+            key: facts.record
+            for key, facts in self.facts.items()
+            if facts.record and facts.record.charter.token == token
+        }
         # The spec's members whose hosts answered.
         self.present: list[tuple[Member, Facts]] = [
             (member, self.facts[member.name]) for member in spec.members if member.name in self.facts
@@ -35,12 +41,15 @@ class Situation:
         return [step for step in self.history if isinstance(step, kind) and subject in (None, step.subject)]
 
     def last_launch(self, key: str) -> LaunchStep | None:
-        return next(reversed(self.done(LaunchStep, key)), None)
+        return self._last_launches.get(key)
+
+    @cached_property
+    def _last_launches(self) -> dict[str, LaunchStep]:
+        return {step.subject: step for step in self.done(LaunchStep)}
 
     def record(self, key: str | None) -> Record | None:
         """The host's record, if it is of this incarnation of the cluster."""
-        record = self.facts[key].record if key in self.facts else None
-        return record if record and self.charter and record.charter.token == self.charter.token else None
+        return self._records.get(key)
 
     def good(self, key: str) -> Launch | None:
         record = self.record(key)
@@ -96,7 +105,11 @@ class Situation:
         return self._placed[seat.name][1]
 
     def seat_on(self, key: str) -> Seat | None:
-        return next((seat for seat, host in self._placed.values() if host == key), None)
+        return self._seats_by_host.get(key)
+
+    @cached_property
+    def _seats_by_host(self) -> dict[str | None, Seat]:
+        return {host: seat for seat, host in reversed(self._placed.values())}
 
     @cached_property
     def unfounded(self) -> bool:

@@ -121,7 +121,7 @@ def _quorum_out_of_reach(s: Goal) -> Blocked | None:
 
 QUORUM_LOST = (
     "A member can be replaced or removed only while a majority of the voters serve. Bring enough of them back with "
-    'their data; if that is gone for good, see docs/runbooks.md, "Quorum is lost".'
+    "their data; if that is gone for good, run `etcdward recover`."
 )
 
 

@@ -9,8 +9,7 @@ from etcdward.planning.situation import Situation
 _ROOM = 0.9
 
 NO_SPACE_REMEDY = (
-    "Raise `quota-backend-bytes` in etcd.flags and apply, which also clears the alarm; or free space as in "
-    'docs/runbooks.md, "Database space exceeded".'
+    "Run `etcdward defrag --compact`, or raise `quota-backend-bytes` in etcd.flags and apply. Either clears the alarm."
 )
 
 
@@ -19,8 +18,15 @@ def corrupt_members(s: Situation) -> list[str] | None:
     alarms = [alarm for alarm in s.alarms if alarm.kind == "CORRUPT"]
     if any(not alarm.member_id for alarm in alarms):
         # etcd could not tell which one it is, so the operator's word counts.
-        return None if s.done(RemoveMember) else sorted(s.request.replace | s.request.remove)
+        return None if _named_member_is_out(s) else sorted(s.request.replace | s.request.remove)
     return [seat.name for seat in s.seats if any(alarm.member_id == seat.id for alarm in alarms)] or None
+
+
+def _named_member_is_out(s: Situation) -> bool:
+    """By this run, or by one that was killed after the removal."""
+    voters = {seat.name for seat in s.voters}
+    departed = {member.name for member in s.charter.departed} if s.charter else set()
+    return bool(s.done(RemoveMember) or s.request.replace - voters or s.request.remove & departed)
 
 
 def corruption(s: Situation) -> Blocked | None:

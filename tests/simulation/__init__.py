@@ -1,0 +1,1 @@
+"""The real loop against simulated hosts and etcd. See docs/simulation.md."""

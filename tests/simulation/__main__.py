@@ -1,0 +1,77 @@
+"""Run many schedules, or replay one and print its story."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.simulation.faults import Fault
+from tests.simulation.scenarios import SCENARIOS
+from tests.simulation.schedule import Play, Schedule, seeded, single_faults
+
+_BATCH = 100
+
+
+def _fault(text):
+    point, kind, aim, seconds = text.split(":")
+    return Fault(int(point), kind, int(aim), float(seconds))
+
+
+def _arguments():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    parser.add_argument("--schedules", type=int, default=1000, help="how many seeds to run")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--single-faults", nargs="*", metavar="SCENARIO", help="every fault at every point instead")
+    parser.add_argument("--seed", type=int, help="replay this seed")
+    parser.add_argument("--scenario", choices=SCENARIOS, metavar="NAME", help="replay this scenario")
+    parser.add_argument("--timing", type=int, default=0, help="the seed of the replayed scenario's timing")
+    parser.add_argument("--fault", type=_fault, action="append", default=[], metavar="POINT:KIND:AIM:SECONDS")
+    return parser.parse_args()
+
+
+def _run_batch(batch):
+    began, counts, failures = time.process_time(), Counter(), []
+    for item in batch:
+        play = Play(item if isinstance(item, Schedule) else seeded(item)).run()
+        counts.update(("fault", kind) for kind in play.struck)
+        counts["scenario", play.schedule.scenario] += 1
+        counts["beyond repair"] += play.beyond_repair
+        if play.violation:
+            failures.append(f"{str(play.violation).splitlines()[-1]}\n    {play.schedule}")
+    counts["seconds"] = time.process_time() - began
+    return counts, failures
+
+
+def _tally(counts, group):
+    found = sorted((key[1], count) for key, count in counts.items() if key[0] == group)
+    return f"{sum(count for _, count in found)} ({', '.join(f'{name} {count}' for name, count in found)})"
+
+
+def main():
+    args = _arguments()
+    if args.seed is not None or args.scenario:
+        schedule = Schedule(args.scenario, tuple(args.fault), args.timing) if args.scenario else seeded(args.seed)
+        play = Play(schedule).run()
+        print(play.story())
+        return bool(play.violation)
+    items = range(args.first_seed, args.first_seed + args.schedules)
+    if args.single_faults is not None:
+        items = [schedule for name in args.single_faults or SCENARIOS for schedule in single_faults(name)]
+    counts, violations = Counter(), 0
+    with ProcessPoolExecutor(args.jobs) as pool:
+        for found, failures in pool.map(_run_batch, (items[at : at + _BATCH] for at in range(0, len(items), _BATCH))):
+            counts.update(found)
+            violations += len(failures)
+            for failure in failures:
+                print(f"VIOLATION {failure}", flush=True)
+    print(f"schedules: {_tally(counts, 'scenario')}\nfaults: {_tally(counts, 'fault')}")
+    print(f"ended early, with a majority's data destroyed by faults: {counts['beyond repair']}")
+    print(f"processor time: {counts['seconds']:.0f} s, {counts['seconds'] / len(items) * 1000:.1f} ms a schedule")
+    print(f"violations: {violations}")
+    return bool(violations)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,176 @@
+"""One simulated machine: its files, its data, and a supervisor that knows only what the files say."""
+
+import copy
+import re
+import shlex
+from functools import lru_cache
+
+from msgspec import Struct
+
+from tests.simulation import tls
+
+SETTINGS = "/etc/default/etcd"
+LAUNCHER = "/etc/etcd/launch"
+UNIT = "/etc/systemd/system/etcd.service"
+FIRST_START = "/run/etcdward/etcd.first-start"
+RECORD = "/etc/etcd/record.json"
+PKI = "/etc/etcd/pki"
+DATA_DIR = "/var/lib/etcd"
+_FILE_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
+
+
+class Peer(Struct, frozen=True):
+    id: str
+    url: str
+    name: str = ""
+    learner: bool = False
+    started: bool = False
+
+
+class Log(Struct, frozen=True):
+    """A position in the raft log, with all that the entries up to it add up to."""
+
+    cluster_id: str
+    members: tuple[Peer, ...]
+    term: int = 0
+    index: int = 0
+    # One bit for each of the client's writes.
+    writes: int = 0
+    barred: frozenset[str] = frozenset()
+    alarms: tuple[tuple[str, str], ...] = ()
+    line: tuple[int, int] | None = None
+    downgrading: bool = False
+
+    def peer(self, member_id):
+        for peer in self.members:
+            if peer.id == member_id:
+                return peer
+        return None
+
+    @property
+    def voters(self):
+        return [peer.id for peer in self.members if not peer.learner]
+
+
+class Data(Struct):
+    id: str
+    log: Log
+    corrupt: bool = False
+    size: int = 1 << 20
+
+
+class Command(Struct, frozen=True):
+    argv: tuple[str, ...]
+    flags: dict[str, str]
+    release: str
+    version: tuple[int, int, int]
+
+
+class Server(Struct, eq=False):
+    """An etcd process. It reads its CAs once, and its own certificates at every handshake."""
+
+    command: Command
+    pid: int
+    loaded_at: float
+    client_trust: str | None
+    peer_trust: str | None
+    loaded: bool = False
+    frozen: bool = False
+    # The name of the host whose member it follows, and when it will have caught up with that one.
+    leader: str | None = None
+    synced_at: float = 0
+    peers: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=256)
+def read_settings(text, extra=""):
+    variables = dict(word.split("=", 1) for word in shlex.split(text.replace("\\\n", ""), comments=True) if "=" in word)
+    argv = (variables["DAEMON"], *shlex.split(variables["DAEMON_ARGS"]), *extra.splitlines())
+    release = argv[0].split("/")[-2]
+    version = tuple(map(int, re.findall(r"\d+", release)[:3]))
+    return Command(argv, dict(arg[2:].split("=", 1) for arg in argv[1:]), release, version)
+
+
+class Host:
+    def __init__(self, name, address):
+        self.name, self.addresses = name, (address,)
+        self.server = None
+        # When the supervisor will next start etcd, and when the machine will be back; None for no such plan.
+        self.start_at = self.boot_at = None
+        self.powered, self.partitioned, self.failures = True, False, 0
+        self.links, self.lock, self.lock_lingers = [], None, 0.0
+        self.broken_versions, self.v2_keys = (), False
+        self.reinstall()
+
+    def reinstall(self):
+        # `shown` is `files` as the agent reports it, without secrets.
+        self.files, self.shown, self.releases = {}, {}, {}
+        self.data, self.aside, self.ledger = None, (), None
+        self.has_account = self.enabled = False
+        self.last_words = ""
+
+    def copy(self):
+        twin = copy.copy(self)
+        for name in ("files", "shown", "releases", "data", "server", "links"):
+            setattr(twin, name, copy.copy(getattr(self, name)))
+        return twin
+
+    def write(self, path, text, kind="file", mode=0o644, owner="root", group="root"):
+        text = self.files[path] = self.files.get(path) if text is None else text
+        if kind == "file" and path not in (SETTINGS, LAUNCHER, UNIT):
+            text = tls.public_part(text) if text and path.endswith((".pem", ".crt")) else None
+        self.shown[path] = {"kind": kind, "mode": mode, "owner": owner, "group": group, "text": text}
+
+    def remove(self, *paths):
+        for path in paths:
+            self.files.pop(path, None)
+            self.shown.pop(path, None)
+
+    def missing_for_start(self):
+        """The first thing that the service needs and the host lacks."""
+        for path in (UNIT, LAUNCHER, SETTINGS):
+            if path not in self.files:
+                return path
+        command = read_settings(self.files[SETTINGS])
+        if command.release not in self.releases:
+            return command.release
+        for flag in _FILE_FLAGS:
+            if flag in command.flags and command.flags[flag] not in self.files:
+                return f"its {flag}"
+        return None if self.has_account else "its user"
+
+    def launch(self, now, pid, load_seconds):
+        self.start_at = None
+        if missing := self.missing_for_start():
+            return self.exit(now, f"{missing} is missing")
+        if self.data is None and FIRST_START not in self.files:
+            return self.exit(now, "refusing to start etcd: no data")
+        command = read_settings(self.files[SETTINGS], "" if self.data else self.files[FIRST_START])
+        trust = (self.files.get(command.flags.get(flag)) for flag in ("trusted-ca-file", "peer-trusted-ca-file"))
+        self.server = Server(command, pid, now + load_seconds, *trust)
+        return None
+
+    def exit(self, now, last_words, failed=True):
+        """The supervisor restarts only after a failure. Its pause grows, which keeps crash loops cheap to simulate."""
+        self.server, self.last_words = None, last_words
+        self.start_at = now + min(0.5 * 2**self.failures, 16) if failed else None
+        self.failures = min(self.failures + 1, 8)
+
+    def stop(self):
+        self.server, self.start_at, self.failures = None, None, 0
+
+    def power_off(self, boot_at):
+        self.stop()
+        self.remove(FIRST_START)
+        self.powered, self.boot_at, self.lock_lingers = False, boot_at, 0.0
+        for link in list(self.links):
+            link.close()
+
+    def boot(self, now):
+        self.powered, self.boot_at = True, None
+        self.start_at = now if self.enabled else None
+
+    def set_aside(self):
+        data, self.data = self.data, None
+        self.aside += (data,) if data else ()
+        return data and f"{DATA_DIR}/member.set-aside-{len(self.aside)}"

@@ -1,0 +1,191 @@
+"""A schedule is a scenario, its faults and a seed for the timing. A model operator plays it to the end."""
+
+import re
+import traceback
+from functools import cache, partial
+from random import Random
+
+from msgspec import Struct
+
+from etcdward.model.errors import EtcdwardError, RefusedError
+from etcdward.planning import safety
+from tests.simulation.faults import AIMS, KINDS, Fault
+from tests.simulation.promises import Violation, require
+from tests.simulation.scenarios import SCENARIOS, founded
+from tests.simulation.world import Simulation, address_of
+
+# Once faults have stopped, each rerun may bring one more remedy to follow.
+_RERUNS = 6
+_CONVERGES = "a rerun finishes the job"
+
+
+class Schedule(Struct, frozen=True):
+    scenario: str
+    faults: tuple[Fault, ...] = ()
+    seed: int = 0
+
+    def __str__(self):
+        faults = (f" --fault {f.point}:{f.kind}:{f.aim}:{f.seconds:g}" for f in self.faults)
+        return f"python -m tests.simulation --scenario {self.scenario} --timing {self.seed}{''.join(faults)}"
+
+
+class Play:
+    def __init__(self, schedule, rules=safety.RULES):
+        self.schedule, self.scenario = schedule, SCENARIOS[schedule.scenario]
+        self.before, self.spec = self.scenario.before, self.scenario.spec
+        self.sim = (founded(self.before) if self.scenario.exists else Simulation()).copy(schedule.seed, rules)
+        self.last_command = None
+        self.struck, self.violation, self.beyond_repair, self.edited = [], None, False, False
+        for name in "abcde":
+            if any(member.address == address_of(name) for member in self.spec.members):
+                self.sim.host(name)
+        if self.scenario.prepare:
+            self.scenario.prepare(self.sim)
+            self.sim.shake()
+            self.sim.pass_time(10)
+        self.sim.strikes = {fault.point: partial(self._strike, fault) for fault in schedule.faults}
+
+    def _strike(self, fault, link, op, phase):
+        self.struck.append(fault.kind)
+        self.sim.tell(f"FAULT {fault.kind}, {phase} {op} on {link.member.name}")
+        try:
+            KINDS[fault.kind](self, link, fault)
+        finally:
+            self.sim.shake()
+
+    def edit(self, spec):
+        self.spec, self.edited = spec, True
+        self.sim.tell(f"    the spec is now etcd {spec.version} on {[m.name for m in spec.members]}")
+
+    def run(self):
+        try:
+            self._play()
+        except Violation as violation:
+            self.violation = violation
+        except Exception:
+            self.violation = Violation("no traceback", traceback.format_exc())
+        return self
+
+    def _play(self):
+        sim, scenario = self.sim, self.scenario
+        for command, options in scenario.commands:
+            if scenario.error:
+                self._blunder(command, options)
+            elif not self._pursue(command, dict(options)):
+                return
+        self.length = len(sim.points)
+        if sim.watch.ending:
+            left = [host.name for host in sim.etcd.hosts.values() if host.server or host.enabled]
+            require(not left, "success is true", f"etcd is still on {left}")
+        elif scenario.then or not scenario.error:
+            self.spec = scenario.then or self.spec
+            shaken = self.struck or scenario.error
+            if scenario.error or sim.cures or not sim.etcd.leaders:
+                sim.calm()
+            if shaken and not self._as_declared() and not self._pursue("apply", {}):
+                return
+            sim.calm()
+            if self._as_declared() or not shaken or self._pursue("apply", {}):
+                sim.watch.survives_a_power_cut(sim.etcd, self.spec)
+
+    def _as_declared(self):
+        """Faults that struck late, or a command other than apply, may have left something to repair."""
+        if self.scenario.error and not self.sim.operators and self.last_command != "apply, done":
+            return False
+        try:
+            self.sim.watch.matches(self.sim.etcd, self.spec)
+        except Violation:
+            return False
+        return True
+
+    def _attempt(self, command, options):
+        options = dict(options)
+        if command == "apply":
+            # As the command line demands, an operator whose spec has changed drops the names that no longer fit.
+            options["remove"] = [name for name in options.get("remove", ()) if not self.spec.member(name)]
+            options["replace"] = [name for name in options.get("replace", ()) if self.spec.member(name)]
+        outcome = self.sim.run(self.spec, command, {name: value for name, value in options.items() if value})
+        failed = isinstance(outcome, BaseException)
+        self.last_command = f"{command}, {'failed' if failed else 'done'}"
+        return outcome if failed else None
+
+    def _blunder(self, command, options):
+        error = self._attempt(command, options)
+        if not self.struck:
+            require(type(error) is self.scenario.error, "mistakes are refused", f"it ended in {error!r}")
+        elif error and self.sim.etcd.rng.random() < 0.5:
+            self._attempt(command, options)
+        self.last_command = None
+
+    def _pursue(self, command, options):
+        """Rerun, following each remedy, until the command succeeds. False if faults have made that impossible."""
+        sim = self.sim
+        for attempt in range(3 + _RERUNS):
+            error = self._attempt(command, options)
+            if error is None:
+                return True
+            require(self.struck or self.scenario.error, _CONVERGES, "it failed with no fault")
+            if sim.watch.beyond_repair(sim.etcd) and not sim.watch.ending:
+                self.beyond_repair = True
+                return False
+            if isinstance(error, EtcdwardError):
+                self._follow(error, command, options)
+            if attempt == 2 or (attempt < 2 and not sim.strikes and (attempt or sim.etcd.rng.random() < 0.6)):
+                sim.calm()
+        raise Violation(_CONVERGES, f"{command} still fails")
+
+    def _follow(self, error, command, options):
+        remedy, refused = error.remedy, isinstance(error, RefusedError)
+        wanted = options if command == "apply" else {}
+        # Advice that begins with "If" is followed only where the operator would find that it holds.
+        if refused and "gone for good" not in remedy:
+            for option, name in re.findall(r"--(remove|replace) (\w+)", remedy):
+                wanted[option] = sorted({*wanted.get(option, ()), name})
+        if "--allow-downgrade" in remedy:
+            wanted["allow_downgrade"] = True
+        if "--allow-downtime" in remedy and "Add members" in remedy:
+            options["allow_downtime"] = True
+        if "--create" in remedy and not self.scenario.exists:
+            wanted["create"] = True
+        if (
+            self.edited
+            and refused
+            and re.search("tls.mode back|again. To go back regardless|Correct `address`", remedy)
+        ):
+            self.edit(self.scenario.spec)
+        needs_apply = wanted or re.search("etcdward (apply|start)|back first|Add it to the spec", remedy)
+        if needs_apply and command != "apply" and not self.sim.strikes and not self.sim.watch.ending:
+            self._pursue("apply", wanted)
+
+    def story(self):
+        lines = [f"{seconds:8.2f} s  #{point:<4} {text}" for seconds, point, text in self.sim.story]
+        return "\n".join(
+            [*lines, f"VIOLATION {self.violation}" if self.violation else "ok", f"Replay: {self.schedule}"]
+        )
+
+
+@cache
+def points_of(scenario):
+    """The points of the scenario's own commands, when nothing goes wrong."""
+    play = Play(Schedule(scenario)).run()
+    assert not play.violation, play.story()
+    return play.sim.points[: play.length]
+
+
+def single_faults(scenario):
+    for point, (op, _) in enumerate(points_of(scenario)):
+        for kind in KINDS:
+            if kind != "etcd-timeout" or op.startswith("etcdctl."):
+                yield from (Schedule(scenario, (Fault(point, kind, aim),)) for aim in range(AIMS.get(kind, 3)))
+
+
+def seeded(seed):
+    rng = Random(seed)
+    scenario = rng.choices(list(SCENARIOS), [scenario.weight for scenario in SCENARIOS.values()])[0]
+    length, point, faults = len(points_of(scenario)), -1, []
+    for _ in range(rng.choice((1, 2, 2, 3))):
+        # Later faults come close behind the first, or strike the rerun.
+        point += 1 + rng.randrange(rng.choice((4, 20, length)) if faults else length)
+        kind = rng.choice(("kill", *KINDS))
+        faults.append(Fault(point, kind, rng.randrange(6), rng.choice((2, 20, 200))))
+    return Schedule(scenario, tuple(faults), seed)

@@ -1,0 +1,69 @@
+from itertools import islice
+
+import pytest
+
+from etcdward.planning import safety
+from tests.simulation.faults import Fault
+from tests.simulation.scenarios import SCENARIOS
+from tests.simulation.schedule import Play, Schedule, points_of, seeded, single_faults
+
+
+def keeps_its_promises(schedule):
+    play = Play(schedule).run()
+    assert not play.violation, play.story()
+    return play
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_sample_of_single_faults_breaks_no_promise(scenario):
+    # A prime stride, so that the sample walks through the kinds of fault as well as the points.
+    for schedule in islice(single_faults(scenario), 17, None, 499):
+        assert keeps_its_promises(schedule).struck
+
+
+@pytest.mark.parametrize("scenario", ["create-one", "settings", "replace-wiped", "shrink", "destroy"])
+def test_a_run_killed_inside_or_after_any_change_is_finished_by_the_next(scenario):
+    for point, (_, phase) in enumerate(points_of(scenario)):
+        if phase != "before":
+            assert keeps_its_promises(Schedule(scenario, (Fault(point, "kill"),))).struck
+
+
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_seeded_combinations_of_faults_break_no_promise(first):
+    for seed in range(first, first + 50):
+        keeps_its_promises(seeded(seed))
+
+
+def test_a_seed_replays_the_same_story():
+    for seed in range(10):
+        assert Play(seeded(seed)).run().story() == Play(seeded(seed)).run().story()
+
+
+def split_from_a_rival(scenario):
+    return [Schedule(scenario, (Fault(point, "split-rival", 1),)) for point in range(len(points_of(scenario)))]
+
+
+# For each rule, where it matters and which promise falls without it.
+NEEDED_IN = {
+    "found_only_on_request": ("no-create", "empty is never taken for new"),
+    "name_what_is_lost": ("unnamed-removal", "losses are named"),
+    "name_the_downgrade": ("unnamed-downgrade", "losses are named"),
+    "never_restart_empty": ("unnamed-wipe", "empty is never taken for new"),
+    "hold_the_locks": ("upgrade", "one operator at a time"),
+    "spare_live_data": ("disk-on-wrong-host", "data is set aside, not deleted"),
+    "contain_corruption": ("restart-while-corrupt", "corruption is contained"),
+    "keep_quorum": ("stop-second", "quorum is kept"),
+    "one_voter_down_at_a_time": ("restart-second", "one voter down at a time"),
+    "removal_keeps_quorum": ("remove-needed", "quorum is kept"),
+}
+
+
+@pytest.mark.parametrize("rule", safety.RULES, ids=lambda rule: rule.__name__)
+def test_a_promise_is_broken_without_the_rule(rule):
+    scenario, promise = NEEDED_IN[rule.__name__]
+    schedules = split_from_a_rival(scenario) if rule is safety.hold_the_locks else [Schedule(scenario)]
+    others = [other for other in safety.RULES if other is not rule]
+    broken = next((play for schedule in schedules if (play := Play(schedule, others).run()).violation), None)
+    assert broken
+    assert broken.violation.promise == promise, broken.story()
+    keeps_its_promises(broken.schedule)

@@ -1,0 +1,257 @@
+"""The simulation's side of the engine's seam: a virtual clock, and links to simulated hosts on which faults strike."""
+
+import copy
+from pathlib import Path
+from random import Random
+from types import GeneratorType
+
+from etcdward import Cluster
+from etcdward.adapters.releases import Release
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.loop import Run
+from etcdward.engine.world import World
+from etcdward.model.errors import EtcdwardError, HostLostError
+from etcdward.planning import safety
+from tests.simulation.agent import READING, Agent
+from tests.simulation.etcd import Etcd
+from tests.simulation.host import Host
+from tests.simulation.promises import Watch, require
+
+EPOCH = 1_800_000_000.0
+# Far more than any scenario needs; a run that gets here will never end.
+_MAX_POINTS = 20_000
+
+
+class Killed(BaseException):
+    """The operator's process ends here."""
+
+
+def address_of(name):
+    return f"10.0.0.{ord(name) - ord('a') + 1}"
+
+
+class Simulation:
+    def __init__(self):
+        self.watch = Watch()
+        self.etcd = Etcd({}, EPOCH, Random(0), self.watch)
+        self._begin(safety.RULES)
+
+    def _begin(self, rules):
+        self.rules, self.began = rules, self.etcd.now
+        self.story, self.operators = [], []
+        # Every place where a fault could strike, as (operation, phase); and what strikes, by its index there.
+        self.points, self.strikes = [], {}
+        # What ends each standing fault, and when.
+        self.cures = []
+        self.cut_off = set()
+
+    def copy(self, seed, rules=safety.RULES):
+        twin = copy.copy(self)
+        twin.watch, twin.etcd = copy.copy(self.watch), copy.copy(self.etcd)
+        twin.watch.names, twin.watch.actor = dict(self.watch.names), None
+        etcd = twin.etcd
+        etcd.hosts = {name: host.copy() for name, host in self.etcd.hosts.items()}
+        etcd.leaders = [etcd.hosts[leader.name] for leader in etcd.leaders]
+        etcd.rng, etcd.watch = Random(seed), twin.watch
+        twin._begin(rules)
+        return twin
+
+    def host(self, name):
+        """Machines come into being when they are first named."""
+        if name not in self.etcd.hosts:
+            self.etcd.hosts[name] = Host(name, address_of(name))
+        return self.etcd.hosts[name]
+
+    def tell(self, text):
+        self.story.append((self.etcd.now - self.began, len(self.points), text))
+
+    def shake(self):
+        """Something has happened to the hosts that no running operator has seen."""
+        for operator in self.operators:
+            operator.surprised = True
+        if self.watch.actor:
+            self.watch.actor.surprised = True
+        self.etcd.settle()
+
+    def pass_time(self, seconds):
+        self.etcd.pass_time(seconds)
+        if self.cures and (due := [cure for cure in self.cures if cure[0] <= self.etcd.now]):
+            self.cures = [cure for cure in self.cures if cure not in due]
+            for _, cure in due:
+                cure()
+            self.shake()
+
+    def calm(self):
+        """No more faults, and those that stand come to an end."""
+        self.strikes = {}
+        self.cures = [(0, cure) for _, cure in self.cures]
+        for host in self.etcd.hosts.values():
+            host.boot_at = host.boot_at and self.etcd.now
+        self.tell("faults stop")
+        self.shake()
+        self.pass_time(0)
+        self.pass_time(30)
+
+    def point(self, link, op, phase):
+        strike = self.strikes.pop(len(self.points), None)
+        self.points.append((op, phase))
+        if len(self.points) > _MAX_POINTS:
+            require(False, "a rerun finishes the job", "the run does not end")
+        if strike:
+            strike(link, op, phase)
+        if not link.open:
+            raise HostLostError("the connection was lost", "Check the host, and run again.", host=link.member.name)
+
+    def run(self, spec, command, options=None, name="operator", cut_off=None):
+        """One command, as one process. Returns its result, its error, or `Killed`."""
+        operator = Operator(self, name, spec, options or {}, self.cut_off if cut_off is None else cut_off)
+        for member in spec.members:
+            self.watch.names[member.address] = member.name
+        self.watch.create_asked |= bool(operator.asked("create"))
+        self.watch.ending |= command == "destroy"
+        self.tell(f"{name} runs {command} {options or ''}")
+        self.operators.append(operator)
+        try:
+            outcome = getattr(_Cluster(spec, on_event=operator.hear, world=operator), command)(**operator.options)
+        except (EtcdwardError, Killed) as error:
+            outcome = error
+            self.tell(f"{name} ends: {error!s}" if isinstance(error, EtcdwardError) else f"{name} is dead")
+        else:
+            self.tell(f"{name} succeeds")
+            if command in ("apply", "rotate_ca"):
+                require(operator.proved, "success is true", "no write was committed")
+                if not operator.surprised:
+                    self.watch.matches(self.etcd, spec)
+        self.operators.remove(operator)
+        return outcome
+
+
+class _Cluster(Cluster):
+    """With the simulation's choice of safety rules."""
+
+    def _run(self, command, planner, request):
+        with Fleet(self.spec, self._world, self._world.name) as fleet:
+            return Run(fleet, planner, request, self._on_event, self._world.sim.rules).carry_out(None)
+
+
+class Operator(World):
+    def __init__(self, sim, name, spec, options, cut_off):
+        self.sim, self.name, self.spec, self.options, self.cut_off = sim, name, spec, options, cut_off
+        self.surprised = self.overtaken = self.acted = self.passed = self.proved = False
+        self.versions_found = {n: h.server.command.version for n, h in sim.etcd.hosts.items() if sim.etcd.leader_of(h)}
+        self.nap = 0.0
+
+    def asked(self, option):
+        return self.options.get(option, ())
+
+    def hear(self, event):
+        if event.kind == "step":
+            self.sim.tell(f"  {event.host}: {event.text}")
+
+    def connect(self, member, ssh):
+        return Link(self, member)
+
+    def now(self):
+        return self.sim.etcd.now
+
+    monotonic = now
+
+    def sleep(self, seconds):
+        """Oversleeps more and more, as a busy machine may, so that a long wait takes few looks."""
+        self.nap = min(max(self.nap * 2.5, 0.4), 20)
+        self.sim.pass_time(max(seconds, self.nap))
+
+    def token(self):
+        return f"{self.sim.etcd.rng.getrandbits(128):032x}"
+
+    def author(self):
+        return self.name
+
+    def release(self, source, version, arch, progress):
+        return Release(Path(version.release_name(arch)), "0" * 64, 1, "the simulation")
+
+    def each(self, function, items, meanwhile=None):
+        if meanwhile and self.spec.members[0].name in items:
+            # A look at all the hosts begins: from here on the run can know what has happened so far.
+            self.surprised, self.overtaken = False, self.passed
+            self.sim.pass_time(0.02)
+        results, errors = [], []
+        for item in items:
+            try:
+                results.append(function(item))
+            except EtcdwardError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        return results
+
+
+class Link:
+    def __init__(self, operator, member):
+        self.operator, self.sim, self.member = operator, operator.sim, member
+        hosts = self.sim.etcd.hosts.values()
+        self.host = next((host for host in hosts if member.ssh in host.addresses), None)
+        self.open = bool(self.host and self.host.powered and self.host.name not in operator.cut_off)
+        if self.open:
+            self.host.links.append(self)
+            self.agent = Agent(self.sim.etcd, self.host, member)
+
+    def close(self):
+        if self.open:
+            self.open = False
+            self.host.links.remove(self)
+            self.host.lock = None if self.host.lock is self else self.host.lock
+
+    def call(self, op, args, patience, upload=None, download=None):
+        self.sim.point(self, op, "before")
+        if op == "observe.observe" and args["holder"] and (busy := self._lock(args["patience"])):
+            return busy
+        if op.startswith(READING):
+            return self.agent.perform(op, args)
+        self._act()
+        result = self.agent.perform(op, args)
+        if isinstance(result, GeneratorType):
+            result = self._in_parts(op, result)
+        self.operator.nap = 0.0
+        self.operator.proved |= op == "etcdctl.prove_write"
+        self._took_effect(op, args, 0.01)
+        self.sim.point(self, op, "after")
+        return result
+
+    def _lock(self, patience):
+        host, sim = self.host, self.sim
+        if host.lock is self:
+            return None
+        lingers = host.lock_lingers - sim.etcd.now
+        if patience and (host.lock or lingers > 0):
+            sim.pass_time(patience if host.lock else min(patience, lingers + 0.01))
+        if host.lock:
+            return {"busy": host.lock.operator.name, "yielding": False}
+        if host.lock_lingers > sim.etcd.now:
+            return {"busy": "a killed run", "yielding": True}
+        host.lock = self
+        return None
+
+    def _act(self):
+        self.sim.watch.acting(self.operator, self.host, self.host.lock is self)
+        self.operator.acted = True
+        for other in self.sim.operators:
+            if other is not self.operator:
+                other.passed, other.surprised = other.acted, True
+
+    def _in_parts(self, op, parts):
+        while True:
+            try:
+                seconds = next(parts)
+            except StopIteration as end:
+                return end.value
+            self._took_effect(op, {}, seconds)
+            self.sim.point(self, op, "inside")
+            self.sim.watch.actor = self.operator
+
+    def _took_effect(self, op, args, seconds):
+        # Most writes are of the record, which etcd does not read.
+        if not (op == "files.write" and args and args["entries"][-1]["path"].endswith(".json")):
+            self.sim.etcd.settle()
+            self.sim.watch.can_boot(self.host)
+        self.sim.pass_time(seconds)
