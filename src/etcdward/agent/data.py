@@ -69,7 +69,7 @@ def identity(data_dir: str) -> dict[str, str]:
     try:
         for record in _frames(head):
             if record.get(1) == _METADATA_RECORD:
-                metadata = _fields(record[3])
+                metadata = protobuf_fields(record[3])
                 return {"member_id": f"{metadata[1]:x}", "cluster_id": f"{metadata[2]:x}"}
     except (IndexError, KeyError, TypeError, ValueError):
         pass
@@ -79,11 +79,11 @@ def identity(data_dir: str) -> dict[str, str]:
 def _frames(head: bytes) -> Iterator[dict[int, Any]]:
     while head:
         length, padding = int.from_bytes(head[:7], "little"), head[7] & 7
-        yield _fields(head[8 : 8 + length])
+        yield protobuf_fields(head[8 : 8 + length])
         head = head[8 + length + padding :]
 
 
-def _fields(message: bytes) -> dict[int, Any]:
+def protobuf_fields(message: bytes) -> dict[int, Any]:
     """The integer and bytes fields of a protobuf message, which are all that these two records have."""
     fields: dict[int, Any] = {}
     at = 0

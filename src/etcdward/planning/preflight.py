@@ -83,7 +83,7 @@ def _data_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
     if not facts.mounted:
         yield f"{member.require_mount} is not mounted", "Mount it: the spec requires it for the data."
         return
-    if data.state == "unknown" and member.name not in s.request.replace:
+    if data.state == "unknown" and member.name not in s.request.replace and not s.request.rebuild:
         remedy = f"Check the disk, or rebuild the member: etcdward apply --replace {member.name}"
         yield f"the data in {data.path} cannot be read: {data.problem}", remedy
     if volume.read_only:

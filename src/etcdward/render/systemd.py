@@ -32,8 +32,9 @@ def _unit(launch: Launch) -> str:
     log_dirs = [dirname(path) for path in (launch.flag("log-outputs") or "").split(",") if path.startswith("/")]
     writable = dict.fromkeys([member.data_dir, *log_dirs])
     used = [*writable, member.install_dir]
-    uses_home = any(f"{path}/".startswith(("/home/", "/root/")) for path in used)
     uses_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)
+    # ReadWritePaths makes the data folder a mount point, even for a "+" command, so only init's view can be trusted.
+    outside = "/usr/bin/nsenter --target 1 --mount " if member.require_mount else ""
     return f"""{HEADER}
 [Unit]
 Description=etcd member {member.name}
@@ -49,8 +50,7 @@ StartLimitIntervalSec=0
 Type=simple
 User={member.user}
 Group={member.user}
-# The check runs outside the sandbox, where it sees the host's real mounts.
-ExecStartPre=+/bin/sh {launcher} check
+ExecStartPre=+{outside}/bin/sh {launcher} check
 ExecStart=/bin/sh {launcher}
 SyslogIdentifier={member.service}
 # Not always: a removed member exits 0, and must stay down.
@@ -68,7 +68,8 @@ CapabilityBoundingSet={"CAP_NET_BIND_SERVICE" if min(member.ports) < 1024 else "
 AmbientCapabilities={"CAP_NET_BIND_SERVICE" if min(member.ports) < 1024 else ""}
 ProtectSystem=strict
 ReadWritePaths={" ".join(quoted(f"-{path}") for path in writable)}
-ProtectHome={"read-only" if uses_home else "yes"}
+# Not hidden: the data folder may be in /home, or be a link into it.
+ProtectHome=read-only
 PrivateTmp={"no" if uses_tmp else "yes"}
 PrivateDevices=yes
 ProtectKernelTunables=yes
