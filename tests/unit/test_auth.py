@@ -39,7 +39,7 @@ class Etcd:
         self.spec, self.world = Spec("test", Version(3, 5, 30), MEMBERS, auth=auth), self
         self.by_certificate, self.enabled = by_certificate, False
         self.users, self.roles, self.files = {}, {}, {}
-        self.effects, self.kill_after = 0, None
+        self.effects, self.kill_after, self.acting = 0, None, None
 
     def each(self, function, items):
         return [function(item) for item in items]
@@ -56,6 +56,7 @@ class Etcd:
         return {key for key, text in self.files.items() if self.admits(f"etcdward:{text.strip()}")}
 
     def call(self, key, op, **args):
+        assert self.acting in (None, key), "hosts act in parallel, and a connection takes one request at a time"
         if op == "files.read_secret":
             return self.files.get(key)
         if op == "auth.read":
@@ -119,6 +120,7 @@ class Etcd:
             files = {layout_of(member).admin_password: FileFact("file")} if member.name in self.files else {}
             return Host(member, Facts(Data("present"), files=files))
 
+        self.acting = None
         hosts = {member.name: host(member) for member in MEMBERS}
         state = engine.read(self, Serving(self.spec, Request(), Observation(0, hosts), history), "b")
         return Serving(self.spec, Request(), Observation(0, hosts, state), history)
@@ -132,6 +134,7 @@ class Etcd:
             if outcome is None or isinstance(outcome, Blocked):
                 return outcome or history
             for step in outcome.steps:
+                self.acting = step.host
                 engine.change(self, s, step)
             history += outcome.steps
         raise AssertionError(f"no end: {history}")

@@ -21,6 +21,8 @@ from etcdward.render.host import private_file
 _PASSWORD_BYTES = 72
 # A secret's command may prompt, so it runs once for each of ours.
 _passwords: WeakKeyDictionary[Fleet, dict[str, str]] = WeakKeyDictionary()
+# Ours, as last read. Hosts act in parallel and a connection takes one request at a time, so no step asks another host.
+_own_passwords: WeakKeyDictionary[Fleet, str] = WeakKeyDictionary()
 
 
 def passwords(fleet: Fleet) -> dict[str, str]:
@@ -69,10 +71,11 @@ def read(fleet: Fleet, s: Goal, host: str) -> AuthState:
         # etcd checks no password while auth is off, so only one that this run set is known to be right.
         resets = s.done(au.ResetOwnPassword)
         right = copies.get(resets[-1].host) if resets and ADMIN_USER in found["users"] else None
+    _own_passwords[fleet] = right or ""
     return AuthState(
         enabled=found["enabled"],
         login=found["login"],
-        holders=frozenset(key for key, copy in copies.items() if copy == right),
+        holders=frozenset(key for key, copy in copies.items() if copy and copy == right),
         users={name: frozenset(roles) for name, roles in found["users"].items()},
         roles=msgspec.convert(found["roles"], dict[str, frozenset[Grant]]),
         turned_away=frozenset(found["turned_away"]),
@@ -84,9 +87,9 @@ def change(fleet: Fleet, s: Goal, step: ChangeAuth) -> None:
     if isinstance(step, au.ReadAuth) or state is None:
         read(fleet, s, step.host)
     elif isinstance(step, au.CopyOwnPassword):
-        _keep_own_password(fleet, s, step.host, _own_password(fleet, s, step.source))
+        _keep_own_password(fleet, s, step.host, _own_passwords[fleet])
     else:
-        login = _login(fleet, s, state)
+        login = _login(fleet, state)
         for request in _requests(fleet, s, state, step):
             fleet.call(step.host, "auth.change", login=login, **request)
 
@@ -97,9 +100,9 @@ def _keep_own_password(fleet: Fleet, s: Goal, key: str, password: str) -> None:
     fleet.call(key, "files.write", entries=msgspec.to_builtins([entry]))
 
 
-def _login(fleet: Fleet, s: Goal, state: AuthState) -> str:
+def _login(fleet: Fleet, state: AuthState) -> str:
     if state.login == ADMIN_USER:
-        return f"{ADMIN_USER}:{_own_password(fleet, s, min(state.holders))}"
+        return f"{ADMIN_USER}:{_own_passwords[fleet]}"
     return f"{state.login}:{passwords(fleet)[state.login]}" if state.login else ""
 
 
