@@ -147,11 +147,9 @@ class Play:
             options["allow_downtime"] = True
         if "--create" in remedy and not self.scenario.exists:
             wanted["create"] = True
-        if (
-            self.edited
-            and refused
-            and re.search("tls.mode back|again. To go back regardless|Correct `address`", remedy)
-        ):
+        # There is no way back to a spec whose host or room is gone, nor from TLS or a later line.
+        barred = self.scenario.prepare or re.search("tls.mode back|To go back regardless", remedy)
+        if self.edited and self.spec == self.before and barred and not self.scenario.error:
             self.edit(self.scenario.spec)
         needs_apply = wanted or re.search("etcdward (apply|start)|back first|Add it to the spec", remedy)
         if needs_apply and command != "apply" and not self.sim.strikes and not self.sim.watch.ending:

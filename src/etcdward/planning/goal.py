@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from etcdward.model.layout import Entry
 from etcdward.model.observation import FileFact
 from etcdward.model.record import Launch
+from etcdward.model.version import Version
 from etcdward.planning.running import running_launch, runs
 from etcdward.planning.situation import Situation
 from etcdward.planning.trust import Trust
@@ -57,6 +58,10 @@ class Goal(Situation):
     def current(self, key: str) -> Launch | None:
         """What the member runs or, if stopped, last served with."""
         return self._running[key] or self.good(key)
+
+    @cached_property
+    def versions(self) -> set[Version]:
+        return {launch.version for key in self.facts if self.seat_on(key) and (launch := self.current(key))}
 
     def installed(self, key: str, launch: Launch) -> bool:
         release = self.facts[key].releases.get(launch.version.release_name(launch.arch))

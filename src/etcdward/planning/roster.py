@@ -1,7 +1,5 @@
 """Who belongs to the cluster, and on which host each member lives. Live etcd is the authority."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from etcdward.model.observation import Facts, Health, Host, LiveMember, former_key
@@ -12,7 +10,8 @@ from etcdward.model.spec import Member, Spec
 def tokens_by_count(spec: Spec, hosts: dict[str, Host]) -> list[tuple[str, int]]:
     """The incarnations of this cluster that the spec's hosts have recorded, the most common first."""
     records = (facts.record for member in spec.members if (facts := hosts[member.name].facts))
-    return Counter(r.charter.token for r in records if r and r.charter.name == spec.name).most_common()
+    tokens = [r.charter.token for r in records if r and r.charter.name == spec.name]
+    return sorted([(token, tokens.count(token)) for token in dict.fromkeys(tokens)], key=lambda pair: -pair[1])
 
 
 def newest_charter(spec: Spec, hosts: dict[str, Host]) -> Charter | None:

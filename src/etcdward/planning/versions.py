@@ -16,8 +16,7 @@ def current_launches(s: Goal) -> dict[str, Launch]:
 
 def other_versions(s: Goal) -> list[Version]:
     """Those that members run, leaving ones too: a newcomer must be able to join them."""
-    launches = (s.current(key) for key in s.facts if s.seat_on(key))
-    return sorted({launch.version for launch in launches if launch} - {s.spec.version})
+    return sorted(s.versions - {s.spec.version})
 
 
 def cluster_line(s: Goal) -> tuple[int, int] | None:
@@ -32,9 +31,11 @@ def _within_cluster_line(s: Goal, running: Version) -> bool:
 
 def version_allowed(s: Goal) -> Blocked | None:
     target, others = s.spec.version, other_versions(s)
+    if not others and not s.unfounded:
+        return None
     auth = s.observation.auth is not None and s.observation.auth.enabled
     v2 = any(launch.flag("enable-v2") == "true" for launch in current_launches(s).values())
-    objections = [version_rules.known_bad(target)] if others or s.unfounded else []
+    objections = [version_rules.known_bad(target)]
     objections += [
         version_rules.change_objection(running, target, auth_enabled=auth, v2_in_use=v2)
         for running in others
