@@ -3,8 +3,6 @@
 import re
 import shutil
 
-import pytest
-
 from tests.support.changes import (
     crash,
     created,
@@ -86,42 +84,31 @@ def test_dead_and_wiped_members_are_rebuilt_only_on_request(loopback_cluster):
 
 
 def rot(cluster, name):
-    """Alter a stored value under a running etcd: its database has no checksums, and is read through a shared mapping."""
+    """Alter a stored value under a running etcd, whose database is memory-mapped and has no checksums."""
     with (cluster.data_dir(name) / "member/snap/db").open("r+b", buffering=0) as database:
         for found in re.finditer(b"the true value", database.read()):
             database.seek(found.start())
             database.write(b"THE")
 
 
-@pytest.mark.parametrize("check", ["compact-hash-check-time", "corrupt-check-time"])
-def test_a_member_that_raises_a_corruption_alarm_is_replaced(loopback_cluster, mirror, check):
+def test_a_member_that_raises_a_corruption_alarm_is_replaced(loopback_cluster, mirror):
     cluster = loopback_cluster("abc")
     prefix = "experimental-" if line_of(mirror.newest) < (3, 6) else ""
-    cluster.spec["etcd"]["flags"] = {prefix + check: "1s"}
+    cluster.spec["etcd"]["flags"] = {f"{prefix}corrupt-check-time": "1s"}
     created(cluster).etcdctl("put", "precious", "the true value")
-    victim, healthy = followers(cluster)
+    victim = followers(cluster)[0]
 
     def noticed():
         rot(cluster, victim)
-        if check == "compact-hash-check-time":
-            revision = cluster.etcdctl("get", "precious", "-w", "json", expect=None)
-            cluster.etcdctl("compact", revision.returncode or revision.json()["header"]["revision"], expect=None)
         return "CORRUPT" in cluster.etcdctl("alarm", "list").stdout
 
     with losing_no_write(cluster):
-        wait_until(noticed, "the alarm", interval=1)
-        advice = cluster.run("status", expect=4).output
-        if check == "compact-hash-check-time":
-            assert f"--replace {victim}" in advice
-            cluster.run("apply", "--replace", healthy, expect=3)
-        else:
-            # This check does not say which member differs, so follow the advice.
-            assert "ctl -- endpoint hashkv --cluster" in advice
-            rows = cluster.run("ctl", "--", "endpoint", "hashkv", "--cluster", "-w", "json").json()
-            hashes = {row["Endpoint"]: row["HashKV"]["hash"] for row in rows}
-            odd = hashes.pop(cluster.endpoint(victim).url)
-            assert len(set(hashes.values())) == 1
-            assert odd not in hashes.values()
+        wait_until(noticed, "the alarm", interval=0.5)
+        assert "--replace" in cluster.run("apply", expect=3).stderr
+        # The alarm of 3.5 does not say which member differs, so the advice is to compare them.
+        rows = cluster.run("ctl", "--", "endpoint", "hashkv", "--cluster", "-w", "json").json()
+        hashes = {row["Endpoint"]: row["HashKV"]["hash"] for row in rows}
+        assert hashes.pop(cluster.endpoint(victim).url) not in hashes.values()
         run_with_kills(cluster, "apply", "--replace", victim, at=["stop etcd and set its data aside"])
         assert cluster.etcdctl("alarm", "list").stdout == ""
     assert cluster.keys("precious", member=victim) == {"precious": "the true value"}

@@ -53,7 +53,7 @@ def test_nothing_takes_a_second_voter_down(loopback_cluster):
         cluster.run("stop", leader)
         before = cluster.pids()
         assert before[leader] is None
-        assert leader in cluster.run("can-stop", first, expect=(3, 4)).output
+        assert leader in cluster.run("can-stop", first, expect=3).output
         cluster.run("can-stop", leader)
         assert "--allow-downtime" in cluster.run("stop", first, expect=3).stderr
         cluster.run("restart", second, expect=3)
