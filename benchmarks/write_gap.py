@@ -72,6 +72,7 @@ def measure(cluster, low, high):
     endpoints = cluster.endpoints()
     for name, command, chosen in planned_changes(cluster, low, high):
         gaps[name] = gap_during(cluster, lambda command=command: cluster.spawn(*command).wait(), chosen or endpoints)
+        print(f"measured {name}: {gaps[name]:.3f} s", file=sys.stderr)
         endpoints = cluster.endpoints()
     leader = cluster.leader()
     with cluster.writer() as writer:
