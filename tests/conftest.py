@@ -10,6 +10,7 @@ from tests.support.cluster import LabCluster, LoopbackCluster
 from tests.support.lab import Lab
 from tests.support.mirror import load_mirror
 from tests.support.ports import Ports
+from tests.support.s3 import S3
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +33,12 @@ def free_port():
     ports = Ports()
     yield ports.take
     ports.release()
+
+
+@pytest.fixture
+def s3(tmp_path):
+    with S3(tmp_path / "s3") as server:
+        yield server
 
 
 @pytest.fixture

@@ -62,6 +62,9 @@ def running(
         cleanup.callback(files.remove, site, [f"{data_dir}.log", f"{data_dir}/{_CLIENT}", f"{data_dir}/{_PEER}"])
         child = _spawn(site, argv, data_dir)
         cleanup.callback(_stop, child)
+        # If the host runs out of memory, this is the etcd to kill.
+        with contextlib.suppress(OSError), open(f"/proc/{child.pid}/oom_score_adj", "w") as score:
+            score.write("1000")
         processes.wait_until(lambda: child.poll() is not None or _serves(metrics_url), _BOOT_SECONDS)
         if child.poll() is not None or not _serves(metrics_url):
             evidence = logs.telling_lines(logfile.tail(f"{data_dir}.log", None, 400)[0])

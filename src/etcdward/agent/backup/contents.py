@@ -87,13 +87,20 @@ def count(run: Etcdctl, revision: int = 0) -> dict[str, Any]:
 
 def hash_at(run: Etcdctl, revision: int) -> dict[str, int] | None:
     """None if compaction has put that revision out of reach."""
+    # An idle cluster is compacted up to its newest revision. Asked for that by number, some releases refuse, and
+    # others repeat a hash from before the compaction; so it is asked for as "the newest".
+    by_number = _unless_compacted(run, "get", "-", "--keys-only", f"--rev={revision - 1}") is not None
+    answer = _unless_compacted(run, "endpoint", "hashkv", f"--rev={revision if by_number else 0}", "-w", "json")
+    reply = answer and json.loads(answer)[0]["HashKV"]
+    if not reply or not (by_number or reply["header"]["revision"] == revision):
+        return None
+    return {"hash": reply.get("hash", 0), "compact_revision": reply.get("compact_revision", 0)}
+
+
+def _unless_compacted(run: Etcdctl, *arguments: str) -> str | None:
     try:
-        reply = json.loads(run("endpoint", "hashkv", f"--rev={revision}", "-w", "json"))[0]["HashKV"]
+        return run(*arguments)
     except Failure as failure:
         if "compacted" not in " ".join(failure.evidence):
             raise
-        # An idle cluster is compacted up to its newest revision, which some releases then hash only as "the newest".
-        reply = json.loads(run("endpoint", "hashkv", "-w", "json"))[0]["HashKV"]
-        if reply["header"]["revision"] != revision:
-            return None
-    return {"hash": reply.get("hash", 0), "compact_revision": reply.get("compact_revision", 0)}
+    return None

@@ -122,12 +122,7 @@ def _save(
     site: Site, here: store.Folder, name: str, revision: int, progress: Callable[[int], None]
 ) -> dict[str, Any] | None:
     def run(*arguments: str) -> str:
-        result = etcdctl.attempt(site, list(arguments), contents.BULK_SECONDS)
-        if result.returncode:
-            failure = etcdctl.failure_of(site, arguments, result)
-            failure.evidence = failure.evidence or result.stderr.splitlines()[-1:]
-            raise failure
-        return result.stdout
+        return etcdctl.request(site, *arguments, seconds=contents.BULK_SECONDS)
 
     def written() -> int:
         with contextlib.suppress(FileNotFoundError):

@@ -1,0 +1,132 @@
+"""What hosts keep, copy and schedule, and that a copy counts only once it reads back."""
+
+import hashlib
+import random
+
+import pytest
+
+from etcdward.agent.backup import copying, retention, schedule, state, store
+from etcdward.agent.failure import Failure
+from etcdward.agent.site import Site
+
+SETTINGS = {"cluster": "main", "every": 60, "keep": 2, "verify_every": 600, "scheduled": True, "to": "/far"}
+CHARTER = {"cluster_id": "new", "seats": [{"name": name} for name in "abc"]}
+
+
+def made(time, **fields):
+    backup = f"20260101T{time:06}Z-a"
+    return {"id": backup, "time": time, "cluster": "main", "cluster_id": "new", "reason": "scheduled", **fields}
+
+
+@pytest.mark.parametrize(
+    ("first", "kept"),
+    [
+        ({}, False),
+        ({"damaged": "flipped"}, False),
+        ({"cluster_id": "before the restore"}, True),
+        ({"cluster": "someone else's"}, True),
+        ({"verified": 1.0}, True),
+        ({"reason": "before-3.4.23-to-3.5.30"}, True),
+    ],
+)
+def test_an_old_backup_goes_unless_it_is_the_last_of_its_kind(first, kept):
+    manifests = [made(1, **first), made(2), made(3), made(4)]
+    assert retention.expired(manifests, "main", 2) == manifests[kept:2]
+
+
+def test_the_backup_just_made_stays_though_others_are_from_the_future():
+    manifests = [made(1), made(900), made(901)]
+    assert retention.expired(manifests, "main", 2, spare=manifests[0]["id"]) == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pruning_always_leaves_the_newest_sound_backup_of_every_incarnation(seed):
+    chance, held, incarnation, newest = random.Random(seed), [], 0, {}
+    keep = chance.randint(1, 4)
+    for time in range(80):
+        incarnation += chance.random() < 0.05
+        held.append(made(time, cluster_id=incarnation, damaged=chance.random() < 0.6))
+        if not held[-1]["damaged"]:
+            newest[incarnation] = held[-1]
+        gone = retention.expired(held, "main", keep)
+        held = [each for each in held if each not in gone]
+        assert all(each in held for each in newest.values())
+        assert len(held) <= 2 * keep + len(newest)
+
+
+@pytest.mark.parametrize(
+    ("reason", "there", "copied"),
+    [
+        ("scheduled", made(61), False),
+        ("scheduled", made(59), True),
+        ("scheduled", made(61, damaged="cut"), True),
+        ("scheduled", made(61, cluster_id="old"), True),
+        ("manual", made(61), True),
+    ],
+)
+def test_the_destination_gets_one_scheduled_backup_a_period(reason, there, copied):
+    newest = made(80, reason=reason)
+    assert retention.to_copy(newest, [newest], [there], 60) == [newest] * copied
+
+
+def known(taken, **fields):
+    done = {"take": taken, "verify": taken}
+    return {"settings": SETTINGS, "done": done, "failed": {}, "ca_copy": None, "offered": [taken["id"], None], **fields}
+
+
+def test_members_take_their_backups_at_evenly_spread_moments():
+    last, moments = dict.fromkeys("abc", 6000), []
+    for now in range(6001, 6121):
+        for name in "abc":
+            if "take" in schedule.due(known(made(last[name])), CHARTER, name, now):
+                last[name] = now
+                moments.append((now - 6000, name))
+    assert moments == [(20, "b"), (40, "c"), (60, "a"), (80, "b"), (100, "c"), (120, "a")]
+
+
+@pytest.mark.parametrize(
+    ("state_of_host", "jobs"),
+    [
+        (known(made(6001)), []),
+        (known(made(6001, cluster_id="before the restore")), ["take"]),
+        (known(made(99999)), ["take"]),
+        (known(made(6001), offered=None), ["copy"]),
+        (known(made(6001), ca_copy={"name": "ca-new"}), ["copy"]),
+        (known(made(6001), done={"take": made(6001), "verify": made(5000)}), ["verify"]),
+        (known(made(5000), offered=None, failed={"copy": {"time": 6000}}), ["take"]),
+        (known(made(6001), offered=None, failed={"copy": {"time": 5900}}), ["copy"]),
+        (known(made(5000), settings={**SETTINGS, "scheduled": False}), []),
+    ],
+)
+def test_what_is_due(state_of_host, jobs):
+    assert schedule.due(state_of_host, CHARTER, "a", 6010) == jobs
+
+
+class Cutting(store.Folder):
+    """A destination that takes part of an upload and reports success."""
+
+    def put(self, source, name):
+        super().put(source, name)
+        with open(f"{self.path}/{name}", "r+b") as file:
+            file.truncate(1000)
+
+
+def test_a_truncated_upload_is_found_at_once_and_pushes_out_no_sound_copy(tmp_path):
+    paths = {name: str(tmp_path / name) for name in ("backup_dir", "ledger", "data_dir")}
+    site, settings = Site(config_dir=str(tmp_path), **paths), {**SETTINGS, "keep": 1}
+    (tmp_path / "backup_dir").mkdir()
+    content = bytes(range(256)) * 16
+    old, new = (made(t, format=1, size=len(content), sha256=hashlib.sha256(content).hexdigest()) for t in (1, 100))
+    for manifest in (old, new):
+        (tmp_path / "backup_dir" / f"{manifest['id']}.db").write_bytes(content)
+        (tmp_path / "backup_dir" / f"{manifest['id']}.json").write_text(store.manifest_text(manifest))
+    there = store.Folder(str(tmp_path / "far"))
+    copying.copy(site, settings, there, old["id"])
+
+    with pytest.raises(Failure, match="did not read back whole: it has 1000 bytes"):
+        copying.copy(site, settings, Cutting(there.path), new["id"])
+    assert sorted(there.sizes()) == [f"{old['id']}.db", f"{old['id']}.json"]
+    assert state.read(site)["done"]["copy"]["id"] == old["id"]
+
+    copying.copy(site, settings, there, new["id"])
+    assert store.manifests(there) == [new]

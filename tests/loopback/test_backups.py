@@ -1,0 +1,175 @@
+"""Backups on real etcd: taking, proving, copying and fetching them, and what each kind of damage leads to."""
+
+import json
+import os
+import signal
+import stat
+from pathlib import Path
+
+import pytest
+
+from etcdward.adapters import pki
+from etcdward.adapters.specfile import load_spec
+from etcdward.engine import backups
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.world import World
+from etcdward.model.errors import RefusedError
+from etcdward.model.request import Request
+from etcdward.planning.situation import Situation
+from tests.support.bulk import fill
+from tests.support.waiting import wait_until
+
+AWAY = "(destination)"
+
+
+def snapshots(cluster, name):
+    return sorted((cluster.member_folder(name) / "backups").glob("*.db"))
+
+
+def flip(path, offset=5000):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1]))
+
+
+def places(cluster):
+    return {each["manifest"]["id"]: each["places"] for each in cluster.json("backup", "list")["backups"]}
+
+
+def authority_at_destination(cluster):
+    spec = load_spec(cluster.spec_path)
+    with Fleet(spec, World()) as fleet:
+        return backups.fetch_authority(fleet, Situation(spec, Request(), fleet.observe()))
+
+
+@pytest.mark.parametrize("line", ["3.4", "3.5"])
+def test_a_backup_is_proved_against_the_live_cluster_with_auth_on(loopback_cluster, mirror, line):
+    cluster = loopback_cluster("a", max((v for v in mirror.versions if v.startswith(line)), default=mirror.newest))
+    cluster.spec["auth"] = {"enabled": True}
+    cluster.spec["etcd"]["flags"] = {"enable-v2": True}
+    cluster.run("apply", "--create")
+    for key in "xyzz":
+        cluster.run("ctl", "--", "put", key, "value")
+    # An idle cluster ends up compacted to its newest revision.
+    cluster.run("ctl", "--", "compaction", "5")
+
+    taken = cluster.run("backup", "now", "--json")
+    manifest, (snapshot,) = taken.json()["manifest"], snapshots(cluster, "a")
+    assert (manifest["keys"], manifest["revision"], manifest["compact_revision"]) == (3, 5, 5)
+    assert "v2 keys" in taken.stderr
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (snapshot, snapshot.parent)] == [0o600, 0o700]
+    passed = cluster.json("backup", "verify")
+    assert passed["manifest"]["verified"] and passed["caveat"] is None
+
+    for field, said in (("keys", "has 3 keys"), ("hash", "its hash at revision 5"), ("revision", "ends at revision 5")):
+        snapshot.with_suffix(".json").write_text(json.dumps(manifest | {field: manifest[field] + 1}))
+        assert said in cluster.run("backup", "verify", expect=1).stderr
+    assert "no sound backup" in cluster.run("backup", "fetch", "latest", expect=3).stderr
+    assert not (snapshot.parent / ".trial").exists()
+
+
+def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
+    cluster, away = loopback_cluster("a"), tmp_path / "far away" / "test"
+    cluster.spec["backup"] |= {"keep": 1, "to": str(away.parent)}
+    cluster.run("apply", "--create")
+    fill(cluster, 3)
+    first = cluster.json("backup", "now")["manifest"]["id"]
+    (snapshot,) = snapshots(cluster, "a")
+    whole = snapshot.read_bytes()
+    assert (away / snapshot.name).read_bytes() == whole
+
+    # A stream that ends early, and an etcdctl that does not notice.
+    (etcdctl,) = cluster.folder.glob("members/releases/*/etcdctl")
+    real = etcdctl.rename(etcdctl.with_name("real"))
+    etcdctl.write_text(f'#!/bin/sh\n"{real}" "$@" || exit\n[ "$2" != snapshot ] || truncate -s -4096 "$4"\n')
+    etcdctl.chmod(0o755)
+    assert "cut short" in cluster.run("backup", "now", expect=1).stderr
+    real.rename(etcdctl)
+    assert places(cluster) == {first: ["a", AWAY]}
+    assert not list(snapshot.parent.glob("*partial*"))
+
+    flip(snapshot)
+    fetched = cluster.run("backup", "fetch", "latest")
+    assert "on a is unusable" in fetched.stderr
+    assert Path(fetched.stdout.strip()).read_bytes() == whole
+    assert "already exists" in cluster.run("backup", "fetch", first, expect=2).stderr
+    assert "is damaged" in cluster.run("backup", "verify", first, expect=1).stderr
+    assert places(cluster) == {first: [AWAY]}
+
+    flip(away / snapshot.name)
+    assert "no sound copy" in cluster.run("backup", "fetch", first, "-o", "other.db", expect=1).stderr
+    assert not list(cluster.folder.glob("*other.db*"))
+
+    second = cluster.json("backup", "now")["manifest"]["id"]
+    assert places(cluster)[second] == ["a", AWAY]
+    cluster.run("destroy", "--confirm", "test")
+    assert places(cluster)[second] == ["a", AWAY]
+
+    # Another cluster on the same host neither takes these for its own, nor deletes them.
+    cluster.spec["name"] = "other"
+    cluster.run("apply", "--create")
+    assert 'backups of cluster "test"' in cluster.run("backup", "fetch", "latest", expect=3).stderr
+    cluster.run("backup", "now")
+    cluster.run("destroy", "--confirm", "other", "--delete-data")
+    assert [path.stem for path in snapshots(cluster, "a")] == [second]
+    assert list(away.with_name("other").glob("*.db"))
+
+
+def test_hosts_back_up_to_s3_by_themselves_and_ride_out_its_failure(loopback_cluster, s3):
+    cluster, passphrase = loopback_cluster("abc"), "correct horse"
+    (secret := cluster.folder / "passphrase").write_text(passphrase)
+    cluster.spec["backup"] = {"every": "4s", "keep": 2, "passphrase": {"file": "passphrase"}, **s3.backup_keys}
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "key", "value")
+    revision = cluster.etcdctl("get", "key", "-w", "json").json()["header"]["revision"]
+
+    def status():
+        return cluster.spawn("status", "--json").wait((0, 4)).json()
+
+    wait_until(
+        lambda: (now := status())["healthy"] and all(now["backups"][k] for k in ("verified", "off_host")), "backups"
+    )
+    assert all(snapshots(cluster, name) for name in "abc")
+    assert not cluster.json("apply")["changed"]
+
+    s3.stop()
+    before = snapshots(cluster, "a")
+    failed = cluster.run("backup", "now", expect=1)
+    assert "is safe on this host" in failed.stderr and s3.secret not in failed.output
+    wait_until(lambda: "off-host copy is overdue" in str(status()["findings"]), "status to notice")
+    wait_until(lambda: not set(snapshots(cluster, "a")) & set(before), "newer backups to replace the old")
+    secret.write_text(passphrase := "battery staple")
+    assert "copy of the CA" in cluster.run("apply").stderr
+    with_new_passphrase = json.loads((cluster.member_folder("a") / "etc/ca-copy.sealed").read_text())["header"]["name"]
+    s3.start()
+    wait_until(lambda: [name for name in s3.names() if "ca-" in name] == [with_new_passphrase], "the CA's new copy")
+    wait_until(lambda: status()["healthy"], "the copies to catch up")
+    assert cluster.etcdctl("get", "key", "-w", "json").json()["header"]["revision"] == revision
+
+    # With the watchdog off, nothing restarts these; the survivor's snapshot could be stale, so it takes none.
+    for name in "bc":
+        cluster.kill(name, signal.SIGKILL)
+    state = cluster.member_folder("a") / "etc/backups.json"
+    wait_until(lambda: "quorum" in str(json.loads(state.read_text())["failed"].get("take")), "a refusal")
+    assert "quorum" in cluster.run("backup", "now", expect=3).stderr
+    assert (cluster.pid("b"), cluster.pid("c")) == (None, None)
+    for path in (cluster.folder / "members").glob("*/etc/**/*"):
+        assert path.is_dir() or passphrase.encode() not in path.read_bytes()
+
+    ca = Path(cluster.client_settings()["ETCDCTL_CACERT"]).read_text()
+    cluster.run("destroy", "--confirm", "test", "--delete-data")
+    assert not os.path.exists(cluster.member_folder("a") / "backups")
+    assert cluster.json("backup", "fetch", "latest")["manifest"]["keys"] == 1
+    authority, key = authority_at_destination(cluster)
+    assert authority.signer.pem in ca and pki.key_of(authority.signer, key)
+    secret.write_text("correct horse")
+    with pytest.raises(RefusedError, match="does not open"):
+        authority_at_destination(cluster)
+
+    # An object that was cut short in the store is never what `latest` means.
+    newest = max(places(cluster))
+    s3.rclone("copyto", secret, f"{s3.to}/test/{newest}.db")
+    fetched = cluster.run("backup", "fetch", "latest", "-o", "older.db")
+    assert f"{newest} is newer, but damaged" in fetched.stderr

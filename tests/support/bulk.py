@@ -1,0 +1,37 @@
+"""Filling a cluster with data that does not compress. Also runs as a script, inside a lab's network."""
+
+import json
+import os
+import sys
+from base64 import b64encode
+from pathlib import Path
+
+from tests.support.process import Process
+from tests.support.writer_process import connect
+
+# With its key, a value of this size fills two of the database's pages.
+_VALUE_BYTES = 8000
+_KEYS_PER_MEGABYTE = 122
+
+
+def fill(cluster, megabytes):
+    """Adds about that much to the database, under /bulk/. Auth must be off."""
+    endpoint = json.dumps(list(cluster.endpoint(cluster.leader())))
+    command = [*cluster.launcher, sys.executable, "-m", "tests.support.bulk", endpoint, megabytes]
+    Process(command, cwd=Path(__file__).parents[2]).wait(timeout=60 + megabytes)
+
+
+def _put(key):
+    value = os.urandom(_VALUE_BYTES)
+    return {"requestPut": {"key": b64encode(key.encode()).decode(), "value": b64encode(value).decode()}}
+
+
+if __name__ == "__main__":
+    connection, run = connect(*json.loads(sys.argv[1])), os.urandom(4).hex()
+    connection.timeout = 60
+    for batch in range(int(sys.argv[2])):
+        puts = [_put(f"/bulk/{run}/{batch:06}/{number:03}") for number in range(_KEYS_PER_MEGABYTE)]
+        connection.request("POST", "/v3/kv/txn", json.dumps({"success": puts}).encode())
+        response = connection.getresponse()
+        reply = response.read()
+        assert response.status == 200, reply
