@@ -26,7 +26,7 @@ def conditions(*phases):
 
 
 HISTORIES = {
-    "frozen": ([(10, WELL), (20, {**HUNG, "suspended": True})], {"frozen": 18}),
+    "frozen": ([(10, WELL), (20, {**HUNG, "suspended": True, "cpu": 5})], {"frozen": 18}),
     "frozen before the watchdog started": ([(20, HUNG)], {"frozen": 8}),
     "frozen while loading": ([(20, {"pid": 7, "suspended": True})], {"frozen": 8}),
     "frozen, but never for long": ([(8, HUNG), (2, WELL)] * 20, {}),

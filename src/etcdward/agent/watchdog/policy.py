@@ -99,8 +99,8 @@ def remember(memory: Memory, sample: Sample, hang_seconds: float) -> Memory:
 
 def _inert(last: Sample, sample: Sample) -> bool:
     """It neither answers nor runs, and is not waiting for a processor or a disk."""
-    silent = sample.suspended or sample.metrics == "hung"
-    return silent and sample.cpu == last.cpu and not sample.runnable and not sample.on_disk
+    idle = sample.metrics == "hung" and sample.cpu == last.cpu and not sample.runnable
+    return (sample.suspended or idle) and not sample.on_disk
 
 
 def _unresponsive(last: Sample, sample: Sample) -> bool:

@@ -40,7 +40,10 @@ class Sensor:
             self._find()
         if self.process is None:
             return Sample(at, wanted=self.supervisor is not None)
-        return Sample(at, self.process.pid, **{**self._ask(self.process), **activity(self.process.pid)})
+        threads = activity(self.process.pid)
+        # Waiting for the answer of a suspended process would only put off its restart.
+        answers: dict[str, Any] = {"metrics": "hung"} if threads["suspended"] else self._ask(self.process)
+        return Sample(at, self.process.pid, **threads, **answers)
 
     def _find(self) -> None:
         """An etcd that none of our supervisors holds is not ours to touch, nor to start a second beside."""
