@@ -68,8 +68,9 @@ class Watch:
         require(alone, "one voter down at a time", f"{host.name} was restarted while another voter was down")
 
     def launched(self, host):
+        """Undoing a failed upgrade needs no leave; going back because a spec says so does."""
         before = self.actor.versions_found.get(host.name)
-        older = host.server and before and host.data and host.server.command.version < before
+        older = host.server and before and host.data and self.actor.spec.version == host.server.command.version < before
         require(not older or self.actor.asked("allow_downgrade"), "losses are named", f"{host.name} was downgraded")
 
     def removing(self, peer):

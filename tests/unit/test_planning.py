@@ -96,6 +96,16 @@ def test_can_stop_says_yes_only_while_a_voter_is_spare(voters, spare, trouble):
         assert not down or sim.run(spec, "can_stop", {"member": "b"}).can_stop
 
 
+def test_an_election_is_not_taken_for_a_quorum_that_is_lost_anyway():
+    sim = cluster(THREE)
+    leader = sim.etcd.leaders[0]
+    leader.stop()
+    sim.shake()
+    survivor = next(name for name in "abc" if name != leader.name)
+    assert not sim.run(THREE, "can_stop", {"member": survivor}).can_stop
+    assert sim.run(THREE, "restart", {"member": survivor}).exit_code == RefusedError.exit_code
+
+
 V2 = spec_of(flags=(("enable-v2", "true"),))
 
 

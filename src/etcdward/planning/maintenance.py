@@ -10,7 +10,7 @@ from etcdward.planning.membership import hand_over
 from etcdward.planning.rollout import next_in_turn
 from etcdward.planning.safety import Rule, gate
 from etcdward.planning.situation import quorum_of
-from etcdward.planning.starting import await_serving, exited
+from etcdward.planning.starting import SETTLE_SECONDS, await_serving, exited
 
 
 def _targets(s: Goal) -> list[Seat]:
@@ -113,7 +113,11 @@ def restart(s: Goal) -> Outcome | None:
     launch = s.good(seat.name)
     if launch is None or not s.holds_own_data(seat.name):
         return _cannot_run(s, seat)
-    return hand_over(s, seat) or Do((RestartMember(seat.name, launch, "on request"),))
+    step = Do((RestartMember(seat.name, launch, "on request"),))
+    if s.witness is None and s.health(seat.name):
+        # An election looks like a lost quorum, and may need this member's vote.
+        return Wait("leader", "a leader", min(SETTLE_SECONDS, s.request.timeout), step)
+    return hand_over(s, seat) or step
 
 
 def destroy(s: Goal) -> Outcome | None:

@@ -87,9 +87,14 @@ def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
     if not isinstance(step, (RestartMember, StopMember)) or seat is None or seat.learner or s.request.allow_downtime:
         return None
     facts = s.facts[step.host]
-    if facts.process is None or (facts.health and not facts.health.has_leader and not s.witness):
-        return None
     staying, needed = [v for v in s.serving_voters if v != seat], quorum_of(len(s.voters))
+    leaderless = facts.health and not facts.health.has_leader and not s.witness
+    # That may be only an election. Planners wait one out before a restart; a stop needs the quorum to be surely gone.
+    stopped = [v for v in s.voters if (f := s.facts.get(s.host_of(v) or "")) and f.process is None]
+    if facts.process is None or (
+        leaderless and (isinstance(step, RestartMember) or len(s.voters) - len(stopped) < needed)
+    ):
+        return None
     if len(staying) >= needed:
         return None
     reason = (
