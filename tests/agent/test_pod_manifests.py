@@ -13,7 +13,7 @@ SERVER = "command:\n- etcd\n- --data-dir=/var/lib/etcd\n- --listen-client-urls={
 
 @pytest.fixture
 def site(tmp_path):
-    paths = [str(tmp_path / "etcd.yaml"), str(tmp_path / ".parked")]
+    paths = [str(tmp_path / name) for name in ("etcd.yaml", ".parked", "trial-etcd.yaml")]
     return Site(ports=[2379, 2380, 2381], data_dir="/var/lib/etcd", supervisors={"static-pod": paths})
 
 

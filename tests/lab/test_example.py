@@ -8,7 +8,8 @@ import tarfile
 from hashlib import sha256
 
 from tests.support.mirror import CHECKOUT
-from tests.support.pods import IMAGE, import_etcd, manifests
+from tests.support.pods import IMAGE, MANIFEST, import_etcd, manifests
+from tests.support.waiting import wait_until
 
 EXAMPLE = CHECKOUT / "examples/kubernetes-master"
 PACKAGES = ("etcdward", "click", "msgspec", "cryptography", "_cffi_backend")
@@ -66,6 +67,7 @@ def test_the_pod_form_runs_and_moves_to_systemd_with_its_keys(lab, mirror):
     master.put_keys()
     member_id = master.assert_as_described("/mnt/master-pd/var/etcd/data")
     assert manifests(lab, "master") == ["etcd.yaml"]
+    the_watchdog_cuts_the_crash_back_off_short(master)
 
     master.run("apply --allow-downtime --yes")
     assert master.assert_as_described("/var/etcd/data") == member_id
@@ -73,6 +75,21 @@ def test_the_pod_form_runs_and_moves_to_systemd_with_its_keys(lab, mirror):
     assert manifests(lab, "master") == []
     assert master.sh("ls /mnt/master-pd/var/etcd/data").startswith("member.set-aside-")
     master.run("plan --check")
+
+
+def the_watchdog_cuts_the_crash_back_off_short(master):
+    def serves():
+        return master.sh(f"curl -fs {CLIENT}/v2/keys/old || :")
+
+    def renewed_after_a_crash():
+        master.sh("pid=$(pgrep --oldest --exact etcd); kill -KILL $pid; while [ -e /proc/$pid ]; do sleep 0.1; done")
+        wait_until(serves, "the member to come back", interval=0.3)
+        return master.sh(f"cat {MANIFEST}") != first
+
+    first = master.sh(f"cat {MANIFEST}")
+    # The kubelet backs off from the second crash on.
+    assert renewed_after_a_crash() or renewed_after_a_crash()
+    master.run("plan --check -f pod.toml")
 
 
 def test_the_host_form_runs_under_sysvinit_with_monit_probing_v2(lab, mirror):

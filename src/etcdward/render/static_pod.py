@@ -25,8 +25,9 @@ def warnings(launch: Launch) -> tuple[str, ...]:
 
 
 def paths(member: Member) -> tuple[str, ...]:
-    """The manifest, and where it is kept while the member is stopped."""
-    return f"{MANIFESTS}/{_pod_name(member)}.yaml", f"{layout_of(member).config_dir}/stopped-pod.yaml"
+    """The manifest, where it is kept while the member is stopped, and that of an image's trial."""
+    name, config_dir = _pod_name(member), layout_of(member).config_dir
+    return f"{MANIFESTS}/{name}.yaml", f"{config_dir}/stopped-pod.yaml", f"{MANIFESTS}/trial-{name}.yaml"
 
 
 def files(launch: Launch) -> tuple[Entry, ...]:

@@ -42,7 +42,7 @@ def _name(site: Site) -> str:
 
 
 def _trial(site: Site) -> str:
-    return f"{os.path.dirname(_manifest(site))}/trial-{_name(site)}.yaml"
+    return site.supervisors["static-pod"][2]
 
 
 def _seed_log(site: Site) -> str:
