@@ -76,9 +76,11 @@ class InstallWatchdog(WatchdogStep, frozen=True):
     """Holds no settings, since `on_event` may be secret. `repair` says what is wrong with the one that is there."""
 
     repair: str | None = None
+    watching: bool = True
 
     def describe(self) -> str:
-        return f"reinstall the watchdog: {self.repair}" if self.repair else "install the watchdog"
+        what = "the watchdog" if self.watching else "the watchdog's process, for backups only"
+        return f"reinstall {what}: {self.repair}" if self.repair else f"install {what}"
 
 
 class RemoveWatchdog(WatchdogStep, frozen=True):

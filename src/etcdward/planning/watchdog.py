@@ -37,17 +37,22 @@ def _our_hosts(s: Goal) -> list[tuple[str, WatchdogFacts | None]]:
 
 def dismiss_watchdog(s: Goal) -> Outcome | None:
     """Before any supervisor is told to restart hung members itself, so that one party has that job."""
-    steps = () if s.spec.watchdog.enabled else tuple(RemoveWatchdog(key) for key, found in _our_hosts(s) if found)
-    return Do(steps) if steps else None
+    steps: list[WatchdogStep] = []
+    for key, found in () if s.spec.watchdog.enabled else _our_hosts(s):
+        if found and not s.spec.backup.enabled:
+            steps.append(RemoveWatchdog(key))
+        elif found and (fault := _fault(s, key, found)):
+            steps.append(InstallWatchdog(key, fault, watching=False))
+    return Do(tuple(steps)) if steps else None
 
 
 def keep_watchdog(s: Goal) -> Outcome | None:
     steps = []
-    for key, found in _our_hosts(s) if s.spec.watchdog.enabled else ():
+    for key, found in _our_hosts(s) if s.spec.watchdog.enabled or s.spec.backup.enabled else ():
         if found is None:
-            steps.append(InstallWatchdog(key))
+            steps.append(InstallWatchdog(key, None, s.spec.watchdog.enabled))
         elif fault := _fault(s, key, found):
-            steps.append(InstallWatchdog(key, fault))
+            steps.append(InstallWatchdog(key, fault, s.spec.watchdog.enabled))
     return Do(tuple(steps)) if steps else None
 
 
@@ -87,7 +92,9 @@ def predict(s: Goal, step: WatchdogStep, facts: Facts) -> Facts:
 def findings(s: Goal, key: str) -> Iterator[Finding]:
     found, name, apply = s.facts[key].watchdog, s.hosts[key].member.name, "Run `etcdward apply`."
     if not s.spec.watchdog.enabled:
-        if found and found.running:
+        if s.spec.backup.enabled and (found is None or not found.running or found.silent):
+            yield Finding("the process that takes its backups is not running", apply, name)
+        elif found and found.running and (not s.spec.backup.enabled or found.condition):
             yield Finding("its watchdog is running, but the spec turns it off", apply, name)
         return
     if found is None or not found.running or found.silent:
@@ -111,7 +118,7 @@ def timestamp(seconds: float) -> str:
 
 def summary(s: Goal, key: str) -> WatchdogStatus | None:
     found = s.facts[key].watchdog
-    if found is None:
+    if found is None or not (s.spec.watchdog.enabled or found.condition):
         return WatchdogStatus(running=False) if s.spec.watchdog.enabled else None
     return WatchdogStatus(
         running=found.running,

@@ -29,6 +29,7 @@ def files(spec: Spec, member: Member, platform: Platform) -> tuple[Entry, ...]:
     settings = {
         "format": SETTINGS_FORMAT,
         "cluster": spec.name,
+        "watching": spec.watchdog.enabled,
         "hang_seconds": spec.watchdog.hang_seconds,
         "site": site_of(member),
     }

@@ -11,6 +11,7 @@ import time
 from typing import Any
 
 from .. import lock, supervisors
+from ..backup import schedule
 from ..failure import Failure
 from ..site import Site
 from . import inspection, policy, remedies
@@ -53,6 +54,9 @@ class Watchdog:
         self._sensor = Sensor(self._site, patience=self._interval, read_every=self._hang)
         self._loaded = [inspection.digest(places.program), inspection.digest(places.settings)]
         self._journal, self._jobs = Journal(places.journal), Jobs()
+        # False where the process runs only for the sake of backups.
+        self._watching = settings["watching"]
+        self._backups = schedule.Jobs(self._site, self._announce)
         self._memory = policy.Memory()
         self._condition: policy.Condition = "well"
         self._held_back: str | None = None
@@ -64,7 +68,9 @@ class Watchdog:
             while os.path.exists(self._places.settings):
                 due = time.monotonic() + self._interval
                 try:
-                    self._watch()
+                    if self._watching:
+                        self._watch()
+                    self._backups.tick()
                 except Exception as error:
                     # Whatever went wrong, such as a supervisor that does not answer, the next look may go better.
                     self._report("failed", f"the watchdog could not do its job: {error}")
@@ -153,7 +159,11 @@ class Watchdog:
             self._jobs.start("on_event", ["/bin/sh", self._places.on_event], env, _ON_EVENT_SECONDS)
 
     def _beat(self, next_within: float) -> None:
-        state = {"condition": self._condition, "held_back": self._held_back, "loaded": self._loaded}
+        state = {
+            "condition": self._condition if self._watching else None,
+            "held_back": self._held_back,
+            "loaded": self._loaded,
+        }
         path = self._places.heartbeat
         with contextlib.suppress(OSError):
             with open(f"{path}.new", "w") as file:
