@@ -26,7 +26,8 @@ _MAIN = """\
 import os, sys
 program = sys.path[0]
 # Modules are imported when first needed, by which time the file may have been replaced or deleted.
-sys.path[0] = f"/proc/self/fd/{os.open(program, os.O_RDONLY)}"
+# Not /proc/self: a forked job closes its own descriptors.
+sys.path[0] = f"/proc/{os.getpid()}/fd/{os.open(program, os.O_RDONLY)}"
 from etcdward_agent.watchdog.loop import main
 main(os.path.dirname(program))
 """
