@@ -143,7 +143,10 @@ def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
         name = other.name
         if s.facts[name].process and not s.runs_desired(name) and not s.done(RestartMember, name):
             restart = RestartMember(name, s.desired[name], "it does not serve, and the spec has other settings")
-            return Wait("serving", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
+            # An election that began just now gets its own time, however long another member has been waited for.
+            return Wait(
+                "serving" if s.witness else "leader", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key
+            )
     return Wait("serving", condition, seconds, _gave_up(s, seat, seconds), key)
 
 
