@@ -98,3 +98,16 @@ def test_a_log_file_is_followed_across_rotation(tmp_path):
     assert logfile.tail(str(path), position, 2)[0] == []
     path.write_text("rotated\n")
     assert logfile.tail(str(path), position, 2)[0] == ["rotated"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_data"),
+    [(bytes(4096), False), (b"", True), (b"\x02" + bytes(7) + b"\x08\x03" + bytes(4096), True), (b"\xff" * 4096, True)],
+    ids=["blank", "truncated", "a vote", "garbage"],
+)
+def test_only_a_log_that_is_certainly_blank_counts_as_no_data(tmp_path, rest, is_data):
+    snapshot_at_zero = bytes.fromhex("08051080808080011a0408001000")
+    (tmp_path / "member/wal").mkdir(parents=True)
+    head = bytes.fromhex(WAL_HEADS[0][0]) + snapshot_at_zero + bytes(2)
+    (tmp_path / "member/wal/0000000000000000-0000000000000000.wal").write_bytes(head + rest)
+    assert bool(data.wal_files(str(tmp_path))) == is_data

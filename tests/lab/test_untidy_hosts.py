@@ -31,7 +31,10 @@ def test_two_clusters_share_an_untidy_host(lab_cluster, mirror):
 
     pid = first.pid("a")
     second.run("destroy", "--confirm", "other", "--delete-data")
-    assert first.lab.sh("a", "ls -A /srv/other; find /etc /usr/local -name '*other*'") == "lost+found"
+    assert (
+        first.lab.sh("a", "ls -A /srv/other; find /etc /usr/local -name '*other*' ! -path '/etc/pam.d/*'")
+        == "lost+found"
+    )
     first.run("plan", "--check")
     assert (first.pid("a"), first.keys()) == (pid, {"whose": "first"})
 

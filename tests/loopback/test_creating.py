@@ -82,9 +82,10 @@ def test_founders_start_together_and_slow_ones_are_left_running(loopback_cluster
 @pytest.mark.parametrize("version", load_mirror().newest_of_each_line)
 def test_a_failed_start_quotes_the_log_and_can_be_corrected(loopback_cluster, version):
     cluster = loopback_cluster("a", version)
-    cluster.spec["etcd"]["flags"] = {"cipher-suites": "NONSENSE"}
+    # etcd finds this out after it has made its log, and before it has written the membership there.
+    cluster.spec["etcd"]["flags"] = {"auth-token": "nonsense"}
     error = cluster.json("apply", "--create", expect=1)["error"]
-    assert any("NONSENSE" in line for line in error["evidence"])
+    assert any("invalid auth options" in line for line in error["evidence"])
     cluster.spec["etcd"]["flags"] = {"snapshot-count": "many"}
     assert 'invalid value "many"' in cluster.run("apply", "--create", expect=3).stderr
     cluster.spec["etcd"]["flags"] = {}

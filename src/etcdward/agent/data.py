@@ -14,7 +14,8 @@ from .site import Site
 
 LEDGER_FORMAT = 1
 ASIDE_PREFIX = "member.set-aside-"
-_METADATA_RECORD = 1
+_METADATA_RECORD, _CHECKSUM_RECORD, _SNAPSHOT_RECORD = 1, 4, 5
+_FIRST_WAL = "0000000000000000-0000000000000000.wal"
 
 
 def read_ledger(site: Site) -> dict[str, Any]:
@@ -41,7 +42,19 @@ def location(site: Site) -> str:
 
 def wal_files(data_dir: str) -> list[str]:
     folder = f"{data_dir}/member/wal"
-    return [f"{folder}/{name}" for name in files.names_in(folder) if name.endswith(".wal")]
+    found = [f"{folder}/{name}" for name in files.names_in(folder) if name.endswith(".wal")]
+    return [] if found == [f"{folder}/{_FIRST_WAL}"] and _is_blank(found[0]) else found
+
+
+def _is_blank(wal: str) -> bool:
+    """A first start can die with a log that holds no vote and no entry, from which etcd never finds its cluster."""
+    try:
+        with open(wal, "rb") as file:
+            records = list(_frames(file.read(512)))
+        opening = [record.get(1) for record in records[:3]] == [_CHECKSUM_RECORD, _METADATA_RECORD, _SNAPSHOT_RECORD]
+        return opening and len(records) > 3 and not any(records[3:]) and not protobuf_fields(records[2][3]).get(1)
+    except (OSError, IndexError, KeyError, TypeError, ValueError):
+        return False
 
 
 def describe(site: Site) -> dict[str, Any]:
@@ -50,7 +63,10 @@ def describe(site: Site) -> dict[str, Any]:
     try:
         if wal_files(path):
             return {**facts, "state": "present", **identity(path)}
-        if os.path.exists(f"{path}/member/snap/db") and os.path.getsize(f"{path}/member/snap/db") > _BLANK_DB_BYTES:
+        database = f"{path}/member/snap/db"
+        # Beside a blank log, the database was only allocated, however large it is.
+        orphaned = os.path.exists(database) and not os.path.exists(f"{path}/member/wal/{_FIRST_WAL}")
+        if orphaned and os.path.getsize(database) > _BLANK_DB_BYTES:
             return {**facts, "state": "unknown", "problem": "it has a database but no write-ahead log"}
         nested = (f"{path}/{name}" for name in files.names_in(path))
         return {**facts, "state": "absent", "nested": next(filter(wal_files, nested), None)}

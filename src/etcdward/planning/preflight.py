@@ -1,6 +1,7 @@
 """Whether each host can run its member. Everything that is wrong is reported at once."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from ipaddress import ip_address
 
 from etcdward.model.observation import Facts, Volume
@@ -54,10 +55,15 @@ def _platform(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
         yield reason, f"Set `supervisor` to one that this host has: {choices}."
 
 
+@lru_cache(maxsize=64)
+def _local_only(ip: str) -> bool:
+    return ip_address(ip).is_loopback or ip_address(ip).is_unspecified
+
+
 def _address(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
     machine = facts.machine
     spans_hosts = len({declared.ssh for declared in s.spec.members}) > 1
-    local_only = [ip for ip in machine.resolved if ip_address(ip).is_loopback or ip_address(ip).is_unspecified]
+    local_only = [ip for ip in machine.resolved if _local_only(ip)]
     if not machine.resolved:
         yield f"{member.address} does not resolve on the host", "Correct the address, or the host's DNS or /etc/hosts."
     elif spans_hosts and local_only:
@@ -130,7 +136,12 @@ def peers_reachable(s: Goal) -> Outcome | None:
         (m.name, m.listen or facts.machine.owned[0], m.peer_port) for m, facts in s.present if m.name in new
     )
     targets = {m.name: m for m, _ in s.present if m.name in new}
-    targets |= {m.name: launch.member for m, f in s.present if f.health and (launch := s.running(m.name))}
+    # A member that the spec has moved may no longer be at the address it runs with.
+    targets |= {
+        m.name: launch.member
+        for m, f in s.present
+        if f.health and (launch := s.running(m.name)) and launch.member.address == m.address
+    }
     routes = tuple(
         Route(source.name, name, target.address, target.peer_port)
         for source, _ in s.present
