@@ -54,6 +54,7 @@ class Run:
         self._approved: set[tuple[type[st.Step], str]] = set()
         self._waits: dict[str, float] = {}
         self._refusals = 0
+        self._look_seconds = 0.0
         self._said: list[Event] = []
         self._minds_auth = keep_auth in planner
         if self._minds_auth:
@@ -70,7 +71,9 @@ class Run:
 
     def _look(self) -> Goal:
         spec, history = self._fleet.spec, tuple(self._history)
+        began = self._world.monotonic()
         observation = self._fleet.observe()
+        self._look_seconds = self._world.monotonic() - began
         if keep_backups in self._planner:
             observation = self._executor.backups.without_stale_copies(observation)
         s = Goal(spec, self._request, replace(observation, auth=self._auth), history)
@@ -149,7 +152,8 @@ class Run:
             waited = self._waited(outcome.key)
             if waited < outcome.seconds:
                 self._emit(Event("wait", f"waiting for {outcome.condition}", outcome.host))
-                self._world.sleep(min(_FIRST_POLL + waited / 20, _LAST_POLL))
+                # No shorter than a look takes, so that waiting leaves a busy host time for etcd.
+                self._world.sleep(min(max(_FIRST_POLL + waited / 20, self._look_seconds), _LAST_POLL))
                 return None
             outcome = safety.gate(outcome.otherwise, self._s, self._rules)
         return outcome
