@@ -89,7 +89,9 @@ def _can_spare(play, host):
     watch, hosts = play.sim.watch, play.sim.etcd.hosts.values()
     if watch.log is None:
         return not any(other.data for other in hosts)
-    rest = [o.data for o in hosts if o is not host and o.powered and o.data and o.data.id in watch.log.voters]
+    rest = [
+        o.data for o in hosts if o is not host and o.powered and o.enabled and o.data and o.data.id in watch.log.voters
+    ]
     sound = [data for data in rest if not data.corrupt]
     return len(sound) >= majority(len(watch.log.voters)) and any(not watch.acked & ~d.log.writes for d in sound)
 

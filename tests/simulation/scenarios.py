@@ -176,6 +176,7 @@ SCENARIOS = {
     "replace-elsewhere": Scenario(THREE, with_address(THREE, "c", address_of("d")), _apply(replace=["c"])),
     "replace-wiped": Scenario(THREE, THREE, _apply(replace=["c"]), wiped("c"), weight=6),
     "replace-corrupt": Scenario(THREE, THREE, _apply(replace=["c"]), corrupt, weight=4),
+    "replace-corrupt-and-grow": Scenario(THREE, _FOUR, _apply(replace=["c"]), corrupt, weight=1),
     "replace-tls": Scenario(SECURE, SECURE, _apply(replace=["b"]), weight=1),
     "second-address": Scenario(THREE, with_address(THREE, "c", _MOVED), prepare=addressed(address_of("c"), _MOVED)),
     "changed-address": Scenario(THREE, with_address(THREE, "c", _MOVED), prepare=addressed(_MOVED), weight=4),

@@ -151,6 +151,11 @@ class Play:
         barred = self.scenario.prepare or re.search("tls.mode back|To go back regardless", remedy)
         if self.edited and self.spec == self.before and barred and not self.scenario.error:
             self.edit(self.scenario.spec)
+        elif "To go back regardless" in remedy and self.spec == self.before:
+            # A failed upgrade can now only be finished, so the operator mends the host that it failed on.
+            for host in self.sim.etcd.hosts.values():
+                host.broken_versions = ()
+            self.edit(self.scenario.spec)
         needs_apply = wanted or re.search("etcdward (apply|start)|back first|Add it to the spec", remedy)
         if needs_apply and command != "apply" and not self.sim.strikes and not self.sim.watch.ending:
             self._pursue("apply", wanted)

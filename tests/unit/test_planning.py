@@ -11,7 +11,9 @@ from etcdward.model.request import Request
 from etcdward.planning import safety
 from etcdward.planning.goal import Goal
 from tests.simulation import scenarios as sc
+from tests.simulation.faults import Fault
 from tests.simulation.scenarios import FIVE, ONE, THREE, founded, spec_of, with_flags, with_members, with_version
+from tests.simulation.schedule import Play, Schedule, points_of
 from tests.simulation.world import Operator, Simulation
 
 
@@ -129,6 +131,20 @@ def test_an_unsafe_change_of_version_is_refused_before_any_member_is_touched(bef
     assert says in str(error)
     assert [host.server for host in sim.etcd.hosts.values()] == processes
     sim.watch.matches(sim.etcd, before)
+
+
+def test_the_last_member_on_the_old_line_is_not_removed_on_the_way_back_to_it():
+    points = [at for at, point in enumerate(points_of("upgrade")) if point == ("lifecycle.start", "after")]
+    play = Play(Schedule("upgrade", (Fault(points[1], "kill"),)))
+    sim = play.sim
+    sim.run(THREE, "apply")
+    sim.pass_time(10)
+    last = next(name for name, host in sim.etcd.hosts.items() if host.server.command.version == sc.V34.version)
+    sc.wiped(last)(sim)
+    sim.calm()
+    error = sim.run(sc.V34, "apply", {"replace": [last], "allow_downgrade": True, "allow_downtime": True})
+    assert "no downgrade protocol" in error.message
+    assert sim.watch.log.line == (3, 4)
 
 
 def test_an_upgrade_keeps_every_members_id_and_role():

@@ -8,6 +8,7 @@ from etcdward.model.record import Seat
 from etcdward.model.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, RetireHost, UpdatePeerUrl
 from etcdward.planning.certificates import newcomers_accepted
 from etcdward.planning.goal import Goal
+from etcdward.planning.verdict import corrupt_members
 from etcdward.planning.versions import other_versions
 
 # Leadership that keeps coming back is not worth chasing: etcd also hands it on when it is stopped.
@@ -43,11 +44,13 @@ def _remove(s: Goal, seats: list[Seat]) -> Outcome | None:
 
 def remove_first(s: Goal) -> Outcome | None:
     """etcd adds no member while a voter is down or another learner waits, and a replacement needs its name free."""
+    # While a corrupt member votes, the gate lets nothing but its removal through.
+    corrupt = corrupt_members(s) or ()
     in_the_way = [
         seat
         for seat in s.seats
         if s.leaving(seat)
-        and (seat.learner or not s.serving(seat))
+        and (seat.learner or not s.serving(seat) or seat.name in corrupt)
         and (seat.name in s.facts or not _declared(s, seat))
     ]
     return _remove(s, in_the_way)

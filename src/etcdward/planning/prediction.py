@@ -158,12 +158,22 @@ class Prediction:
                 self._members = [replace(m, peer_url=url) if m.id == step.member_id else m for m in self._members]
             case st.RemoveMember():
                 self._members = [member for member in self._members if member.id != step.member_id]
+                self._raise_line_without(step.name)
             case st.EnableDowngrade():
                 self._line = step.line
             case st.DisarmAlarms():
                 self._alarms = ()
             case ChangeAuth():
                 self._auth = step.after
+
+    def _raise_line_without(self, name: str) -> None:
+        """Removing the last member on the old line ends an upgrade, just as restarting it would."""
+        s = self._s
+        hosts = (s.host_of(seat) or "" for seat in s.seats if seat.name != name)
+        launches = (s.current(key) if key in s.facts else None for key in hosts)
+        lowest = min((launch.version.line if launch else (0, 0) for launch in launches), default=(0, 0))
+        if self._line and not s.done(st.EnableDowngrade):
+            self._line = max(self._line, lowest)
 
     def heal(self) -> None:
         """Suppose that what the planner waits for comes to pass."""
