@@ -58,7 +58,7 @@ class Connection:
         self._noise: deque[str] = deque(maxlen=40)
         self._answered = False
         self._owed = self._downloaded = 0
-        self._sending = threading.Lock()
+        self._calling, self._sending = threading.Lock(), threading.Lock()
         self._closed = threading.Event()
 
     def call(
@@ -72,13 +72,15 @@ class Connection:
         """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
         request = {"op": op, "args": args} | ({"upload": os.path.getsize(upload.path)} if upload else {})
         request |= {"download": True} if download else {}
-        with self._sending:
-            self._send(self._chunks(msgspec.json.encode(request) + b"\n", upload), patience)
-        began, downloaded = time.monotonic(), self._downloaded
-        while (line := self._receive(download)) is None:
-            if self._downloaded > downloaded:
-                began, downloaded = time.monotonic(), self._downloaded
-            self._wait(began, patience)
+        # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
+        with self._calling:
+            with self._sending:
+                self._send(self._chunks(msgspec.json.encode(request) + b"\n", upload), patience)
+            began, downloaded = time.monotonic(), self._downloaded
+            while (line := self._receive(download)) is None:
+                if self._downloaded > downloaded:
+                    began, downloaded = time.monotonic(), self._downloaded
+                self._wait(began, patience)
         if not self._answered:
             self._answered = True
             self._noise.clear()

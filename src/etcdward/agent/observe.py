@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
-from . import account, data, files, lock, machine, probes, releases, supervisors, watchdog
+from . import account, backup, data, files, lock, machine, probes, releases, supervisors, watchdog
 from .site import Site
+
+STAGED_PREFIX = "member.incoming-restored-"
 
 
 def observe(site: Site, peers: list[str], holder: str | None = None, patience: float = 0) -> dict[str, Any]:
@@ -34,13 +37,24 @@ def observe(site: Site, peers: list[str], holder: str | None = None, patience: f
         "process": process and process.report(held_by),
         **(probes.health(site, process) if process else {}),
         "data": data.describe(site),
+        "staged": _staged(site),
         "taken_ports": machine.taken_ports(site, process),
         "obstacles": [obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site)],
         "watchdog": watchdog.report(site),
+        "backups": backup.report(site),
         "mounted": site.require_mount is None or machine.is_mounted(site.require_mount),
         "data_volume": machine.volume(site.data_dir, site.user),
         "install_volume": machine.volume(site.install_dir, site.user),
     }
+
+
+def _staged(site: Site) -> dict[str, str] | None:
+    with contextlib.suppress(OSError):
+        for name in files.names_in(site.data_dir):
+            folder = f"{site.data_dir}/{name}"
+            if name.startswith(STAGED_PREFIX) and data.wal_files(folder) and (identity := data.identity(folder)):
+                return {"token": name[len(STAGED_PREFIX) :], **identity}
+    return None
 
 
 def _files(site: Site) -> dict[str, dict[str, Any]]:
@@ -49,6 +63,8 @@ def _files(site: Site) -> dict[str, dict[str, Any]]:
     folders = [site.config_dir, site.pki_dir, site.data_dir, *filter(None, [site.home])]
     opaque = [*folders, *site.links, *pki, site.record, site.ledger, site.admin_password, site.first_start]
     found = {path: files.describe(path, path in public) for path in (*public, *opaque)}
+    for shown in filter(None, map(found.get, public)):
+        shown["text"] = shown["text"] and supervisors.as_rendered(shown["text"])
     for path in pki:
         fact = found[path]
         if fact and fact["kind"] == "file" and (path.endswith(".crt") or (path.endswith(".pem") and _usable(path))):

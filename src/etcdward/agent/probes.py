@@ -6,8 +6,10 @@ The metrics port needs no certificate or password and answers without quorum, so
 from __future__ import annotations
 
 import json
+import os
 import re
 import socket
+from functools import lru_cache
 from typing import Any
 
 from .processes import Process
@@ -23,6 +25,7 @@ _GAUGES = {
     "etcd_disk_defrag_inflight": ("defragmenting", bool),
     "etcd_server_proposals_committed_total": ("committed", int),
     "etcd_server_proposals_applied_total": ("applied", int),
+    "etcd_debugging_mvcc_current_revision": ("revision", int),
     "etcd_mvcc_db_total_size_in_bytes": ("size", int),
     "etcd_mvcc_db_total_size_in_use_in_bytes": ("size_in_use", int),
     "etcd_server_quota_backend_bytes": ("quota", int),
@@ -62,7 +65,13 @@ def request(
     return int(headers[9:12]), headers, content
 
 
-def tls_context(identity: str) -> Any:
+def tls_context(identity: str, protocol: str | None = None) -> Any:
+    """Kept for as long as the file stays the same: loading a key costs more than a handshake."""
+    return _tls_context(identity, protocol, os.stat(identity).st_ctime_ns)
+
+
+@lru_cache(maxsize=4)
+def _tls_context(identity: str, protocol: str | None, changed: int) -> Any:
     """The other end is a process on this host that we found by its pid, so there is nothing to verify."""
     import ssl
 
@@ -70,6 +79,8 @@ def tls_context(identity: str) -> Any:
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
     context.load_cert_chain(identity, password="")
+    if protocol:
+        context.set_alpn_protocols([protocol])
     return context
 
 
@@ -155,9 +166,9 @@ def _membership(process: Process) -> dict[str, Any]:
                 "learner": member.get("isLearner", False),
                 "started": bool(member.get("clientURLs")),
             }
-            for member in json.loads(body)
+            for member in json.loads(body) or ()
         ]
     except (OSError, ValueError):
         return {}
     cluster = re.search(r"(?i)x-etcd-cluster-id: (\w+)", headers)
-    return {"members": members, "cluster_id": cluster and cluster[1]}
+    return {"members": members, "cluster_id": cluster and cluster[1]} if members else {}

@@ -26,6 +26,13 @@ OPERATIONS = frozenset(
         "account.create",
         "auth.change",
         "auth.read",
+        "backup.catalog",
+        "backup.configure",
+        "backup.copy",
+        "backup.now",
+        "backup.send",
+        "backup.send_authority",
+        "backup.verify",
         "etcdctl.add_learner",
         "etcdctl.disarm",
         "etcdctl.enable_downgrade",
@@ -38,6 +45,11 @@ OPERATIONS = frozenset(
         "files.read_secret",
         "files.remove",
         "files.write",
+        "keyspace.compact",
+        "keyspace.defragment",
+        "keyspace.put_unchanged",
+        "keyspace.read_prefix",
+        "lifecycle.rehearse",
         "lifecycle.repair",
         "lifecycle.retire",
         "lifecycle.set_aside",
@@ -48,10 +60,14 @@ OPERATIONS = frozenset(
         "observe.observe",
         "reach.dial",
         "reach.listen",
+        "rebuild.activate",
+        "rebuild.discard_reading",
+        "rebuild.hash_keys",
+        "rebuild.read_survivor",
+        "rebuild.stage",
         "releases.check_settings",
         "releases.install",
         "releases.prune",
-        "snapshot.save",
         "watchdog.install",
         "watchdog.pause",
         "watchdog.remove",
@@ -108,11 +124,19 @@ def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS) -> None:
         os._exit(0)
 
 
+def _send_bytes(chunk: bytes) -> None:
+    """Part of a download, ahead of the reply."""
+    sys.stdout.buffer.write(b"\n@etcdward-bytes %d\n%b" % (len(chunk), chunk))
+    sys.stdout.buffer.flush()
+
+
 def _answer(site: Site, request: dict[str, Any], source: Input) -> dict[str, Any]:
     name, arguments = request["op"], request["args"]
     upload = source.chunks(request.get("upload", 0))
     if "upload" in request:
         arguments["upload"] = upload
+    if request.get("download"):
+        arguments["download"] = _send_bytes
     try:
         if name not in OPERATIONS:
             raise Failure(f"the agent has no operation {name}", "Report this as a bug in etcdward.")

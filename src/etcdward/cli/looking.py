@@ -54,7 +54,10 @@ def logs(invocation: Invocation, member: str, lines: int, follow: bool) -> None:
 @shared_options()
 def env(invocation: Invocation) -> None:
     """Print etcdctl's settings, for: eval "$(etcdward env)"."""
-    files = invocation.cluster().client_files()
+    cluster = invocation.cluster()
+    files, auth = cluster.client_files(), cluster.spec.auth
+    if auth and auth.enabled and cluster.spec.tls.mode != "auto":
+        click.echo("Auth is on, so etcdctl also needs --user NAME. As an administrator: etcdward ctl -- ARGS", err=True)
     settings = {"ENDPOINTS": ",".join(files.endpoints), "CACERT": files.ca, "CERT": files.cert, "KEY": files.key}
     lines = [f"export ETCDCTL_{name}={shlex.quote(value)}" for name, value in settings.items() if value]
     # Those of another cluster may still be set in the shell.

@@ -5,7 +5,7 @@ import gc
 import click
 
 from etcdward import __version__
-from etcdward.cli import certificates, changing, looking, starting
+from etcdward.cli import backups, certificates, changing, looking, repairing, starting, watchdog
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -19,7 +19,7 @@ def cli() -> None:
     """
 
 
-for module in (starting, changing, looking, certificates):
+for module in (starting, changing, looking, certificates, backups, repairing, watchdog):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -5,6 +5,8 @@ from itertools import groupby
 
 from click import style, unstyle
 
+from etcdward.cli.backups import status_line
+from etcdward.cli.watchdog import status_lines
 from etcdward.model.reports import CertificateStatus, Finding, MemberStatus, Plan, PlannedStep, Result, Status
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -129,7 +131,8 @@ def status(state: Status) -> str:
     margin = f"can stand {count(state.failures_tolerated, 'failure')}" if state.quorum else "no quorum"
     heading = ["MEMBER", "ADDRESS", "STATE", "ROLE", "VERSION", "LAG", "SIZE", "ALARMS", "CERTS UNTIL"]
     parts = [f"Cluster {state.cluster}: {verdict}; {margin}", table([heading, *map(_member_row, state.members)])]
-    notes = [*map(finding, state.findings), *warnings(state.warnings)]
+    parts += [status_line(state.backups)] if state.backups else []
+    notes = [*status_lines(state.members), *map(finding, state.findings), *warnings(state.warnings)]
     return "\n\n".join([*parts, *(["\n".join(notes)] if notes else [])])
 
 

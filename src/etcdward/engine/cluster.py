@@ -1,21 +1,22 @@
 """The Python API: one method for each command."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from etcdward.adapters.specfile import load_spec
-from etcdward.engine import clients
+from etcdward.engine import backup_commands, backups, clients
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
+from etcdward.model.backup import Catalog, Fetched, Listed, Verification
 from etcdward.model.errors import FailedError, RefusedError, UsageError
 from etcdward.model.reports import CertificateStatus, ClientFiles, CommandOutput, Event, Plan, Result, Status, Verdict
-from etcdward.model.request import DEFAULT_TIMEOUT, Request
+from etcdward.model.request import DEFAULT_TIMEOUT, Rebuild, Request
 from etcdward.model.spec import Spec
+from etcdward.model.times import timestamp
 from etcdward.planning import identity, planners, safety, status
 from etcdward.planning.goal import Goal
 from etcdward.planning.maintenance import why_it_must_run
@@ -92,9 +93,30 @@ class Cluster:
         return self._run("restart", planners.RESTART, self._aimed(member, allow_downtime))
 
     def destroy(self, *, confirm_name: str, delete_data: bool = False) -> Result:
-        if confirm_name != self.spec.name:
-            raise UsageError("destroy must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
+        self._need_name("destroy", confirm_name)
         return self._run("destroy", planners.DESTROY, Request(delete_data=delete_data, timeout=self._timeout))
+
+    def restore(self, backup: str, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
+        """`backup` is an id, "latest" or the path of a snapshot."""
+        return self._rebuild(Rebuild("restore", frozenset(fenced), again, backup), confirm_name)
+
+    def restore_prefix(self, backup: str, prefix: str, *, confirm_name: str) -> Result:
+        """Copy the backup's keys under `prefix` into the live cluster."""
+        from etcdward.engine.prefix import restore_prefix
+
+        self._need_name("restore", confirm_name)
+        with self._locking("restore --prefix") as fleet:
+            return restore_prefix(fleet, backup, prefix, self._on_event, self._confirm)
+
+    def defrag(self, *, compact: bool = False, allow_downtime: bool = False) -> Result:
+        from etcdward.planning.defrag import DEFRAG, DEFRAG_RULES
+
+        request = Request(defragment=True, compact=compact, allow_downtime=allow_downtime, timeout=self._timeout)
+        with self._locking("defrag") as fleet:
+            return Run(fleet, DEFRAG, request, self._on_event, DEFRAG_RULES).carry_out(self._confirm)
+
+    def recover(self, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
+        return self._rebuild(Rebuild("recover", frozenset(fenced), again), confirm_name)
 
     def renew_certificates(self) -> Result:
         """Needs no running etcd, and restarts nothing."""
@@ -131,6 +153,24 @@ class Cluster:
         with self._looking() as (fleet, s):
             return clients.operator_files(fleet, s)
 
+    def backup_now(self, member: str | None = None) -> Listed:
+        self._names(member)
+        with self._looking() as (fleet, s):
+            return backup_commands.now(fleet, s, member, self._on_event)
+
+    def backups(self) -> Catalog:
+        """Like the next two, this needs no running cluster."""
+        with self._looking(founded=False) as (fleet, s):
+            return backups.catalog(fleet, s)
+
+    def verify_backup(self, backup: str = "latest") -> Verification:
+        with self._looking(founded=False) as (fleet, s):
+            return backup_commands.verify(fleet, s, backup, self._on_event)
+
+    def fetch_backup(self, backup: str, out: str | os.PathLike[str] | None = None) -> Fetched:
+        with self._looking(founded=False) as (fleet, s):
+            return backup_commands.fetch(fleet, s, backup, out, self._on_event)
+
     def ctl(self, arguments: Sequence[str], *, member: str | None = None, stdin: str = "") -> CommandOutput:
         """Run etcdctl on a member's host, as an administrator."""
         with self._looking() as (fleet, s):
@@ -160,12 +200,28 @@ class Cluster:
                 found, position = fleet.call(member, "logs.read", 30, supervisor=None, after=position, lines=10_000)
                 yield from found
 
-    def _run(self, command: str, planner: planners.Planner, request: Request) -> Result:
-        since = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(self._world.now()))
-        run_id = self._world.token()[:6]
+    def _locking(self, command: str) -> Fleet:
+        since, run_id = timestamp(self._world.now()), self._world.token()[:6]
         holder = f"`etcdward {command}` by {self._world.author()} (pid {os.getpid()}, run {run_id}) since {since}"
-        with Fleet(self.spec, self._world, holder) as fleet:
+        return Fleet(self.spec, self._world, holder)
+
+    def _run(self, command: str, planner: planners.Planner, request: Request) -> Result:
+        with self._locking(command) as fleet:
             return Run(fleet, planner, request, self._on_event).carry_out(self._confirm)
+
+    def _rebuild(self, asked: Rebuild, confirm_name: str) -> Result:
+        from etcdward.engine import rebuild
+        from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
+
+        self._need_name(asked.kind, confirm_name)
+        find_source = rebuild.with_snapshot if asked.kind == "restore" else rebuild.with_readings
+        with self._locking(asked.kind) as fleet, find_source(fleet, asked, self._on_event) as found:
+            request = Request(create=True, timeout=self._timeout, rebuild=found)
+            return Run(fleet, REBUILD, request, self._on_event, REBUILD_RULES).carry_out(self._confirm)
+
+    def _need_name(self, command: str, confirm_name: str) -> None:
+        if confirm_name != self.spec.name:
+            raise UsageError(f"{command} must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
 
     @contextmanager
     def _looking(self, founded: bool = True) -> Iterator[tuple[Fleet, Goal]]:

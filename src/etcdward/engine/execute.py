@@ -7,14 +7,19 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from etcdward.adapters.connection import Upload
-from etcdward.engine import auth, watchdog
+from etcdward.engine import auth, backup_commands, rebuild_steps, watchdog
+from etcdward.engine.backup_settings import BackupStager
 from etcdward.engine.facts import record_text
 from etcdward.engine.fleet import Fleet
+from etcdward.engine.world import BULK_SECONDS
 from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
+from etcdward.model.backup import ConfigureBackups
 from etcdward.model.certificate import LeafRole
+from etcdward.model.defrag import Compact, Defragment
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import Entry, layout_of
+from etcdward.model.rebuild import RebuildStep
 from etcdward.model.reports import Event
 from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
@@ -28,14 +33,12 @@ if TYPE_CHECKING:
     from etcdward.adapters.releases import Release
     from etcdward.engine.authority import Keyring
 
-# Copying or saving 8 GiB on a slow disk.
-BULK_SECONDS = 3600.0
-
 
 class Executor:
     def __init__(self, fleet: Fleet, emit: Callable[[Event], None], own_texts: dict[tuple[str, LeafRole], str]) -> None:
         self._fleet, self._emit, self._own_texts = fleet, emit, own_texts
         self._releases: dict[tuple[Version, str], Release] = {}
+        self.backups = BackupStager(fleet)
         # What a member logged when it failed, read before going back buried it under a good start.
         self.evidence: dict[str, tuple[str, ...]] = {}
 
@@ -50,6 +53,8 @@ class Executor:
         for step in steps:
             if isinstance(step, st.InstallRelease) and (step.version, step.arch) not in self._releases:
                 self._fetch(step)
+            elif isinstance(step, ConfigureBackups) and step.seal:
+                self.backups.gather(step, s, self._keyring)
             elif isinstance(step, st.CopyAuthorityKey | st.WithdrawAuthorityKey | st.IssueCertificates):
                 self._keyring.get(s, step.authority.signer)
 
@@ -106,8 +111,12 @@ class Executor:
                 self._write(key, self._keyring.issue(s, step))
             case st.InstallCertificates():
                 self._write(key, [host.leaf_file(member, role, self._own_texts[key, role]) for role in step.roles])
+            case ConfigureBackups():
+                self.backups.take(step, s)
             case WatchdogStep():
                 watchdog.take(self._fleet, s, step)
+            case RebuildStep():
+                rebuild_steps.take(self._fleet, s, step, self._emit)
             case ChangeAuth():
                 auth.change(self._fleet, s, step)
             case _:
@@ -138,10 +147,13 @@ class Executor:
             case st.UpdatePeerUrl():
                 call(key, "etcdctl.update_peer_url", member_id=step.member_id, peer_url=step.peer_url)
             case st.SaveSnapshot():
-                path = call(key, "snapshot.save", BULK_SECONDS, label=step.label)
-                self._emit(Event("note", f"a verified snapshot is in {path}", key))
+                backup_commands.before_change(self._fleet, s, key, step.label, self._emit)
             case st.EnableDowngrade():
                 call(key, "etcdctl.enable_downgrade", line="{}.{}".format(*step.line))
+            case Compact():
+                call(key, "keyspace.compact", BULK_SECONDS, revision=step.revision)
+            case Defragment():
+                call(key, "keyspace.defragment", BULK_SECONDS, size_in_use=step.size_in_use)
             case st.DisarmAlarms():
                 call(key, "etcdctl.disarm")
             case _:
@@ -169,6 +181,10 @@ class Executor:
         argv, env = [launch.program, *launch.args], start_environment(launch.version, launch.arch)
         self._fleet.call(
             step.host, "releases.check_settings", argv=argv, env=env, version=str(launch.version), v2_checker=checker
+        )
+        entries = msgspec.to_builtins(service_files(launch))
+        self._fleet.call(
+            step.host, "lifecycle.rehearse", BULK_SECONDS, supervisor=launch.member.supervisor, entries=entries
         )
 
     def _check_peers(self, step: st.CheckPeers) -> None:

@@ -13,12 +13,22 @@ from etcdward.model.version import Version
 if TYPE_CHECKING:
     from etcdward.adapters.releases import Release
 
+# Copying or saving 8 GiB on a slow disk.
+BULK_SECONDS = 3600.0
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class Link(Protocol):
-    def call(self, op: str, args: dict[str, Any], patience: Callable[[], float], upload: Upload | None = None) -> Any:
+    def call(
+        self,
+        op: str,
+        args: dict[str, Any],
+        patience: Callable[[], float],
+        upload: Upload | None = None,
+        download: Callable[[bytes], None] | None = None,
+    ) -> Any:
         """Raises HostLostError if the agent is gone, and the agent's own error if the operation failed."""
 
     def close(self) -> None: ...

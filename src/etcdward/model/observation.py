@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from etcdward.model.auth import AuthState
+from etcdward.model.backup import BackupFacts
 from etcdward.model.certificate import Certificate, Leaf
 from etcdward.model.record import Launch, Platform, Record
 from etcdward.model.spec import Member
@@ -96,6 +97,14 @@ class Data(Struct, frozen=True):
     problem: str | None = None
 
 
+class Staged(Struct, frozen=True):
+    """A whole data folder, made from a snapshot and waiting beside the member's own."""
+
+    token: str
+    member_id: str
+    cluster_id: str
+
+
 class LiveMember(Struct, frozen=True):
     id: str
     peer_url: str
@@ -124,6 +133,7 @@ class Health(Struct, frozen=True):
     defragmenting: bool = False
     committed: int = 0
     applied: int = 0
+    revision: int = 0
     size: int = 0
     size_in_use: int = 0
     quota: int = 0
@@ -160,6 +170,8 @@ class Facts(Struct, frozen=True):
     # What a supervisor finds in its way.
     obstacles: tuple[Trouble, ...] = ()
     watchdog: WatchdogFacts | None = None
+    backups: BackupFacts = BackupFacts()
+    staged: Staged | None = None
     mounted: bool = True
     data_volume: Volume = Volume()
     install_volume: Volume = Volume()

@@ -1,6 +1,6 @@
 """The record that each host keeps. This is a stored format: a new field needs a default."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -71,6 +71,26 @@ class Applied(Struct, frozen=True):
     time: float
 
 
+class Procedure(Struct, frozen=True):
+    """A restore or recovery. It cannot be inferred from a spec, and doing it twice would destroy newer writes."""
+
+    kind: Literal["restore", "recover"]
+    # Gives the new cluster its own ID, and names the data staged for it.
+    token: str
+    # The backup as the operator named it and as it was found; for a recovery, the member whose data is used.
+    asked: str
+    source: str
+    sha256: str
+    # The least revision that the new cluster may start at.
+    floor: int
+    founders: tuple[Seat, ...]
+    fenced: tuple[str, ...]
+    author: str
+    time: float
+    # False while the old members are being stopped; True once the seats are those of the new cluster.
+    switched: bool = False
+
+
 class Charter(Struct, frozen=True):
     """What is true of the whole cluster. Every host has a copy, and the highest serial is the newest."""
 
@@ -85,6 +105,9 @@ class Charter(Struct, frozen=True):
     departed: tuple[Member, ...] = ()
     authority: Authority | None = None
     applied: Applied | None = None
+    # The one under way, and the last that was finished.
+    procedure: Procedure | None = None
+    last_procedure: Procedure | None = None
 
 
 class Record(Struct, frozen=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from etcdward.model.backup import BackupStatus
 from etcdward.model.watchdog import WatchdogStatus
 
 
@@ -88,6 +89,7 @@ class Status(Struct, frozen=True):
     members: tuple[MemberStatus, ...]
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
+    backups: BackupStatus | None = None
 
 
 class CertificateStatus(Struct, frozen=True):

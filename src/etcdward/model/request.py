@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from etcdward.model.certificate import Certificate, Leaf
+from etcdward.model.record import Authority
+from etcdward.model.version import Version
 
 # Long enough for an election and a snapshot transfer on a slow disk; short enough to wait for at 3 a.m.
 DEFAULT_TIMEOUT = 60.0
@@ -16,6 +18,37 @@ class ExternalCertificates(Struct, frozen=True):
     client_trust: tuple[Certificate, ...]
     peer_trust: tuple[Certificate, ...]
     leaves: dict[str, dict[str, Leaf]]
+
+
+class Reading(Struct, frozen=True):
+    """What etcd made of a copy of a survivor's data. `problem` says why it could not start on it."""
+
+    revision: int = 0
+    applied: int = 0
+    problem: str | None = None
+    # The running member's commit index when the copy was taken.
+    committed: int | None = None
+
+
+class Rebuild(Struct, frozen=True):
+    """A restore or a recovery, with what the engine has found out for it."""
+
+    kind: Literal["restore", "recover"]
+    fenced: frozenset[str] = frozenset()
+    again: bool = False
+    # The snapshot: as named, as found, and where it lies on this machine. One under way may need no file any more.
+    asked: str = ""
+    source: str = ""
+    sha256: str = ""
+    path: str | None = None
+    has_checksum: bool = True
+    revision: int | None = None
+    taken: float | None = None
+    version: Version | None = None
+    # The CA and its key, from the copy that travels with the backups.
+    authority: Authority | None = None
+    ca_key: str | None = None
+    readings: dict[str, Reading] = {}
 
 
 class Request(Struct, frozen=True):
@@ -30,7 +63,10 @@ class Request(Struct, frozen=True):
     renew: bool = False
     rotate: Literal["begin", "finish"] | None = None
     delete_data: bool = False
+    defragment: bool = False
+    compact: bool = False
     # The engine fills in the rest, so that planning needs no randomness or I/O.
     token: str = ""
     author: str = ""
     external: ExternalCertificates | None = None
+    rebuild: Rebuild | None = None

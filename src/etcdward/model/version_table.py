@@ -80,6 +80,8 @@ LINES: dict[Line, LineRules] = {
 KNOWN_BAD = ((Version(3, 5, 0), Version(3, 5, 2), "can lose committed writes when a member is killed under load"),)
 
 MEMBER_LIST_NEEDS_LOGIN = _since((4, 42), (5, 28), (6, 9))
+SAFE_DEFRAGMENTATION = _since((5, 23), (6, 5))
+BUMPS_REVISION = _since((4, 27), (5, 10), (6, 0))
 
 ALWAYS = _since((4, 0))
 _V35, _V36, _V37 = _since((5, 0)), _since((6, 0)), _since((7, 0))

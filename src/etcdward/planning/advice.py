@@ -1,7 +1,9 @@
 """Things worth saying that stop nothing."""
 
 from etcdward.model import version_rules
+from etcdward.model.version_table import SAFE_DEFRAGMENTATION
 from etcdward.planning.goal import Goal
+from etcdward.planning.rebuild_checks import costs
 from etcdward.planning.versions import other_versions
 from etcdward.render.service import service_warnings
 
@@ -10,12 +12,18 @@ DAY = 86400
 
 def warnings(s: Goal) -> tuple[str, ...]:
     found = [str(problem) for problem in s.spec.warnings]
+    found += costs(s)
     others = other_versions(s)
     if others or s.unfounded:
         found += version_rules.version_warnings(s.spec.version)
     for running in others:
         found += version_rules.change_warnings(running, s.spec.version)
     found += [f"{key}: {text}" for key, launch in s.desired.items() for text in service_warnings(launch)]
+    if s.request.defragment and s.spec.version not in SAFE_DEFRAGMENTATION:
+        found.append(
+            f"In etcd {s.spec.version}, a member that is sent a raft snapshot while it defragments "
+            "can be corrupted. Upgrade when you can."
+        )
     for key, host in s.hosts.items():
         if host.trouble and not s.spec.member(key):
             found.append(

@@ -1,16 +1,17 @@
 """The state of the cluster, and what in it needs attention."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Literal
 
 from etcdward.model.certificate import Certificate
 from etcdward.model.record import Seat
 from etcdward.model.reports import CertificateStatus, Finding, MemberStatus, Status
-from etcdward.planning import identity, watchdog
+from etcdward.model.times import timestamp
+from etcdward.planning import backups, identity, watchdog
 from etcdward.planning.advice import DAY, reminders
 from etcdward.planning.describe import finding
 from etcdward.planning.goal import Goal
+from etcdward.planning.rebuild_safety import nothing_unfinished
 from etcdward.planning.rollout import differences
 from etcdward.planning.starting import QUORUM_LOST, why_not_serving
 from etcdward.planning.verdict import NO_SPACE_REMEDY, corruption
@@ -22,8 +23,8 @@ _NEARLY_FULL = 0.85
 def status_of(s: Goal) -> Status:
     names = dict.fromkeys([*(member.name for member in s.spec.members), *(seat.name for seat in s.seats)])
     members = tuple(_member(s, name) for name in names)
-    wrong_cluster = identity.one_cluster(s) or identity.existing_cluster(s)
-    findings = (finding(wrong_cluster),) if wrong_cluster else tuple(_findings(s, members))
+    overriding = identity.one_cluster(s) or identity.existing_cluster(s) or nothing_unfinished(s)
+    findings = (finding(overriding),) if overriding else tuple(_findings(s, members))
     return Status(
         cluster=s.spec.name,
         healthy=not findings,
@@ -33,16 +34,13 @@ def status_of(s: Goal) -> Status:
         failures_tolerated=max(s.tolerates, 0),
         members=members,
         findings=findings,
-        warnings=(*map(str, s.spec.warnings), *reminders(s)),
+        warnings=(*map(str, s.spec.warnings), *reminders(s), *backups.warnings(s)),
+        backups=None if overriding else backups.summary(s),
     )
 
 
 def _has_quorum(s: Goal) -> bool:
     return any((health := s.health(s.host_of(seat))) and health.quorate for seat in s.seats)
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _member(s: Goal, name: str) -> MemberStatus:
@@ -99,6 +97,7 @@ def _findings(s: Goal, members: tuple[MemberStatus, ...]) -> Iterator[Finding]:
             yield Finding(trouble.message, trouble.remedy, member.name, trouble.evidence)
         else:
             yield Finding("it is in the spec, but not in the cluster", "Run `etcdward apply`.", member.name)
+    yield from backups.findings(s)
     for certificate in certificates_of(s):
         if certificate.role == "ca" and certificate.days_left < 90:
             remedy = (

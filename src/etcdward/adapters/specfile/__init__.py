@@ -9,13 +9,14 @@ from etcdward.adapters.specfile.form import FORMAT
 from etcdward.adapters.specfile.reader import read_form
 from etcdward.adapters.specfile.resolve import resolve
 from etcdward.model.errors import Problem, SpecError
-from etcdward.model.spec import Spec
+from etcdward.model.spec import LOCAL, Spec
 
 __all__ = ["json_schema", "load_spec"]
 
 MAX_BYTES = 256 * 1024
 # tomllib's time and memory grow with the square of the number of parts in a dotted key.
 MAX_DOTS_IN_LINE = 1000
+_HOSTNAME_KEY = 'members."{hostname}"'
 
 
 def load_spec(path: str | os.PathLike[str]) -> Spec:
@@ -28,6 +29,7 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
         message = f"this spec needs a newer etcdward; this one reads format {FORMAT}"
         raise SpecError(shown, [Problem("format", message, "Upgrade etcdward.")])
     found = Findings()
+    named_after_host = _name_after_host(document, found)
     # However its folder is reached, a spec must give the same paths, or they would look like changes.
     folder, name = os.path.split(shown)
     try:
@@ -35,9 +37,25 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
     except TooManyMistakesError:
         more = Problem("", "There are more mistakes than these", "Check that -f names the spec.")
         raise SpecError(shown, [*found.mistakes.values(), more]) from None
+    if any(member.name == named_after_host and member.ssh != LOCAL for member in spec.members):
+        found.mistake(
+            _HOSTNAME_KEY, "stands for this machine's name, but the member is not local", 'Set ssh = "local".'
+        )
     if found.mistakes:
         raise SpecError(shown, list(found.mistakes.values()))
     return spec
+
+
+def _name_after_host(document: dict[str, Any], found: Findings) -> str | None:
+    """One spec can then serve many machines, each of which applies it to itself."""
+    members = document.get("members")
+    if not isinstance(members, dict) or "{hostname}" not in members:
+        return None
+    name = os.uname().nodename.partition(".")[0]
+    if name in members:
+        found.mistake(_HOSTNAME_KEY, f"stands for {name}, which is another member's name", "Remove one of the two.")
+    document["members"] = {name if key == "{hostname}" else key: table for key, table in members.items()}
+    return name
 
 
 def json_schema() -> dict[str, Any]:

@@ -1,0 +1,147 @@
+"""Making a member's data anew, from a snapshot or from a copy of what it had.
+
+The data folder is the service user's, so the programs that work in it run as that user and not as root.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from typing import Any
+
+from . import data, etcdctl, files, machine, probes, throwaway
+from .failure import Failure
+from .observe import STAGED_PREFIX
+from .site import Site
+
+_READING = "member.incoming-reading"
+_SNAPSHOT = "member.incoming-snapshot"
+_PARTIAL = "member.incoming-partial"
+# Upstream's figure: a week of writes at 1,500 a second.
+_LEAST_BUMP = 1_000_000_000
+# etcd allocates two 64 MB log files at once.
+_LOG_BYTES = 160 << 20
+
+
+def _run(site: Site, argv: list[str], attempt: str) -> str:
+    user, group = files.ids_of(site.user, site.user) if site.user else (None, None)
+    result = subprocess.run(
+        argv,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        env={**os.environ, "ETCDCTL_API": "3"},
+        user=user,
+        group=group,
+        extra_groups=[] if site.user else None,
+        umask=0o077,
+    )
+    if result.returncode:
+        lines = result.stderr.splitlines()
+        evidence = [line for line in lines if line.startswith(("Error", "panic"))] or lines[-3:]
+        raise Failure(f"could not {attempt}", "Check the host's disk, or use another backup.", evidence)
+    return result.stdout
+
+
+def _discard(folder: str, *prefixes: str) -> None:
+    for name in files.names_in(folder):
+        path = f"{folder}/{name}"
+        if name.startswith(prefixes):
+            shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
+
+
+def _need_room(folder: str, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if free < needed + _LOG_BYTES:
+        message = f"{folder} has {free >> 20} MiB free, and {(needed + _LOG_BYTES) >> 20} MiB are needed"
+        remedy = "Make room there, for instance by deleting member.set-aside-* folders that you no longer need."
+        raise Failure(message, remedy, kind="refused")
+
+
+def read_survivor(site: Site, program: str) -> dict[str, Any]:
+    """Start a copy alone, which applies its log to its database. The member's own files are only read."""
+    home = data.location(site)
+    copy = f"{home}/{_READING}"
+    _discard(home, _READING)
+    _need_room(home, sum(os.lstat(f"{top}/{n}").st_size for top, _, names in os.walk(f"{home}/member") for n in names))
+    if site.user:
+        data.give_to(home, site.user)
+    _run(site, ["mkdir", copy], "make a folder for a copy of the data")
+    try:
+        _run(site, ["cp", "-R", f"{home}/member", copy], "copy the data")
+        with throwaway.running(site, program, copy, ["--force-new-cluster"]) as alone:
+            facts = probes.parse_metrics(probes.request(alone.metrics_url, "/metrics", timeout=30)[2])
+    except Failure as failure:
+        _discard(home, _READING)
+        return {"problem": "; ".join(failure.evidence) or failure.message}
+    return {"revision": facts["revision"], "applied": facts["applied"]}
+
+
+def discard_reading(site: Site) -> None:
+    _discard(data.location(site), _READING)
+
+
+def stage(
+    site: Site,
+    tool: str,
+    data_folder: dict[str, Any],
+    token: str,
+    flags: list[str],
+    floor: int | None,
+    revision: int,
+    size: int = 0,
+    sha256: str = "",
+    upload: Iterable[bytes] | None = None,
+) -> None:
+    """From the upload or, with none, from the copy that `read_survivor` left. With no `floor`, nothing is bumped."""
+    if site.require_mount and not machine.is_mounted(site.require_mount):
+        raise Failure(f"{site.require_mount} is not mounted", "Mount it, then run the command again.", kind="refused")
+    files.write(site, [data_folder])
+    home = site.data_dir
+    _discard(home, STAGED_PREFIX, _SNAPSHOT, _PARTIAL)
+    source = f"{data.location(site)}/{_READING}/member/snap/db" if upload is None else f"{home}/{_SNAPSHOT}"
+    try:
+        _need_room(home, os.path.getsize(source) if upload is None else 2 * size)
+        if upload is not None:
+            _receive(site, upload, source, sha256)
+        bump = [] if floor is None else [f"--bump-revision={max(floor - revision, _LEAST_BUMP)}", "--mark-compacted"]
+        argv = [tool, "snapshot", "restore", source, f"--data-dir={home}/{_PARTIAL}", *flags, *bump]
+        _run(site, [*argv, f"--initial-cluster-token={token}", f"--name={site.name}"], "restore the snapshot")
+        files.sync(f"{home}/{_PARTIAL}/member/snap/db")
+        files.rename(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{token}")
+    finally:
+        _discard(home, _SNAPSHOT, _PARTIAL)
+
+
+def _receive(site: Site, upload: Iterable[bytes], path: str, sha256: str) -> None:
+    digest = hashlib.sha256()
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        os.fchown(file.fileno(), *files.ids_of(site.user, site.user))
+        for chunk in upload:
+            file.write(chunk)
+            digest.update(chunk)
+    if digest.hexdigest() != sha256:
+        raise Failure("the snapshot was damaged on its way to the host", "Run the command again.")
+
+
+def activate(site: Site, token: str) -> None:
+    home, staged = site.data_dir, f"{site.data_dir}/{STAGED_PREFIX}{token}"
+    if data.wal_files(home):
+        raise Failure(f"{home} holds data again", "Run the command again.", kind="retry")
+    data.set_aside(home)
+    data.write_ledger(site, member_id=data.identity(staged)["member_id"], data_dir=home)
+    files.rename(f"{staged}/member", f"{home}/member")
+    _discard(home, STAGED_PREFIX, _READING)
+
+
+def hash_keys(site: Site, revision: int) -> dict[str, int]:
+    """At a revision, or with 0 at the newest."""
+    answer = etcdctl.request(site, "endpoint", "hashkv", f"--rev={revision}", "-w", "json", seconds=600)
+    hashed = json.loads(answer)[0]["HashKV"]
+    compacted = hashed.get("compact_revision", 0)
+    return {"revision": revision or hashed["header"]["revision"], "compacted": compacted, "hash": hashed.get("hash", 0)}

@@ -1,0 +1,104 @@
+"""Copying the keys under one prefix from a backup back into the live cluster."""
+
+from base64 import b64decode
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from etcdward.adapters.snapshot_keys import Stored, read_snapshot
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.rebuild import fetched_backup
+from etcdward.model.errors import FailedError, RefusedError, UsageError
+from etcdward.model.reports import Event, Plan, PlannedStep, Result
+from etcdward.model.request import Request
+from etcdward.planning.goal import Goal
+from etcdward.planning.identity import existing_cluster, one_cluster
+from etcdward.planning.rebuild_safety import nothing_unfinished
+
+# Within etcd's default limits of 128 operations and 1.5 MiB a request.
+_BATCH_KEYS, _BATCH_BYTES = 100, 1 << 20
+_SHOWN_KEYS = 40
+
+
+class Put(NamedTuple):
+    key: bytes
+    value: bytes
+    # Of the live key as previewed; 0 if there is none.
+    revision: int
+
+
+def restore_prefix(
+    fleet: Fleet, reference: str, prefix: str, emit: Callable[[Event], None], confirm: Callable[[Plan], bool] | None
+) -> Result:
+    if not prefix:
+        raise UsageError("the prefix is empty", "Name one; or leave out --prefix, to restore the whole backup.")
+    s = Goal(fleet.spec, Request(), fleet.observe())
+    if refusal := one_cluster(s) or existing_cluster(s) or nothing_unfinished(s):
+        raise RefusedError(refusal.reason, refusal.remedy, host=refusal.host, evidence=refusal.evidence)
+    host = s.delegate()
+    if host is None:
+        raise RefusedError("no member is serving, so no key can be written", "See `etcdward status`.")
+    with fetched_backup(fleet, s, reference, emit) as fetched:
+        saved = read_snapshot(fetched.path, prefix.encode(errors="surrogateescape"))[1]
+    if not saved:
+        raise RefusedError(f"the backup has no key under {prefix}", "Check the prefix, or use an older backup.")
+    listed = fleet.call(host, "keyspace.read_prefix", prefix=prefix)
+    live = {b64decode(key): Put(b64decode(key), b64decode(value), revision) for key, value, revision in listed}
+    puts, warnings = differences(saved, live)
+    for warning in warnings:
+        emit(Event("warning", warning))
+    name, steps = s.spec.name, (_step(host, puts),) if puts else ()
+    if puts and confirm and not confirm(Plan(name, True, steps, warnings=warnings)):
+        raise RefusedError("the plan was not approved", "Nothing was changed.")
+    _put_all(fleet, host, puts)
+    return Result(name, bool(puts), steps, f"{len(puts)} of the backup's {len(saved)} keys were put back", (), warnings)
+
+
+def differences(saved: dict[bytes, Stored], live: dict[bytes, Put]) -> tuple[list[Put], tuple[str, ...]]:
+    """What to write, and what is left as it is."""
+    differing = {key: stored for key, stored in saved.items() if key not in live or live[key].value != stored.value}
+    puts = [
+        Put(k, stored.value, live[k].revision if k in live else 0)
+        for k, stored in differing.items()
+        if not stored.leased
+    ]
+    leased, newer = len(differing) - len(puts), len(live.keys() - saved.keys())
+    warnings = (
+        leased
+        and f"Keys that had a lease ({leased}) are not put back. They stood for a live client, such as a lock's "
+        "holder, which writes them again; without their lease they would never expire.",
+        newer and f"Keys under the prefix that the backup does not have ({newer}) are left as they are.",
+    )
+    return puts, tuple(warning for warning in warnings if warning)
+
+
+def _step(host: str, puts: list[Put]) -> PlannedStep:
+    """Values are not shown: they may be secrets."""
+    lines = [f"{'~' if put.revision else '+'}{ascii(put.key)[2:-1]}" for put in puts[:_SHOWN_KEYS]]
+    lines += [f" and {len(puts) - _SHOWN_KEYS} more"] if len(puts) > _SHOWN_KEYS else []
+    overwritten = sum(bool(put.revision) for put in puts)
+    description = f"put back keys: {len(puts) - overwritten} missing (+), {overwritten} to overwrite (~)"
+    return PlannedStep("put-keys", host, host, description, diff="".join(f"{line}\n" for line in lines))
+
+
+def _batches(puts: list[Put]) -> Iterator[list[Put]]:
+    batch: list[Put] = []
+    size = 0
+    for put in puts:
+        weight = 2 * len(put.key) + len(put.value)
+        if batch and (len(batch) == _BATCH_KEYS or size + weight > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(put)
+        size += weight
+    yield from filter(None, [batch])
+
+
+def _put_all(fleet: Fleet, host: str, puts: list[Put]) -> None:
+    """A client's write since the preview is never overwritten unseen."""
+    done = 0
+    for batch in _batches(puts):
+        keys = [(put.key.hex(), put.value.hex(), put.revision) for put in batch]
+        if not fleet.call(host, "keyspace.put_unchanged", keys=keys):
+            message = f"a client changed one of the keys after the preview; {done} of {len(puts)} were put back"
+            raise FailedError(message, "Run the command again, to preview the rest.")
+        done += len(batch)

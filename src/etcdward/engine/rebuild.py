@@ -1,0 +1,101 @@
+"""Finding out what a restore or a recovery is to start from, before it is planned."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from etcdward.adapters.releases import default_cache
+from etcdward.adapters.snapshot_keys import read_snapshot
+from etcdward.engine import backups
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.world import BULK_SECONDS
+from etcdward.model.backup import Fetched
+from etcdward.model.errors import EtcdwardError, RefusedError, UsageError
+from etcdward.model.reports import Event
+from etcdward.model.request import Reading, Rebuild, Request
+from etcdward.model.version import Version
+from etcdward.planning import identity, rebuild, rebuild_safety
+from etcdward.planning.goal import Goal
+
+Emit = Callable[[Event], None]
+
+
+def _look(fleet: Fleet, asked: Rebuild) -> Goal:
+    """What can be refused at once is, before a download or a copy that may take minutes."""
+    s = Goal(fleet.spec, Request(rebuild=asked), fleet.observe())
+    known = {host.member.name for host in s.hosts.values()} | {seat.name for seat in s.seats}
+    last = s.charter and (s.charter.procedure or s.charter.last_procedure)
+    for name in asked.fenced - known - set(last.fenced if last else ()):
+        raise UsageError(f"the cluster has no member {name} to fence", f"Name one of: {', '.join(sorted(known))}.")
+    refusal = identity.one_cluster(s) or (identity.existing_cluster(s) if asked.kind == "recover" else None)
+    refusal = refusal or (None if rebuild.recorded(s) else rebuild_safety.unfenced(s))
+    if refusal:
+        raise RefusedError(refusal.reason, refusal.remedy, host=refusal.host, evidence=refusal.evidence)
+    return s
+
+
+@contextlib.contextmanager
+def fetched_backup(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[Fetched]:
+    # Not in /tmp, which is often memory.
+    default_cache().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="restore-", dir=default_cache()) as folder:
+        yield backups.fetch(fleet, s, reference, Path(folder), emit)
+
+
+@contextlib.contextmanager
+def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]:
+    s = _look(fleet, asked)
+    reference, begun = asked.asked, rebuild.recorded(s)
+    if begun and begun.kind == "restore" and reference in (begun.asked, begun.source) and not asked.again:
+        # `latest` must go on meaning the backup that it meant at first.
+        reference = begun.source
+        staged = all(
+            (f := s.facts.get(seat.name)) and f.staged and f.staged.token == begun.token for seat in begun.founders
+        )
+        if begun.switched or staged:
+            yield replace(asked, source=begun.source, sha256=begun.sha256)
+            return
+    with fetched_backup(fleet, s, reference, emit) as fetched:
+        found = replace(
+            asked, source=reference, sha256=fetched.sha256, path=fetched.path, has_checksum=fetched.has_checksum
+        )
+        found = replace(found, revision=read_snapshot(fetched.path)[0])
+        if manifest := fetched.manifest:
+            found = replace(
+                found, source=manifest.id, taken=manifest.time, version=Version.parse(manifest.etcd_version)
+            )
+        if s.spec.tls.mode == "auto" and s.trust.authority is None and (copy := backups.fetch_authority(fleet, s)):
+            found = replace(found, authority=copy[0], ca_key=copy[1])
+        yield found
+
+
+@contextlib.contextmanager
+def with_readings(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]:
+    s = _look(fleet, asked)
+    begun = rebuild.recorded(s)
+    survivors = [key for key in s.facts if s.holds_own_data(key)]
+    if s.witness or (begun and not asked.again and (begun.switched or begun.source not in survivors)):
+        yield asked
+        return
+
+    def read(key: str) -> Reading:
+        launch, health = s.current(key) or s.desired.get(key), s.health(key)
+        if launch is None or not s.installed(key, launch):
+            return Reading(problem="the etcd that it ran is not installed")
+        emit(Event("step", "read a copy of its data", key))
+        reading = msgspec.convert(
+            fleet.call(key, "rebuild.read_survivor", BULK_SECONDS, program=launch.program), Reading
+        )
+        emit(Event("step-done", "read a copy of its data", key))
+        return replace(reading, committed=health.committed if health else None)
+
+    try:
+        yield replace(asked, readings=dict(zip(survivors, fleet.world.each(read, survivors), strict=True)))
+    finally:
+        for key in survivors:
+            with contextlib.suppress(EtcdwardError):
+                fleet.call(key, "rebuild.discard_reading")

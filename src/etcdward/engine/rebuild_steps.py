@@ -1,0 +1,104 @@
+"""Carrying out the steps of a restore or a recovery."""
+
+import os
+from collections.abc import Callable
+
+import msgspec
+
+from etcdward.adapters.connection import Upload
+from etcdward.engine.facts import record_text
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.world import BULK_SECONDS
+from etcdward.model.errors import FailedError, PassingError
+from etcdward.model.layout import layout_of
+from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, RebuildStep, StageData
+from etcdward.model.reports import Event
+from etcdward.model.version_rules import has_etcdutl
+from etcdward.model.version_table import BUMPS_REVISION
+from etcdward.planning.goal import Goal
+from etcdward.planning.rebuild import asked
+from etcdward.render import host
+
+Emit = Callable[[Event], None]
+
+
+def take(fleet: Fleet, s: Goal, step: RebuildStep, emit: Emit) -> None:
+    key, member = step.host, s.hosts[step.host].member
+    match step:
+        case AdoptAuthority() if step.record.charter.authority:
+            layout = layout_of(member)
+            ca_key = host.private_file(
+                member, layout.ca_key(step.record.charter.authority.signer.fingerprint), asked(s).ca_key
+            )
+            record = host.private_file(member, layout.record, record_text(step.record))
+            fleet.call(key, "files.write", entries=msgspec.to_builtins([ca_key, record]))
+        case StageData():
+            _stage(fleet, s, step, emit)
+        case FenceMembers():
+            fleet.world.each(lambda name: _fence(fleet, s, name, emit), step.hosts)
+        case ActivateData():
+            fleet.call(key, "rebuild.activate", token=step.token)
+        case CompareHashes():
+            _compare(fleet, step.hosts, emit)
+
+
+def _stage(fleet: Fleet, s: Goal, step: StageData, emit: Emit) -> None:
+    key, request, procedure = step.host, asked(s), step.procedure
+    member, reading = s.hosts[key].member, request.readings.get(key)
+    release = layout_of(member).release_dir(step.version, s.facts[key].machine.arch)
+    flags = [
+        "--initial-cluster=" + ",".join(f"{seat.name}={seat.peer_url}" for seat in procedure.founders),
+        *(f"--initial-advertise-peer-urls={seat.peer_url}" for seat in procedure.founders if seat.name == key),
+        # The file's own checksum was checked on this machine, and the host checks that it got the same file.
+        "--skip-hash-check",
+    ]
+
+    def progress(done: int, total: int) -> None:
+        emit(Event("transfer", step.describe(), key, done, total))
+
+    fleet.call(
+        key,
+        "rebuild.stage",
+        BULK_SECONDS,
+        Upload(request.path, progress) if request.path else None,
+        tool=f"{release}/{'etcdutl' if has_etcdutl(step.version) else 'etcdctl'}",
+        data_folder=msgspec.to_builtins(host.data_folder(member)),
+        token=procedure.token,
+        flags=flags,
+        floor=procedure.floor if step.version in BUMPS_REVISION else None,
+        revision=reading.revision if reading else request.revision,
+        size=os.path.getsize(request.path) if request.path else 0,
+        sha256=request.sha256,
+    )
+
+
+def _fence(fleet: Fleet, s: Goal, key: str, emit: Emit) -> None:
+    if key in asked(s).readings:
+        fleet.call(key, "rebuild.discard_reading")
+    aside = fleet.call(key, "lifecycle.set_aside")["set_aside"]
+    if aside:
+        emit(Event("note", f"the old data is kept in {aside}", key))
+
+
+def _compare(fleet: Fleet, keys: tuple[str, ...], emit: Emit) -> None:
+    def hashes(revision: int) -> list[dict[str, int]]:
+        return fleet.world.each(lambda key: fleet.call(key, "rebuild.hash_keys", BULK_SECONDS, revision=revision), keys)
+
+    # The newest first, since a restored cluster has no older one. Clients may already be writing.
+    found = hashes(0)
+    if len({each["revision"] for each in found}) > 1 or len({each["hash"] for each in found}) > 1:
+        revision = min(each["revision"] for each in found)
+        found = hashes(revision) if revision > max(each["compacted"] for each in found) else found
+    evidence = [
+        f"{key}: hash {each['hash']} at revision {each['revision']}" for key, each in zip(keys, found, strict=True)
+    ]
+    if len({(each["revision"], each["compacted"]) for each in found}) > 1:
+        raise PassingError(
+            "the members could not be compared at one revision", "Run the command again.", evidence=evidence
+        )
+    if len({each["hash"] for each in found}) > 1:
+        remedy = "Stop the clients, and begin anew: etcdward restore BACKUP --again"
+        raise FailedError("the members hold different keys", remedy, evidence=evidence)
+    emit(
+        Event("note", f"{', '.join(keys)}: the same keys at revision {found[0]['revision']} (hash {found[0]['hash']})")
+    )

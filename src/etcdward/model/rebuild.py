@@ -1,0 +1,59 @@
+"""The steps of a restore or a recovery."""
+
+from etcdward.model.record import Procedure, Record
+from etcdward.model.steps import Step
+from etcdward.model.version import Version
+
+
+class RebuildStep(Step, frozen=True):
+    pass
+
+
+class AdoptAuthority(RebuildStep, frozen=True):
+    record: Record
+
+    def describe(self) -> str:
+        return "take back the CA from its copy beside the backups"
+
+
+class StageData(RebuildStep, frozen=True):
+    """Nothing is stopped until every founder has its new data, whole, beside the old."""
+
+    procedure: Procedure
+    version: Version
+
+    def describe(self) -> str:
+        source = self.procedure.source
+        return f"make new data from {source if self.procedure.kind == 'restore' else f'the copy of {source}'}"
+
+
+class FenceMembers(RebuildStep, frozen=True):
+    """All at once: the old cluster ends here, and taking turns would only lengthen the outage."""
+
+    hosts: tuple[str, ...]
+    disruptive = True
+
+    @property
+    def subject(self) -> str:
+        return ",".join(self.hosts)
+
+    def describe(self) -> str:
+        return "stop the old members and set their data aside"
+
+
+class ActivateData(RebuildStep, frozen=True):
+    token: str
+
+    def describe(self) -> str:
+        return "put the new data in place"
+
+
+class CompareHashes(RebuildStep, frozen=True):
+    hosts: tuple[str, ...]
+
+    @property
+    def subject(self) -> str:
+        return ",".join(self.hosts)
+
+    def describe(self) -> str:
+        return "check that the members' keys have the same hash"

@@ -1,0 +1,94 @@
+"""Compacting and defragmenting: one member at a time, the leader last."""
+
+from etcdward.model.defrag import Compact, Defragment
+from etcdward.model.observation import Health
+from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.model.steps import RestartMember, Step
+from etcdward.planning import identity, rebuild_safety, safety, verdict
+from etcdward.planning.goal import Goal
+from etcdward.planning.membership import hand_over
+from etcdward.planning.planners import Planner
+from etcdward.planning.preflight import MIB
+from etcdward.planning.rollout import next_in_turn
+from etcdward.planning.starting import await_serving, why_not_serving
+
+# Less than this is not worth a member's pause.
+_LEAST_SHARE, _LEAST_BYTES = 0.1, MIB
+
+
+def _out_of_space(s: Goal) -> bool:
+    return any(alarm.kind == "NOSPACE" for alarm in s.alarms)
+
+
+def all_serve(s: Goal) -> Outcome | None:
+    idle = [seat for seat in s.voters if not s.serving(seat)]
+    for seat in idle:
+        if seat.name not in s.facts or s.facts[seat.name].process is None:
+            return Blocked(f"it is not serving: {why_not_serving(s, seat)}", "See `etcdward status`.", seat.name)
+    return await_serving(s, idle) if idle else None
+
+
+def compact(s: Goal) -> Outcome | None:
+    """On every member, at one revision: each answers only once it has dropped its own history."""
+    if not s.request.compact or s.witness is None:
+        return None
+    done = s.done(Compact)
+    revision = done[0].revision if done else s.witness.revision
+    left = [seat.name for seat in s.serving_voters if not s.done(Compact, seat.name)]
+    return Do(tuple(Compact(key, revision) for key in left)) if left else None
+
+
+def worth_it(health: Health, uncertain: bool) -> bool:
+    """etcd counts freed pages only at later writes, so just after a compaction or a full quota the gain is unknown."""
+    if uncertain:
+        return health.size >= _LEAST_BYTES or health.size >= health.quota * _LEAST_SHARE
+    return health.size - health.size_in_use >= max(health.size * _LEAST_SHARE, _LEAST_BYTES)
+
+
+def defragment(s: Goal) -> Outcome | None:
+    uncertain = s.request.compact or _out_of_space(s)
+    due = {
+        seat: health
+        for seat in s.voters
+        if (health := s.health(seat.name)) and worth_it(health, uncertain) and not s.done(Defragment, seat.name)
+    }
+    if not due:
+        return None
+    seat = next_in_turn(s, list(due))
+    return hand_over(s, seat) or Do((Defragment(seat.name, due[seat].size, due[seat].size_in_use),))
+
+
+def has_room(s: Goal) -> Blocked | None:
+    if not _out_of_space(s) or s.witness is None:
+        return None
+    fullest = max((health for key in s.facts if (health := s.health(key))), key=lambda health: health.size)
+    sizes = f"{fullest.size / MIB:.1f} MiB, against a quota of {fullest.quota / MIB:.1f} MiB"
+    if not s.request.compact:
+        remedy = "Drop the history of the keys too: etcdward defrag --compact"
+        return Blocked(f"the database is still {sizes}", remedy, kind="failed", after_repairs=True)
+    remedy = "Delete keys and run this again; or raise `quota-backend-bytes` in etcd.flags and apply."
+    return Blocked(f"the live data itself is {sizes}", remedy, kind="failed", after_repairs=True)
+
+
+def pause_like_a_restart(step: Step, s: Goal) -> Blocked | Wait | None:
+    """A member that is defragmenting applies nothing, so the rules for taking one down hold for it too."""
+    launch = s.current(step.host) if isinstance(step, Defragment) else None
+    if launch is None:
+        return None
+    restart = RestartMember(step.host, launch, "")
+    return next((answer for rule in safety.RULES if (answer := rule(restart, s))), None)
+
+
+DEFRAG: Planner = (
+    rebuild_safety.nothing_unfinished,
+    identity.one_cluster,
+    identity.existing_cluster,
+    all_serve,
+    compact,
+    defragment,
+    verdict.clear_alarms,
+    verdict.corruption,
+    has_room,
+    verdict.finish,
+)
+DEFRAG_RULES: tuple[safety.Rule, ...] = (*safety.RULES, pause_like_a_restart)

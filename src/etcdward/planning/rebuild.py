@@ -1,0 +1,195 @@
+"""Restore and recovery: one recorded procedure that ends a cluster and starts its successor from known data.
+
+New data is staged on every founder; the intent is recorded; the old members are stopped and their data set aside;
+the record switches to the new cluster; and from there it is started like any other. A recovery has one founder, the
+most advanced survivor, and the other members join it as learners.
+"""
+
+from msgspec.structs import replace
+
+from etcdward.model.outcomes import Blocked, Do, Outcome
+from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
+from etcdward.model.record import Charter, Procedure, Seat
+from etcdward.model.request import Rebuild
+from etcdward.model.steps import DisarmAlarms, RewriteRecord
+from etcdward.planning.goal import Goal
+from etcdward.planning.records import wanted_charter, wanted_record
+from etcdward.planning.roster import has_place
+from etcdward.planning.situation import Situation
+
+# Watchers must never see the revision fall, and blank hosts cannot say how far it had come. So it also rises with the
+# clock, faster than etcd can write, from 2025; that stays within the 14 digits that Lua clients print exactly.
+_EPOCH, _REVISIONS_A_SECOND = 1_735_689_600, 10_000
+REVISION_MARGIN = 1_000_000_000
+# A fenced host may go on writing its own record, which must never outrank the new cluster's.
+_SERIAL_LEAP = 1_000_000
+
+
+def asked(s: Situation) -> Rebuild:
+    assert s.request.rebuild
+    return s.request.rebuild
+
+
+def recorded(s: Situation) -> Procedure | None:
+    return s.charter.procedure if s.charter else None
+
+
+def finished(s: Situation) -> bool:
+    """This run has brought a procedure to its end."""
+    return recorded(s) is None and bool(s.done(CompareHashes))
+
+
+def resumed(s: Situation) -> Procedure | None:
+    """The recorded procedure, if this run is to go on with it rather than begin another."""
+    procedure, request = recorded(s), asked(s)
+    if procedure is None or procedure.token == s.request.token:
+        return procedure
+    if request.again or procedure.kind != request.kind or procedure.sha256 != request.sha256:
+        return None
+    founders_here = all(seat.name in s.facts for seat in procedure.founders)
+    # A survivor that still has its data may have moved on since it was read.
+    outdated = any(procedure.source == key for key in request.readings)
+    return procedure if procedure.switched or (founders_here and not outdated) else None
+
+
+def best_survivor(s: Situation) -> str | None:
+    readings = {key: reading for key, reading in asked(s).readings.items() if reading.problem is None}
+    return max(
+        readings,
+        key=lambda key: (readings[key].revision, readings[key].applied, s.spec.member(key) is not None),
+        default=None,
+    )
+
+
+def _new_procedure(s: Goal) -> Procedure:
+    request = asked(s)
+    survivor = best_survivor(s)
+    founders = tuple(
+        Seat(member.name, s.desired[member.name].peer_url, member, joined=True)
+        for member, _ in s.present
+        if request.kind == "restore" or member.name == survivor
+    )
+    staged = s.done(StageData)
+    if staged and staged[-1].procedure.token == s.request.token:
+        return staged[-1].procedure
+    seen = [health.revision for key in s.facts if (health := s.health(key))]
+    seen += [reading.revision for reading in request.readings.values()]
+    floor = max(max(seen, default=0) + REVISION_MARGIN, int(s.observation.now - _EPOCH) * _REVISIONS_A_SECOND)
+    source = survivor or request.source
+    fenced = tuple(sorted(request.fenced))
+    return Procedure(
+        request.kind,
+        s.request.token,
+        request.asked,
+        source,
+        request.sha256,
+        floor,
+        founders,
+        fenced,
+        s.request.author,
+        s.observation.now,
+    )
+
+
+def record_everywhere(s: Goal, charter: Charter, reason: str) -> Do:
+    keys = [key for key in s.facts if s.record(key)]
+    return Do(tuple(RewriteRecord(key, wanted_record(s, key, charter), reason) for key in keys))
+
+
+def adopt_authority(s: Goal) -> Outcome | None:
+    """Clients' certificates outlive the loss of every host only if their CA does."""
+    authority = asked(s).authority
+    if authority is None or s.trust.authority or s.spec.tls.mode != "auto":
+        return None
+    key = s.present[0][0].name
+    return Do((AdoptAuthority(key, wanted_record(s, key, wanted_charter(s, authority=authority))),))
+
+
+def replace_the_cluster(s: Goal) -> Outcome | None:
+    """Everything up to the switch. Until it is past, no later concern gets a say."""
+    procedure = resumed(s)
+    if finished(s) or (procedure and procedure.switched):
+        return None
+    wanted = procedure or _new_procedure(s)
+    lacking = [seat.name for seat in wanted.founders if not _has_staged(s, seat.name, wanted)]
+    if lacking and procedure and not (asked(s).path or asked(s).readings):
+        return _lost_midway(procedure, lacking[0])
+    if lacking:
+        return Do(tuple(StageData(key, wanted, s.spec.version) for key in lacking))
+    if procedure is None:
+        return record_everywhere(s, wanted_charter(s, procedure=wanted), f"record that a {noun(wanted)} is under way")
+    old = tuple(
+        key for key, facts in s.facts.items() if s.record(key) and (facts.process or facts.data.state != "absent")
+    )
+    if old:
+        return Do((FenceMembers(old[0], old),))
+    return record_everywhere(s, _switched(s, procedure), "record the new cluster")
+
+
+def noun(procedure: Procedure) -> str:
+    return "restore" if procedure.kind == "restore" else "recovery"
+
+
+def _has_staged(s: Goal, key: str, procedure: Procedure) -> bool:
+    staged = s.facts[key].staged
+    return staged is not None and staged.token == procedure.token
+
+
+def _lost_midway(procedure: Procedure, key: str) -> Blocked:
+    remedy = (
+        "Begin anew with `etcdward restore BACKUP --again`. The old members' data is kept in their data folders, "
+        "as member.set-aside-*, and the file member/snap/db in any of those can serve as the backup."
+    )
+    return Blocked(f"the data that the {noun(procedure)} made for it is gone", remedy, key)
+
+
+def _switched(s: Goal, procedure: Procedure) -> Charter:
+    staged = {seat.name: found for seat in procedure.founders if (found := s.facts[seat.name].staged)}
+    charter = wanted_charter(s)
+    former = (seat.member for seat in s.seats if seat.member and s.record(s.host_of(seat)))
+    return replace(
+        charter,
+        serial=charter.serial + _SERIAL_LEAP,
+        written=s.observation.now,
+        cluster_id=staged[procedure.founders[0].name].cluster_id,
+        seats=tuple(replace(seat, id=staged[seat.name].member_id) for seat in procedure.founders),
+        departed=(*charter.departed, *(member for member in former if not has_place(s.spec, member))),
+        procedure=replace(procedure, switched=True),
+    )
+
+
+def fence_latecomers(s: Goal) -> Outcome | None:
+    """Hosts that were out of reach when the others were stopped, and are back."""
+    late = tuple(
+        key
+        for key, facts in s.facts.items()
+        if s.record(key) and facts.data.state != "absent" and facts.data.cluster_id != s.cluster_id
+    )
+    return Do((FenceMembers(late[0], late),)) if late and recorded(s) else None
+
+
+def activate_data(s: Goal) -> Outcome | None:
+    procedure = recorded(s)
+    founders = [seat.name for seat in procedure.founders if seat.name in s.facts] if procedure else []
+    empty = [key for key in founders if s.facts[key].data.state == "absent"]
+    if procedure is None or not empty:
+        return None
+    lost = [key for key in empty if not _has_staged(s, key, procedure)]
+    return _lost_midway(procedure, lost[0]) if lost else Do(tuple(ActivateData(key, procedure.token) for key in empty))
+
+
+def clear_inherited_alarms(s: Goal) -> Outcome | None:
+    """A snapshot carries its cluster's alarms, under IDs that no member has any more."""
+    delegate = s.delegate()
+    return Do((DisarmAlarms(delegate),)) if s.alarms and delegate and not s.done(DisarmAlarms) else None
+
+
+def conclude(s: Goal) -> Outcome | None:
+    procedure = recorded(s)
+    if procedure is None:
+        return None
+    if not s.done(CompareHashes):
+        hosts = tuple(seat.name for seat in s.serving_voters)
+        return Do((CompareHashes(hosts[0], hosts),))
+    charter = wanted_charter(s, procedure=None, last_procedure=replace(procedure, time=s.observation.now))
+    return record_everywhere(s, charter, f"record that the {noun(procedure)} is finished")

@@ -1,0 +1,91 @@
+"""What a restore or a recovery needs before it can begin, and what it will cost."""
+
+from etcdward.model.outcomes import Blocked, Outcome
+from etcdward.model.times import timestamp
+from etcdward.model.version_table import BUMPS_REVISION
+from etcdward.planning import rebuild
+from etcdward.planning.goal import Goal
+from etcdward.planning.records import wanted_charter
+
+
+def source_is_usable(s: Goal) -> Blocked | None:
+    request = rebuild.asked(s)
+    if not s.present:
+        troubles = tuple(f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble)
+        return Blocked("none of the spec's hosts can be reached", "Correct the spec's addresses.", None, troubles)
+    if rebuild.resumed(s) or rebuild.finished(s):
+        return None
+    if request.version and request.version.line > s.spec.version.line:
+        reason = f"the backup is from etcd {request.version}, which {s.spec.version} cannot be trusted to read"
+        return Blocked(reason, f'Set etcd.version = "{request.version}" in the spec, or use an older backup.')
+    if request.kind == "restore" or s.witness:
+        return None
+    survivor = rebuild.best_survivor(s)
+    if survivor is None:
+        evidence = tuple(f"{key}: {reading.problem}" for key, reading in request.readings.items())
+        remedy = f"Restore a backup: etcdward restore latest --confirm {s.spec.name}"
+        return Blocked("no host that can be reached has data that etcd can start on", remedy, None, evidence)
+    if s.spec.member(survivor) is None:
+        return Blocked("it has the newest data, but is not in the spec", "Put it back in the spec.", survivor)
+    return None
+
+
+def nothing_to_recover(s: Goal) -> Outcome | None:
+    """If the quorum came back before the switch, the old cluster is whole again and the recovery is dropped."""
+    procedure = rebuild.recorded(s)
+    if (
+        rebuild.asked(s).kind != "recover"
+        or s.witness is None
+        or rebuild.finished(s)
+        or (procedure and procedure.switched)
+    ):
+        return None
+    if procedure and procedure.kind == "recover":
+        return rebuild.record_everywhere(s, wanted_charter(s, procedure=None), "drop the recovery: the quorum is back")
+    remedy = "Rebuild a broken member with `etcdward apply --replace NAME`, or see `etcdward status`."
+    return Blocked("the cluster has a quorum, so there is nothing to recover", remedy, after_repairs=True)
+
+
+def costs(s: Goal) -> list[str]:
+    request = s.request.rebuild
+    procedure = rebuild.resumed(s) if request else None
+    if request is None or (procedure and procedure.switched):
+        return []
+    found = _restore_loss(s) if request.kind == "restore" else _recovery_loss(s)
+    if s.spec.version not in BUMPS_REVISION:
+        found.append(
+            f"etcd {s.spec.version} cannot raise the revision in a restore, so clients that watch keys would miss "
+            "changes without an error. Restart every client afterwards."
+        )
+    if any(dict(member.flags).get("enable-v2") == "true" for member in s.spec.members):
+        found.append("Keys of the v2 API are not carried over. They stay in the data that is set aside.")
+    if s.spec.tls.mode == "auto" and s.trust.authority is None and request.authority is None:
+        found.append("No copy of the old CA was found, so every client will need new files: etcdward cert issue NAME")
+    return found
+
+
+def _restore_loss(s: Goal) -> list[str]:
+    request = rebuild.asked(s)
+    if request.path is None:
+        return [f"Every write made since {request.source} was saved will be lost."]
+    live = max((health.revision for key in s.facts if (health := s.health(key))), default=None)
+    since = timestamp(request.taken) if request.taken else f"{request.source} was saved"
+    loss = f"Every write made since {since}, at revision {request.revision}, will be lost"
+    # Across an earlier restore, the difference is mostly that one's jump.
+    lost = live - request.revision if live and request.revision else -1
+    loss += f": {lost} revision{'s' * (lost != 1)}." if 0 <= lost < rebuild.REVISION_MARGIN else "."
+    unchecked = f"{request.source} has no checksum, and as a copy of a database it may lack the last writes."
+    return [loss] if request.has_checksum else [loss, unchecked]
+
+
+def _recovery_loss(s: Goal) -> list[str]:
+    readings, survivor = rebuild.asked(s).readings, rebuild.best_survivor(s)
+    if survivor is None:
+        return []
+    found = [f"{key} cannot be used: {reading.problem}" for key, reading in readings.items() if reading.problem]
+    usable = {key: reading.revision for key, reading in readings.items() if reading.problem is None}
+    lost = [seat.name for seat in s.voters if s.host_of(seat) not in usable]
+    revisions = ", ".join(f"{key} {revision}" for key, revision in usable.items())
+    loss = f"Writes after revision {usable[survivor]} that only {' or '.join(lost)} knew to be committed will be lost."
+    choice = f"The cluster is rebuilt from {survivor}, the most advanced (revisions: {revisions})."
+    return [*found, f"{choice} {loss if lost else 'Every voter was read.'}"]

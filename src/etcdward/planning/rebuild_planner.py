@@ -1,0 +1,69 @@
+"""Restore and recovery, as an ordered list of concerns and the gate's rules for them."""
+
+from etcdward.planning import (
+    auth,
+    backups,
+    certificates,
+    identity,
+    membership,
+    preflight,
+    rebuild,
+    rebuild_checks,
+    rebuild_safety,
+    records,
+    rollout,
+    safety,
+    staging,
+    starting,
+    verdict,
+    watchdog,
+)
+from etcdward.planning.planners import Planner
+
+REBUILD: Planner = (
+    identity.one_cluster,
+    rebuild_safety.nothing_unfinished,
+    rebuild_checks.nothing_to_recover,
+    rebuild_checks.source_is_usable,
+    identity.no_other_etcd,
+    preflight.hosts_qualify,
+    preflight.peers_reachable,
+    staging.prepare_hosts,
+    records.keep_records,
+    rebuild.adopt_authority,
+    certificates.keep_authority,
+    certificates.keep_certificates,
+    staging.check_settings,
+    rebuild.replace_the_cluster,
+    # From here on, the record is of the new cluster.
+    rebuild.fence_latecomers,
+    rebuild.activate_data,
+    staging.keep_files,
+    starting.start_members,
+    auth.keep_way_in,
+    membership.update_peer_urls,
+    membership.retire_departed,
+    starting.await_members,
+    rebuild.clear_inherited_alarms,
+    membership.grow,
+    rebuild.conclude,
+    # The data is back. What is left is what any apply would do, and `apply` can finish it.
+    rollout.give_up_after_revert,
+    rollout.roll,
+    verdict.runs_as_declared,
+    auth.keep_auth,
+    backups.keep_backups,
+    watchdog.keep_watchdog,
+    staging.prune,
+    records.record_applied,
+    verdict.finish,
+)
+
+# Every host that is not fenced is locked, since a run locks all it can reach; that stands in for a majority.
+REBUILD_RULES: tuple[safety.Rule, ...] = (
+    rebuild_safety.fence_every_host,
+    rebuild_safety.never_restore_twice,
+    rebuild_safety.recover_only_without_quorum,
+    rebuild_safety.recover_from_the_newest,
+    *(rule for rule in safety.RULES if rule is not safety.hold_the_locks),
+)

@@ -1,0 +1,97 @@
+"""The gate's rules for restore and recovery, which end a cluster on purpose."""
+
+import shlex
+
+from etcdward.model.outcomes import Blocked
+from etcdward.model.steps import Step
+from etcdward.model.times import timestamp
+from etcdward.planning.goal import Goal
+from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed
+from etcdward.planning.situation import quorum_of
+
+# After this long, `latest` means another backup to the operator too.
+_SAME_INCIDENT_SECONDS = 86400
+
+
+def _beginning(s: Goal) -> bool:
+    return resumed(s) is None and not finished(s)
+
+
+def nothing_unfinished(s: Goal) -> Blocked | None:
+    """Halfway through, the hosts hold parts of two clusters, and only the procedure knows which to keep."""
+    procedure, request = recorded(s), s.request.rebuild
+    if procedure is None:
+        return None
+    if request and (request.again or (request.kind, request.sha256) == (procedure.kind, procedure.sha256)):
+        return None
+    words = ["etcdward", procedure.kind, *filter(None, [procedure.asked]), "--confirm", s.spec.name]
+    reason = f"a {noun(procedure)} that {procedure.author} began at {timestamp(procedure.time)} is unfinished"
+    return Blocked(reason, f"Finish it: {shlex.join(words)}{' (or add --again to begin anew)' if request else ''}")
+
+
+def fence_every_host(step: Step, s: Goal) -> Blocked | None:
+    """An old member that we cannot stop may go on serving old data, so the operator must vouch that it is off."""
+    return unfenced(s)
+
+
+def unfenced(s: Goal) -> Blocked | None:
+    procedure = resumed(s) or (s.charter.last_procedure if s.charter and finished(s) else None)
+    fenced = asked(s).fenced | set(procedure.fenced if procedure else ())
+    unseen = {host.member.name: host.trouble.message for host in s.hosts.values() if host.trouble}
+    unseen |= {seat.name: "etcdward does not know its host" for seat in s.seats if seat.member is None}
+    missing = sorted(set(unseen) - fenced)
+    if not missing:
+        return None
+    remedy = (
+        "Bring it back; or make sure that it is powered off or cut off from the clients, and add "
+        f"{' '.join(f'--fenced {name}' for name in missing)}."
+    )
+    return Blocked(
+        "a member that cannot be reached may still be serving",
+        remedy,
+        None,
+        tuple(f"{name}: {unseen[name]}" for name in missing),
+    )
+
+
+def never_restore_twice(step: Step, s: Goal) -> Blocked | None:
+    """A command from the shell's history must not take away what was written since it last ran."""
+    request, last = asked(s), s.charter.last_procedure if s.charter else None
+    if not _beginning(s) or request.kind != "restore" or request.again or last is None or last.kind != "restore":
+        return None
+    lately = s.observation.now - last.time < _SAME_INCIDENT_SECONDS
+    if last.sha256 != request.sha256 and not (lately and last.asked == request.asked):
+        return None
+    reason = f"{last.author} restored {last.source} at {timestamp(last.time)}; a second time loses the writes since"
+    return Blocked(reason, "See `etcdward status`. If you do mean to, add --again.")
+
+
+def recover_only_without_quorum(step: Step, s: Goal) -> Blocked | None:
+    """A recovery can lose acknowledged writes, and starting a quorum of the members never does."""
+    request = asked(s)
+    if request.kind != "recover" or s.witness or not _beginning(s):
+        return None
+    able = [
+        seat.name
+        for seat in s.voters
+        if (key := s.host_of(seat)) in request.readings
+        and request.readings[key].problem is None
+        and seat.peer_url.endswith(s.hosts[key].member.url("", s.hosts[key].member.peer_port))
+    ]
+    if len(able) >= quorum_of(len(s.voters)):
+        remedy = "Run `etcdward apply`, which starts them. If they are running, check the network between them."
+        return Blocked(f"{', '.join(able)} have sound data and are a quorum, so nothing need be lost", remedy)
+    return None
+
+
+def recover_from_the_newest(step: Step, s: Goal) -> Blocked | None:
+    """The survivors must stand where they stood when they were read."""
+    procedure = recorded(s)
+    if finished(s) or (procedure and procedure.switched and resumed(s)):
+        return None
+    for key, reading in asked(s).readings.items():
+        health = s.health(key)
+        if health and reading.committed is not None and health.committed > reading.committed:
+            remedy = "Something gave it a quorum. See `etcdward status`, and run the command again if need be."
+            return Blocked("it has committed more since its data was read", remedy, key)
+    return None

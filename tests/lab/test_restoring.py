@@ -1,0 +1,52 @@
+"""Restore and recovery where it takes hosts: each supervisor, owners, and hosts that are lost."""
+
+import pytest
+
+from tests.support.changes import created
+from tests.support.pods import IMAGE, import_etcd
+
+CONFIRM = ("--confirm", "test")
+
+
+@pytest.mark.parametrize(("kind", "supervisor"), [("sysv", "sysv"), ("kubelet", "static-pod")])
+def test_a_restore_works_under_the_supervisor_and_leaves_the_data_to_the_service(lab_cluster, mirror, kind, supervisor):
+    cluster = lab_cluster("a", kind=kind)
+    cluster.spec["defaults"] = {"supervisor": supervisor, "image": IMAGE}
+    cluster.spec["watchdog"]["enabled"] = True
+    if kind == "kubelet":
+        import_etcd(cluster.lab, mirror, mirror.newest, "a")
+    created(cluster).etcdctl("put", "marker", "1")
+    cluster.run("backup", "now")
+    cluster.etcdctl("del", "marker")
+
+    cluster.run("restore", "latest", *CONFIRM)
+    assert cluster.keys() == {"marker": "1"}
+    assert cluster.lab.sh("a", "find /var/lib/etcd ! -user etcd; stat -c %a /var/lib/etcd") == "700"
+    assert cluster.json("status")["members"][0]["supervisor"] == supervisor
+    cluster.run("destroy", *CONFIRM)
+    assert cluster.pid("a") is None
+
+
+def test_lost_hosts_must_be_fenced_and_do_no_harm_when_they_return(lab_cluster):
+    cluster = lab_cluster("abc")
+    lab = cluster.lab
+    created(cluster).etcdctl("put", "kept", "1", member="a")
+    cluster.run("backup", "now", "--member", "a")
+    # Left by someone who ran etcd as root.
+    lab.sh("a", "chown root: /var/lib/etcd/member/snap/db")
+    lab.crash("b", "c")
+
+    assert "--fenced c" in cluster.run("recover", *CONFIRM, "--fenced", "b", expect=3).stderr
+    cluster.run("recover", *CONFIRM, "--fenced", "b", "--fenced", "c")
+    cluster.etcdctl("put", "after", "2", member="a")
+
+    lab.up("b", "c")
+    assert "another cluster" in cluster.run("apply", expect=3).stderr
+    cluster.run("apply", "--replace", "b", "--replace", "c")
+    for name in cluster.members:
+        assert cluster.keys(member=name) == {"kept": "1", "after": "2"}
+
+    cluster.run("restore", "latest", *CONFIRM)
+    for name in cluster.members:
+        assert cluster.keys(member=name) == {"kept": "1"}
+        assert lab.sh(name, "find /var/lib/etcd/member ! -user etcd; stat -c %a /var/lib/etcd") == "700"

@@ -1,0 +1,177 @@
+"""`restore`, onto the same members."""
+
+import os
+import shutil
+
+from etcdward.model.version import Version
+from etcdward.model.version_table import BUMPS_REVISION
+from tests.support.process import Process
+from tests.support.s3 import S3
+from tests.support.waiting import wait_until
+
+CONFIRM = ("--confirm", "test")
+
+
+def revision(cluster):
+    return cluster.etcdctl("get", "any", "-w", "json").json()["header"]["revision"]
+
+
+def save(cluster, name="snapshot.db"):
+    path = cluster.folder / name
+    cluster.etcdctl("snapshot", "save", path, member=cluster.members[0])
+    return path
+
+
+def test_a_restore_reaches_every_member_and_watchers_are_told(loopback_cluster):
+    cluster = loopback_cluster("abc")
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "marker", "from the backup")
+    cluster.run("backup", "now")
+    cluster.etcdctl("put", "marker", "written later")
+    before, old_id = revision(cluster), cluster.json("status")["cluster_id"]
+    assert "--confirm test" in cluster.run("restore", "latest", expect=2).stderr
+
+    settings = {"PATH": os.environ["PATH"], **cluster.client_settings()}
+    watch = Process([cluster.mirror.programs() / "etcdctl", "watch", "marker", f"--rev={before}"], env=settings)
+    try:
+        wait_until(lambda: "written later" in watch.stdout, "the watch to begin")
+        restored = cluster.run("restore", "latest", *CONFIRM)
+        watch.wait_for("required revision has been compacted", 60)
+    finally:
+        watch.kill()
+
+    assert "will be lost: 1 revision" in restored.stderr
+    assert revision(cluster) > before
+    assert cluster.json("status")["cluster_id"] != old_id
+    for name in cluster.members:
+        assert cluster.keys(member=name) == {"marker": "from the backup"}
+        assert list(cluster.data_dir(name).glob("member.set-aside-*/wal/*.wal"))
+        assert not list(cluster.data_dir(name).glob("member.incoming*"))
+    cluster.run("plan", "--check")
+
+    # The same command from the shell's history, though `latest` is another backup by now.
+    cluster.etcdctl("put", "new", "1")
+    cluster.run("backup", "now")
+    assert "--again" in cluster.run("restore", "latest", *CONFIRM, expect=3).stderr
+    assert cluster.keys("new")
+
+
+def test_a_killed_restore_resumes_and_a_bad_snapshot_stops_nobody(loopback_cluster):
+    cluster = loopback_cluster("abc")
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "marker", "1")
+    snapshot = save(cluster)
+    cluster.etcdctl("put", "later", "2")
+
+    pids, whole = cluster.pids(), snapshot.read_bytes()
+    flipped = whole[:9000] + bytes([whole[9000] ^ 1]) + whole[9001:]
+    for damaged in (whole[: len(whole) // 2 + 7], whole[: len(whole) // 8192 * 4096], flipped, b"not a snapshot"):
+        (cluster.folder / "bad.db").write_bytes(damaged)
+        cluster.run("restore", "bad.db", *CONFIRM, expect=(1, 3))
+    assert cluster.pids() == pids
+    assert cluster.keys("later")
+
+    for moment in ("a: make new data", "a,b,c: stop the old members", "a: start etcd"):
+        cluster.spawn("restore", snapshot, *CONFIRM).kill_at(f"^{moment}")
+    assert "is unfinished" in cluster.run("apply", expect=3).stderr
+    assert "is unfinished" in cluster.run("status", expect=4).stdout
+    cluster.run("restore", snapshot, *CONFIRM)
+    assert cluster.keys(member="c") == {"marker": "1"}
+
+    cluster.etcdctl("put", "after", "3")
+    cluster.run("restore", snapshot, *CONFIRM, expect=3)
+    highest = revision(cluster)
+    cluster.run("restore", snapshot, *CONFIRM, "--again")
+    assert cluster.keys() == {"marker": "1"}
+    assert revision(cluster) > highest
+
+
+def test_the_oldest_line_restores_a_bare_database_and_drops_its_alarm(loopback_cluster, mirror):
+    version = mirror.versions[0]
+    cluster = loopback_cluster("a", version)
+    cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 1 << 20}
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "marker", "1")
+    wait_until(lambda: cluster.etcdctl("put", "big", input="x" * 400_000, expect=None).returncode, "NOSPACE")
+    wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list").stdout, "the alarm")
+    cluster.run("stop", "--allow-downtime")
+    shutil.copy(cluster.data_dir("a") / "member/snap/db", cluster.folder / "db")
+    shutil.rmtree(cluster.data_dir("a"))
+    cluster.spec["etcd"]["flags"] = {}
+
+    said = cluster.run("restore", "db", *CONFIRM).stderr
+    assert "has no checksum" in said
+    assert ("Restart every client" in said) == (Version.parse(version) not in BUMPS_REVISION)
+    assert cluster.etcdctl("alarm", "list").stdout == ""
+    assert cluster.keys("marker") == {"marker": "1"}
+
+
+def test_restore_and_recovery_work_with_auth_on(loopback_cluster):
+    cluster = loopback_cluster("a")
+    cluster.spec["auth"] = {"users": {"app": {"roles": ["app"]}}, "roles": {"app": {"read": ["/app/"]}}}
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "marker", "1")
+    cluster.run("backup", "now")
+    cluster.etcdctl("del", "marker")
+    cluster.run("restore", "latest", *CONFIRM)
+    assert cluster.keys() == {"marker": "1"}
+
+    cluster.run("stop", "--allow-downtime")
+    cluster.spec["members"]["a"]["address"] = "127.0.0.2"
+    cluster.run("recover", *CONFIRM)
+    assert cluster.keys() == {"marker": "1"}
+    assert "app" in cluster.etcdctl("user", "list").stdout.split()
+    cluster.run("plan", "--check")
+
+
+def test_a_prefix_is_copied_back_after_a_preview(loopback_cluster):
+    cluster = loopback_cluster("a")
+    cluster.run("apply", "--create")
+    odd = {'-app/q "(x)" é\\': "line\nbreak \0 $HOME", "-app/empty": "", "-app/large": "y" * 900_000}
+    for key, value in odd.items():
+        cluster.etcdctl("put", "--", key, *([] if value else [""]), input=value)
+    for start in (0, 120):
+        puts = "".join(f"put -- -app/n{number} {number}\n" for number in range(start, start + 120))
+        cluster.etcdctl("txn", "--interactive=false", input=f"\n{puts}\n\n")
+    cluster.etcdctl("del", "--", "-app/n0")
+    cluster.etcdctl("put", "other", "old")
+    wanted = cluster.keys()
+    lease = cluster.etcdctl("lease", "grant", "600").stdout.split()[1]
+    cluster.etcdctl("put", f"--lease={lease}", "--", "-app/lock", "held")
+    snapshot = save(cluster)
+
+    cluster.etcdctl("del", "--prefix", "--", "-app/")
+    for key in ("-app/n1", "-app/newer", "other"):
+        cluster.etcdctl("put", "--", key, "changed")
+    command, pid = ("restore", snapshot, "--prefix=-app/", *CONFIRM), cluster.pid("a")
+    preview = cluster.run(*command, yes=False, expect=2).stderr
+    assert "241 missing (+), 1 to overwrite" in preview
+    assert "had a lease (1) are not put back" in preview
+    assert len(cluster.keys()) == 3
+
+    cluster.run(*command)
+    assert cluster.keys() == wanted | {"other": "changed", "-app/newer": "changed"}
+    assert cluster.pid("a") == pid
+    assert not cluster.json(*command)["changed"]
+    cluster.run("restore", snapshot, "--prefix=/none/", *CONFIRM, expect=3)
+
+
+def test_blank_hosts_are_restored_from_s3_and_an_old_client_still_connects(loopback_cluster, tmp_path):
+    cluster = loopback_cluster("abc")
+    cluster.environment["BACKUP_PASSPHRASE"] = "correct horse"
+    with S3(tmp_path / "s3") as s3:
+        cluster.spec["backup"] |= s3.backup_keys | {"passphrase": {"env": "BACKUP_PASSPHRASE"}}
+        cluster.run("apply", "--create")
+        client = cluster.json("cert", "issue", "app")
+        cluster.etcdctl("put", "marker", "1")
+        cluster.run("backup", "now")
+        cluster.run("destroy", *CONFIRM, "--delete-data")
+        for folder in ("members", "state"):
+            shutil.rmtree(cluster.folder / folder, ignore_errors=True)
+
+        cluster.run("restore", "latest", *CONFIRM, env={"BACKUP_PASSPHRASE": "wrong"}, expect=3)
+        cluster.run("restore", "latest", *CONFIRM)
+        cluster.run("plan", "--check")
+    as_client = {"ETCDCTL_CACERT": client["ca"], "ETCDCTL_CERT": client["cert"], "ETCDCTL_KEY": client["key"]}
+    for name in cluster.members:
+        assert cluster.etcdctl("get", "marker", member=name, env=as_client).stdout == "marker\n1\n"
