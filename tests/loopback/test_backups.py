@@ -120,7 +120,7 @@ def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
 def test_hosts_back_up_to_s3_by_themselves_and_ride_out_its_failure(loopback_cluster, s3):
     cluster, passphrase = loopback_cluster("abc"), "correct horse"
     (secret := cluster.folder / "passphrase").write_text(passphrase)
-    cluster.spec["backup"] = {"every": "4s", "keep": 2, "passphrase": {"file": "passphrase"}, **s3.backup_keys}
+    cluster.spec["backup"] = {"every": "6s", "keep": 2, "passphrase": {"file": "passphrase"}, **s3.backup_keys}
     cluster.run("apply", "--create")
     cluster.etcdctl("put", "key", "value")
     revision = cluster.etcdctl("get", "key", "-w", "json").json()["header"]["revision"]

@@ -86,7 +86,7 @@ def locate(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> tuple[List
 
 def _not_found(found: Catalog, reference: str, cluster: str) -> EtcdwardError:
     if reference.lower() != LATEST:
-        message = f"{reference} is neither a file nor a backup that can be reached"
+        message = f"no backup {reference} was found"
         return UsageError(message, "See `etcdward backup list` for the ids.", evidence=found.warnings)
     others = sorted({each.manifest.cluster for each in found.backups} - {cluster})
     evidence = [*found.warnings, *(f'there are backups of cluster "{name}", to be named by id' for name in others)]

@@ -33,7 +33,7 @@ def configure(site: Site, settings: dict[str, Any] | None, ca_copy: dict[str, st
 
 
 def now(
-    site: Site, cluster: str, keep: int | None, reason: str, download: Callable[[bytes], None] | None = None
+    site: Site, cluster: str, keep: int, reason: str, download: Callable[[bytes], None] | None = None
 ) -> dict[str, Any]:
     """`download` is sent lines of "DONE TOTAL", in bytes."""
     from . import taking
@@ -60,10 +60,8 @@ def remove(site: Site, delete_data: bool) -> None:
     from . import store
 
     here, cluster = store.Folder(site.backup_dir), state.charter(site).get("name")
-    for manifest in store.manifests(here) if delete_data else ():
-        if manifest["cluster"] == cluster:
-            here.delete(f"{manifest['id']}.db")
-            here.delete(f"{manifest['id']}.json")
+    if delete_data:
+        store.drop(here, [manifest for manifest in store.manifests(here) if manifest["cluster"] == cluster])
     shutil.rmtree(f"{here.path}/.trial", ignore_errors=True)
     here.sweep()
     locks = [f"{here.path}/.{job}.lock" for job in ("take", "copy", "verify")]
@@ -91,5 +89,5 @@ def send_authority(site: Site, to: dict[str, Any]) -> tuple[str, str] | None:
     from . import store
 
     place = store.destination(to)
-    name = max((name for name in place.sizes() if name.startswith("ca-") and name.endswith(".sealed")), default=None)
+    name = max(store.ca_copies(place), default=None)
     return (name, b"".join(place.read(name)).decode(errors="replace")) if name else None

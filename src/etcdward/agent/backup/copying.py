@@ -11,7 +11,6 @@ from ..failure import Failure
 from ..site import Site
 from . import contents, retention, state, store
 from .store import Manifest
-from .taking import prune
 
 # Another host may be writing a younger one.
 _ABANDONED_SECONDS = 86400
@@ -25,20 +24,21 @@ def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) 
         newest = next((manifest for manifest in local if manifest["id"] == backup), None)
         if newest is None:
             raise Failure(f"{backup} is no longer on this host", "Take another: etcdward backup now")
-        if known["ca_copy"]:
-            _copy_authority(site, there, known["ca_copy"])
         if isinstance(there, store.Folder):
             there.sweep(_ABANDONED_SECONDS)
-        for manifest in retention.to_copy(newest, local, store.manifests(there), settings["every"]):
+        found = store.manifests(there)
+        wanted = retention.to_copy(newest, local, found, settings["every"])
+        # It is looked at again with each backup that this host sends, in case it was lost there.
+        if known["ca_copy"] and (wanted or known["ca_copy"]["name"] not in (known.get("offered") or ())):
+            _copy_authority(site, there, known["ca_copy"])
+        for manifest in wanted:
             _copy_backup(site, there, manifest)
-        arrived = [
-            m for m in retention.sound(store.manifests(there), cluster) if m["cluster_id"] == newest["cluster_id"]
-        ]
-        if not arrived:
-            raise Failure(f"{there.path} does not list {backup}, which was just copied there", "Check the destination.")
-        prune(there, cluster, settings["keep"], backup)
+        found = sorted({each["id"]: each for each in [*found, *wanted]}.values(), key=lambda each: each["time"])
         if (known["settings"] or settings)["to"] == settings["to"]:
-            state.note_done(site, "copy", arrived[-1], offered=state.offer(known, backup))
+            ours = [each for each in retention.sound(found, cluster) if each["cluster_id"] == newest["cluster_id"]]
+            state.note_done(site, "copy", ours[-1], offered=state.offer(known, backup))
+        if wanted:
+            store.drop(there, retention.expired(found, cluster, settings["keep"], backup))
 
 
 def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:
@@ -82,9 +82,7 @@ def condemn(site: Site, place: store.Store, manifest: Manifest, flaw: str) -> Fa
 def _copy_authority(site: Site, there: store.Store, header: dict[str, str]) -> None:
     """Copies of the same CA under an earlier passphrase go, as that may have leaked. Those of other CAs stay."""
     name, signer = header["name"], header["authority"].partition(".")[0]
-    alike = [
-        other for other in there.sizes() if other.startswith("ca-") and other.endswith(".sealed") and signer in other
-    ]
+    alike = [other for other in store.ca_copies(there) if signer in other]
     if any(other > name for other in alike):
         return
     text = (files.read_text(state.ca_copy_path(site)) or "").encode()
@@ -93,5 +91,4 @@ def _copy_authority(site: Site, there: store.Store, header: dict[str, str]) -> N
         if b"".join(there.read(name)) != text:
             there.delete(name)
             raise Failure(f"the copy of the CA at {there.path} did not read back whole", "Check the destination.")
-    for other in set(alike) - {name}:
-        there.delete(other)
+    there.delete(*(other for other in alike if other != name))

@@ -20,12 +20,14 @@ from ..failure import Failure
 FORMAT = 1
 CHUNK = 1 << 20
 ID = r"\d{8}T\d{6}Z-[\w.-]+"
+CA_COPY = r"ca-[\w.-]+\.sealed"
 Manifest = dict[str, Any]
 
 _NEEDED = {"id", "time", "cluster", "cluster_id", "size", "sha256"}
 # One try, as the job is retried as a whole; a destination that is down should say so in seconds.
 _RCLONE_FLAGS = ("--contimeout=10s", "--timeout=60s", "--retries=1", "--low-level-retries=2", "--ask-password=false")
 _NO_SUCH_FOLDER = 3
+_NAMES_AT_ONCE = 500
 
 
 class Folder:
@@ -63,8 +65,9 @@ class Folder:
         finally:
             files.unlink(partial)
 
-    def delete(self, name: str) -> None:
-        files.unlink(f"{self.path}/{name}")
+    def delete(self, *names: str) -> None:
+        for name in names:
+            files.unlink(f"{self.path}/{name}")
 
     def sweep(self, older_than: float | None = None) -> None:
         """Delete the unfinished snapshots that a killed job left."""
@@ -115,7 +118,14 @@ class Remote:
         return {name: int(size) for size, _, name in (line.partition(";") for line in lines)}
 
     def manifest_lines(self) -> list[str]:
-        return self._text("cat", "--max-depth=1", "--include=*Z-*.json", self.path, may_be_empty=True).splitlines()
+        arguments = ("cat", "--max-depth=1", "--include=*Z-*.json", self.path)
+        try:
+            return self._text(*arguments, may_be_empty=True).splitlines()
+        except Failure as failure:
+            # Another host pruned one between the listing and the reading.
+            if "not found" not in " ".join(failure.evidence):
+                raise
+        return self._text(*arguments, may_be_empty=True).splitlines()
 
     def read(self, name: str) -> Iterator[bytes]:
         return self._run(["cat", f"{self.path}/{name}"])
@@ -123,8 +133,11 @@ class Remote:
     def put(self, source: str, name: str) -> None:
         self._text("copyto", "--ignore-times", source, f"{self.path}/{name}")
 
-    def delete(self, name: str) -> None:
-        self._text("deletefile", f"{self.path}/{name}")
+    def delete(self, *names: str) -> None:
+        """By filter, which does not mind if another host was first. Our names hold no wildcard."""
+        for start in range(0, len(names), _NAMES_AT_ONCE):
+            chosen = (f"--include=/{name}" for name in names[start : start + _NAMES_AT_ONCE])
+            self._text("delete", "--max-depth=1", *chosen, self.path)
 
 
 Store = Union[Folder, Remote]
@@ -162,3 +175,14 @@ def manifests(store: Store) -> list[Manifest]:
         if size != manifest["size"]:
             manifest["damaged"] = "its snapshot is missing" if size is None else f"it has {size} bytes"
     return sorted(found, key=lambda manifest: (manifest["time"], manifest["id"]))
+
+
+def drop(store: Store, manifests: Sequence[Manifest]) -> None:
+    """The manifests go last, so that the next pruning finishes one that was killed."""
+    for ending in (".db", ".json"):
+        store.delete(*(manifest["id"] + ending for manifest in manifests))
+
+
+def ca_copies(store: Store) -> list[str]:
+    """Oldest first."""
+    return sorted(name for name in store.sizes() if re.fullmatch(CA_COPY, name))

@@ -23,8 +23,7 @@ _COUNT_SECONDS = 30
 _TRIES = 3
 
 
-def take(site: Site, cluster: str, keep: int | None, reason: str, progress: Progress = lambda *_: None) -> Manifest:
-    """With `keep` None, nothing is pruned."""
+def take(site: Site, cluster: str, keep: int, reason: str, progress: Progress = lambda *_: None) -> Manifest:
     here = store.Folder(site.backup_dir)
     with state.job(site, "take"):
         here.sweep()
@@ -35,22 +34,17 @@ def take(site: Site, cluster: str, keep: int | None, reason: str, progress: Prog
                 here.sweep()
             if manifest:
                 state.note_done(site, "take", manifest)
-                prune(here, cluster, keep, manifest["id"])
+                _prune(here, cluster, keep, manifest["id"])
                 return manifest
     raise Failure("the cluster was compacted during each try at a backup", "Try again.", kind="retry")
 
 
-def prune(place: store.Store, cluster: str, keep: int | None, spare: str | None = None) -> None:
-    names = place.sizes()
-    for manifest in retention.expired(store.manifests(place), cluster, keep, spare) if keep else ():
-        # The manifest goes last, so that the next pruning finishes one that was killed.
-        for name in (f"{manifest['id']}.db", f"{manifest['id']}.json"):
-            if name in names:
-                place.delete(name)
+def _prune(here: store.Folder, cluster: str, keep: int, spare: str | None = None) -> None:
+    store.drop(here, retention.expired(store.manifests(here), cluster, keep, spare))
 
 
 def _attempt(
-    site: Site, here: store.Folder, cluster: str, keep: int | None, reason: str, progress: Progress
+    site: Site, here: store.Folder, cluster: str, keep: int, reason: str, progress: Progress
 ) -> Manifest | None:
     process = etcdctl.running_member(site)
     member = _fit_member(site, process)
@@ -60,7 +54,7 @@ def _attempt(
         contents.require_room(site, here.path, size)
     except Failure:
         # `keep` may have been lowered for this very reason.
-        prune(here, cluster, keep)
+        _prune(here, cluster, keep)
         contents.require_room(site, here.path, size)
     began, backup = _fresh_id(site, here)
     live = _prove_quorum(site)

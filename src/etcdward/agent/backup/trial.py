@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, BinaryIO
 
 from .. import files, machine, releases, throwaway
 from ..failure import Failure
@@ -54,10 +54,13 @@ def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | 
     release_dir, snapshot = _release_for(site, manifest["etcd_version"]), f"{scratch}/{name}"
     local = place.path == site.backup_dir
     contents.require_room(site, scratch, manifest["size"] * (1 if local else 2) + _LOG_SIZE)
-    chunks = place.read(name) if local else _saving(place.read(name), snapshot)
-    if flaw := contents.flaw(chunks, manifest):
-        return flaw, None
-    contents.unpack(site, release_dir, f"{place.path}/{name}" if local else snapshot, f"{scratch}/data")
+    # Through a descriptor, since the backup may be pruned meanwhile.
+    with open(f"{place.path}/{name}", "rb") if local else open(snapshot, "w+b") as file:
+        chunks = iter(lambda: file.read(store.CHUNK), b"") if local else _saving(place.read(name), file)
+        if flaw := contents.flaw(chunks, manifest):
+            return flaw, None
+        file.flush()
+        contents.unpack(site, release_dir, f"/proc/{os.getpid()}/fd/{file.fileno()}", f"{scratch}/data")
     files.unlink(snapshot)
     throwaway.switch_auth_off(f"{scratch}/data")
     with throwaway.running(site, f"{release_dir}/etcd", f"{scratch}/data") as urls:
@@ -65,11 +68,10 @@ def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | 
         return compare(contents.etcdctl_for(release_dir, urls.client_url), manifest, same_release)
 
 
-def _saving(chunks: Iterator[bytes], path: str) -> Iterator[bytes]:
-    with open(path, "wb") as file:
-        for chunk in chunks:
-            file.write(chunk)
-            yield chunk
+def _saving(chunks: Iterator[bytes], file: BinaryIO) -> Iterator[bytes]:
+    for chunk in chunks:
+        file.write(chunk)
+        yield chunk
 
 
 def _release_for(site: Site, version: str) -> str:
