@@ -8,22 +8,22 @@ from tests.support.waiting import wait_until
 MIB = 1 << 20
 
 
-def fill(cluster, key_of):
+def fill(cluster):
     """Write until the quota is reached. The alarm follows the refusal by a moment."""
-    for number in range(40):
-        if cluster.etcdctl("put", key_of(number), input="x" * 900_000, expect=None).returncode:
+    for _ in range(40):
+        if cluster.etcdctl("put", "same", input="x" * 900_000, expect=None).returncode:
             wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list").stdout, "the alarm")
             return
     raise AssertionError("the quota was never reached")
 
 
-def test_one_command_takes_a_cluster_out_of_nospace_or_says_why_not(loopback_cluster):
+def test_one_command_takes_a_cluster_out_of_nospace(loopback_cluster):
     cluster = loopback_cluster("abc")
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 8 * MIB}
     created(cluster)
     assert not cluster.json("defrag")["changed"], "a new database has nothing to gain"
 
-    fill(cluster, lambda number: "same")
+    fill(cluster)
     leader, pids = cluster.leader(), cluster.pids()
     assert "defrag --compact" in cluster.run("status", expect=4).stdout
     freed = cluster.run("defrag", "--compact")
@@ -35,18 +35,19 @@ def test_one_command_takes_a_cluster_out_of_nospace_or_says_why_not(loopback_clu
     with losing_no_write(cluster):
         cluster.run("defrag", "--compact")
 
-    fill(cluster, lambda number: f"key-{number}")
-    assert "live data itself" in cluster.run("defrag", "--compact", expect=1).stderr
-    cluster.etcdctl("del", "--prefix", "key-")
-    assert "--compact" in cluster.run("defrag", expect=1).stderr
     cluster.run("stop", "c")
     assert "not serving" in cluster.run("defrag", "--compact", expect=3).stderr
 
 
-def test_a_lone_member_is_paused_only_on_request(loopback_cluster):
-    cluster = created(loopback_cluster("a"))
-    for _ in range(3):
-        cluster.etcdctl("put", "same", input="x" * 900_000)
-    wait_until(lambda: cluster.json("status")["members"][0]["size"] > 2 * MIB, "the database to grow")
+def test_a_lone_member_is_paused_only_on_request_and_live_data_over_the_quota_is_named(loopback_cluster):
+    cluster = loopback_cluster("a")
+    cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": MIB}
+    created(cluster).etcdctl("put", "large", input="x" * 1_000_000)
+    fill(cluster)
     assert "--allow-downtime" in cluster.run("defrag", "--compact", expect=3).stderr
-    assert cluster.json("defrag", "--compact", "--allow-downtime")["changed"]
+    assert "live data itself" in cluster.run("defrag", "--compact", "--allow-downtime", expect=1).stderr
+
+    cluster.etcdctl("del", "--prefix", "")
+    assert "defrag --compact" in cluster.run("defrag", "--allow-downtime", expect=1).stderr
+    cluster.run("defrag", "--compact", "--allow-downtime")
+    cluster.etcdctl("put", "key", "value")
