@@ -3,6 +3,9 @@
 from tests.simulation.etcd import majority, split_url
 from tests.simulation.host import SETTINGS, read_settings
 
+# A cluster in an election is healthy. One that has had no leader for this long is not, even if it is about to have one.
+_OUTAGE_SECONDS = 5
+
 
 class Violation(BaseException):
     """Not an Exception, so that nothing in the product can catch it."""
@@ -22,7 +25,8 @@ class Watch:
         # The newest log that a leader has had, and the writes that the client was told are safe.
         self.log, self.acked = None, 0
         self.joined, self.names = frozenset(), {}
-        self.had_quorum = self.create_asked = self.ending = False
+        self.led_at = 0.0
+        self.had_quorum = self.had_leader = self.create_asked = self.ending = False
         # The operator whose operation is under way or was the last.
         self.actor = None
 
@@ -42,9 +46,12 @@ class Watch:
             self.joined |= {peer.id for peer in self.log.members if peer.started}
             lines = [host.server.command.version[1] for host in etcd.circle(leader)]
             require(max(lines) - min(lines) <= 1, "no write is lost", "members are more than one line apart")
-        if self.had_quorum and not etcd.quorum and self._answerable():
+        if etcd.leaders or self.had_leader:
+            self.led_at = etcd.now
+        healthy = self.had_quorum and etcd.now - self.led_at < _OUTAGE_SECONDS
+        if healthy and not etcd.quorum and self._answerable():
             require(self.actor.asked("allow_downtime"), "quorum is kept", "the cluster lost its quorum")
-        self.had_quorum = etcd.quorum
+        self.had_quorum, self.had_leader = etcd.quorum, bool(etcd.leaders)
 
     def started_empty(self, host, founding):
         promise = "empty is never taken for new"

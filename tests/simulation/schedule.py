@@ -156,6 +156,11 @@ class Play:
             for host in self.sim.etcd.hosts.values():
                 host.broken_versions = ()
             self.edit(self.scenario.spec)
+        if "check the addresses" in remedy and self.scenario.exists and self.spec != self.before:
+            # Every host of the new spec has been reinstalled: only the old spec still leads to the cluster.
+            spec, self.spec = self.spec, self.before
+            self._pursue("apply", {})
+            self.spec = spec
         needs_apply = wanted or re.search("etcdward (apply|start)|back first|Add it to the spec", remedy)
         if needs_apply and command != "apply" and not self.sim.strikes and not self.sim.watch.ending:
             self._pursue("apply", wanted)
