@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from etcdward.agent.backup import copying, retention, schedule, state, store
+from etcdward.agent.backup import copying, defragmenting, retention, schedule, state, store
 from etcdward.agent.failure import Failure
 from etcdward.agent.site import Site
 
@@ -100,6 +100,27 @@ def test_members_take_their_backups_at_evenly_spread_moments():
 )
 def test_what_is_due(state_of_host, jobs):
     assert schedule.due(state_of_host, CHARTER, "a", 6010) == jobs
+
+
+VOTER = {"learner": False, "started": True}
+
+
+@pytest.mark.parametrize(
+    ("change", "goes_ahead"),
+    [
+        ({}, True),
+        ({"size_in_use": 501}, False),
+        ({"size": 150, "size_in_use": 51}, False),
+        ({"quorate": False}, False),
+        ({"alarms": [{"kind": "CORRUPT"}]}, False),
+        ({"members": [VOTER] * 2}, False),
+        ({"members": [VOTER, VOTER, {**VOTER, "learner": True}]}, False),
+    ],
+)
+def test_a_member_is_defragmented_only_if_it_pays_and_the_others_can_do_without_it(change, goes_ahead):
+    health = {"size": 1000, "size_in_use": 500, "quorate": True, "members": [VOTER] * 3, **change}
+    worthwhile = defragmenting.worthwhile(health, {"threshold": 50, "least_gain": 100})
+    assert (worthwhile and not defragmenting.hindrance(health)) == goes_ahead
 
 
 class Cutting(store.Folder):

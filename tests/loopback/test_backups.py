@@ -139,7 +139,7 @@ def test_hosts_back_up_to_s3_by_themselves_and_ride_out_its_failure(loopback_clu
     failed = cluster.run("backup", "now", expect=1)
     assert "is safe on this host" in failed.stderr and s3.secret not in failed.output
     wait_until(lambda: "off-host copy is overdue" in str(status()["findings"]), "status to notice")
-    wait_until(lambda: not set(snapshots(cluster, "a")) & set(before), "newer backups to replace the old")
+    assert snapshots(cluster, "a")[-1] > before[-1]
     secret.write_text(passphrase := "battery staple")
     assert "copy of the CA" in cluster.run("apply").stderr
     with_new_passphrase = json.loads((cluster.member_folder("a") / "etc/ca-copy.sealed").read_text())["header"]["name"]

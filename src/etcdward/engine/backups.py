@@ -24,7 +24,7 @@ Emit = Callable[[Event], None]
 
 
 def settings_for(fleet: Fleet) -> dict[str, Any]:
-    return msgspec.structs.asdict(settings_of(fleet.spec))
+    return dict(msgspec.to_builtins(settings_of(fleet.spec)))
 
 
 def told(error: EtcdwardError) -> str:

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from etcdward.model.spec import Defrag
 from etcdward.model.steps import Step
 
 # Where a backup is, when that is not a member's host.
@@ -98,6 +99,7 @@ class BackupSettings(Struct, frozen=True):
     scheduled: bool = True
     to: str | None = None
     rclone_config: str | None = None
+    defrag: Defrag | None = None
 
 
 class SealedHeader(Struct, frozen=True):
@@ -110,7 +112,7 @@ class SealedHeader(Struct, frozen=True):
 
 
 class BackupFacts(Struct, frozen=True):
-    """A host's own account. `done` and `failed` are by job: "take", "verify" or "copy"."""
+    """A host's own account. `done` and `failed` are by job: "take", "verify", "copy" or "defrag"."""
 
     settings: BackupSettings | None = None
     # When the settings last changed.
@@ -141,10 +143,12 @@ class ConfigureBackups(Step, frozen=True):
     def describe(self) -> str:
         settings = self.settings
         if settings is None or not settings.scheduled:
-            what = "stop scheduled backups"
+            what = "take no scheduled backups"
         else:
             what = f"back up every {span(settings.every)} and keep {settings.keep}"
             what += f", with copies at {settings.to}" if settings.to else ""
+        if settings and settings.defrag:
+            what += f"; defragment when {settings.defrag.threshold}% of the database is free"
         return f"{what}; stage an encrypted copy of the CA" if self.seal else what
 
 

@@ -101,6 +101,14 @@ class Backup(Struct, frozen=True):
     passphrase: Secret | None = None
 
 
+class Defrag(Struct, frozen=True):
+    """Hosts store this. `threshold` is the percentage of the file that is free, and `least_gain` is in bytes."""
+
+    threshold: int
+    least_gain: int = 100 << 20
+    every: int = 300
+
+
 class Watchdog(Struct, frozen=True):
     enabled: bool = True
     # A shell command, run on the host. It may hold a secret, so no record or plan shows it.
@@ -159,6 +167,11 @@ class Spec(Struct, frozen=True, cache_hash=True):
     watchdog: Watchdog = Watchdog()
     path: str = "etcdward.toml"
     warnings: tuple[Problem, ...] = ()
+    defrag: Defrag | None = None
+
+    @property
+    def has_scheduled_jobs(self) -> bool:
+        return self.backup.enabled or self.defrag is not None
 
     def member(self, name: str) -> Member | None:
         return next((member for member in self.members if member.name == name), None)

@@ -79,7 +79,7 @@ class InstallWatchdog(WatchdogStep, frozen=True):
     watching: bool = True
 
     def describe(self) -> str:
-        what = "the watchdog" if self.watching else "the watchdog's process, for backups only"
+        what = "the watchdog" if self.watching else "the watchdog's process, for scheduled jobs only"
         return f"reinstall {what}: {self.repair}" if self.repair else f"install {what}"
 
 

@@ -39,6 +39,7 @@ def settings_of(spec: Spec) -> BackupSettings:
         wanted.enabled,
         wanted.to,
         wanted.rclone_config,
+        spec.defrag,
     )
 
 
@@ -76,7 +77,7 @@ def copies_ca(spec: Spec) -> bool:
 
 def _wanted(s: Situation) -> tuple[BackupSettings | None, str | None]:
     authority = s.charter.authority if s.charter and copies_ca(s.spec) else None
-    settings = settings_of(s.spec) if s.spec.backup.enabled or authority else None
+    settings = settings_of(s.spec) if s.spec.has_scheduled_jobs or authority else None
     return settings, digest_of(authority) if authority else None
 
 
@@ -139,7 +140,7 @@ def findings(s: Situation) -> Iterator[Finding]:
     hosts, (settings, digest) = _ours(s), _wanted(s)
     for key, found in hosts.items():
         if found.settings != settings:
-            yield Finding("its backups are not set up as the spec says", "Run `etcdward apply`.", key)
+            yield Finding("its scheduled jobs are not set up as the spec says", "Run `etcdward apply`.", key)
         elif digest and digest != (found.ca_copy and found.ca_copy.authority):
             yield Finding("it has no encrypted copy of the current CA", "Run `etcdward apply`.", key)
     for job in _jobs(s):
@@ -163,5 +164,8 @@ def warnings(s: Situation) -> Iterator[str]:
         for key, found in _ours(s).items():
             if (failure := found.failed.get(job)) and not _pressing(s, job, found):
                 yield f"{key}: its last {_JOBS[job]} failed, and will be tried again: {failure.message}"
+    for key, found in _ours(s).items():
+        if s.spec.defrag and (failure := found.failed.get("defrag")):
+            yield f"{key}: its scheduled defragmentation was not done: {failure.message}"
     if s.spec.backup.enabled and any(("enable-v2", "true") in member.flags for member in s.spec.members):
         yield NO_V2

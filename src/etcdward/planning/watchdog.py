@@ -39,7 +39,7 @@ def dismiss_watchdog(s: Goal) -> Outcome | None:
     """Before any supervisor is told to restart hung members itself, so that one party has that job."""
     steps: list[WatchdogStep] = []
     for key, found in () if s.spec.watchdog.enabled else _our_hosts(s):
-        if found and not s.spec.backup.enabled:
+        if found and not s.spec.has_scheduled_jobs:
             steps.append(RemoveWatchdog(key))
         elif found and (fault := _fault(s, key, found)):
             steps.append(InstallWatchdog(key, fault, watching=False))
@@ -48,7 +48,7 @@ def dismiss_watchdog(s: Goal) -> Outcome | None:
 
 def keep_watchdog(s: Goal) -> Outcome | None:
     steps = []
-    for key, found in _our_hosts(s) if s.spec.watchdog.enabled or s.spec.backup.enabled else ():
+    for key, found in _our_hosts(s) if s.spec.watchdog.enabled or s.spec.has_scheduled_jobs else ():
         if found is None:
             steps.append(InstallWatchdog(key, None, s.spec.watchdog.enabled))
         elif fault := _fault(s, key, found):
@@ -92,9 +92,9 @@ def predict(s: Goal, step: WatchdogStep, facts: Facts) -> Facts:
 def findings(s: Goal, key: str) -> Iterator[Finding]:
     found, name, apply = s.facts[key].watchdog, s.hosts[key].member.name, "Run `etcdward apply`."
     if not s.spec.watchdog.enabled:
-        if s.spec.backup.enabled and (found is None or not found.running or found.silent):
-            yield Finding("the process that takes its backups is not running", apply, name)
-        elif found and found.running and (not s.spec.backup.enabled or found.condition):
+        if s.spec.has_scheduled_jobs and (found is None or not found.running or found.silent):
+            yield Finding("the process that runs its scheduled jobs is not running", apply, name)
+        elif found and found.running and (not s.spec.has_scheduled_jobs or found.condition):
             yield Finding("its watchdog is running, but the spec turns it off", apply, name)
         return
     if found is None or not found.running or found.silent:

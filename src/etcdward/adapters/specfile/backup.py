@@ -1,12 +1,12 @@
-"""Resolve [backup]."""
+"""Resolve [backup] and [defrag], the jobs that hosts run on a schedule."""
 
 import re
 
 from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.findings import Findings, quoted
-from etcdward.adapters.specfile.form import BackupTable
+from etcdward.adapters.specfile.form import BackupTable, DefragTable
 from etcdward.adapters.specfile.security import resolve_secret
-from etcdward.model.spec import LOCAL, Backup, Member, Tls
+from etcdward.model.spec import LOCAL, Backup, Defrag, Member, Tls
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -30,6 +30,18 @@ def resolve_backup(table: BackupTable, members: tuple[Member, ...], tls: Tls, ba
         rclone_config=None if config is None else values.path(config, "backup.rclone_config", found, host_base),
         passphrase=passphrase,
     )
+
+
+def resolve_defrag(table: DefragTable, members: int, found: Findings) -> Defrag | None:
+    every = _seconds(table.every, "defrag.every", found)
+    if table.threshold is None:
+        if table != DefragTable():
+            found.warn("defrag.threshold", "is missing, so nothing is defragmented", "Add threshold = 50.")
+        return None
+    if members < 3:
+        message = "has no effect with fewer than three members, where defragmenting stops the cluster"
+        found.warn("defrag.threshold", message, "Run `etcdward defrag` at a quiet time.")
+    return Defrag(table.threshold, table.least_gain_mib << 20, every)
 
 
 def _seconds(text: str, key: str, found: Findings) -> int:

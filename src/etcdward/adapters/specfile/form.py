@@ -100,6 +100,15 @@ class BackupTable(Table, frozen=True):
     ] = None
 
 
+class DefragTable(Table, frozen=True):
+    threshold: Annotated[
+        Annotated[int, Meta(ge=1, le=99)] | None,
+        about("Defragment a member when this percentage of its database file is free. Default: never.", 50),
+    ] = None
+    least_gain_mib: Annotated[int, Meta(ge=1, le=1_000_000), about("Only if that frees this many MiB.")] = 100
+    every: Annotated[str, about("The time between checks on each host.", "5m")] = "5m"
+
+
 class WatchdogTable(Table, frozen=True):
     enabled: Annotated[bool, about("Whether a watchdog on each host restarts a member that hangs.")] = True
     on_event: Annotated[str | None, about("A shell command that the host runs on each event, for paging.")] = None
@@ -166,5 +175,6 @@ class SpecFile(Table, frozen=True):
     tls: Annotated[TlsTable, about("Certificates.")] = field(default_factory=TlsTable)
     auth: Annotated[AuthTable | None, about("Users and roles. Without this table they are left as they are.")] = None
     backup: Annotated[BackupTable, about("Scheduled backups.")] = field(default_factory=BackupTable)
+    defrag: Annotated[DefragTable, about("Scheduled defragmentation.")] = field(default_factory=DefragTable)
     watchdog: Annotated[WatchdogTable, about("The watchdog.")] = field(default_factory=WatchdogTable)
     defaults: Annotated[MemberTable, about("Any member key, for all members.")] = field(default_factory=MemberTable)

@@ -6,7 +6,7 @@ import re
 from msgspec.structs import replace
 
 from etcdward.adapters.specfile import values
-from etcdward.adapters.specfile.backup import resolve_backup
+from etcdward.adapters.specfile.backup import resolve_backup, resolve_defrag
 from etcdward.adapters.specfile.findings import Findings, child, quoted
 from etcdward.adapters.specfile.form import SpecFile, SshTable
 from etcdward.adapters.specfile.members import Entry, resolve_members
@@ -43,6 +43,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         backup=resolve_backup(form.backup, members, tls, base, found),
         watchdog=Watchdog(form.watchdog.enabled, form.watchdog.on_event, form.watchdog.hang_seconds),
         path=path,
+        defrag=resolve_defrag(form.defrag, len(form.members), found),
     )
     check_placement(spec, entries, found)
     _check_flags_exist(spec, form, found)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..failure import Failure
 from ..site import Site
-from . import copying, state, store, taking, trial, turn
+from . import copying, defragmenting, state, store, taking, trial, turn
 
 # A backup that is late is worse than two at once.
 _LONGEST_WAIT_SECONDS = 600
@@ -13,6 +13,9 @@ _LONGEST_WAIT_SECONDS = 600
 def run(site: Site, job: str) -> int:
     settings = state.read(site)["settings"]
     try:
+        if job == "defrag":
+            defragmenting.run(site, settings["defrag"])
+            return 0
         if job == "copy":
             copying.copy(site, settings, store.destination(settings), state.read(site)["done"]["take"]["id"])
             return 0

@@ -1,4 +1,4 @@
-"""Starting the backup jobs when they are due. Each runs in a child of its own, so none can hold up another."""
+"""Starting the jobs when they are due. Each runs in a child of its own, so none can hold up another."""
 
 from __future__ import annotations
 
@@ -23,13 +23,16 @@ def due(known: state.State, charter: dict[str, Any], member: str, now: float) ->
     """Each member has its own moment in every period, so the backups of a cluster are evenly spread."""
     settings, done = known["settings"], known["done"]
     voters = sorted(seat["name"] for seat in charter.get("seats", ()) if not seat.get("learner"))
-    if not (settings and settings["scheduled"] and charter.get("cluster_id") and member in voters):
+    if not (settings and charter.get("cluster_id") and member in voters):
         return []
 
-    def stale(job: str, period: int) -> bool:
+    def recent(when: float, period: int) -> bool:
         moment = now - (now - period * voters.index(member) / len(voters)) % period
+        return moment <= when <= now + period
+
+    def stale(job: str, period: int) -> bool:
         mark = done.get(job)
-        return not (mark and mark["cluster_id"] == charter["cluster_id"] and moment <= mark["time"] <= now + period)
+        return not (mark and mark["cluster_id"] == charter["cluster_id"] and recent(mark["time"], period))
 
     def rested(job: str) -> bool:
         pause = min(_RETRY_SECONDS[job], settings["verify_every" if job == "verify" else "every"])
@@ -41,7 +44,11 @@ def due(known: state.State, charter: dict[str, Any], member: str, now: float) ->
             jobs.append("copy")
         if stale("verify", settings["verify_every"]) and done.get("verify") != newest:
             jobs.append("verify")
-    return [job for job in jobs if rested(job)]
+    jobs = [job for job in jobs if settings["scheduled"] and rested(job)]
+    if defrag := settings.get("defrag"):
+        looked = max(known.get("defrag_looked", 0), known["failed"].get("defrag", {}).get("time", 0))
+        jobs += [] if recent(looked, defrag["every"]) else ["defrag"]
+    return jobs
 
 
 class Jobs:
@@ -93,13 +100,14 @@ class Jobs:
         if os.WIFSIGNALED(status):
             remedy = "See whether the host ran out of memory, or a disk or mount hangs."
             state.note_failure(self._site, job, Failure(f"it was killed by signal {os.WTERMSIG(status)}", remedy))
+        kind = "defrag" if job == "defrag" else "backup"
         if status and job not in self._failed:
             why = state.read(self._site)["failed"].get(job, {}).get("message", "no reason was recorded")
-            self._report("backup-failed", f"could not {job} a backup: {why}")
+            self._report(f"{kind}-failed", f"the {job} job failed: {why}")
         if status:
             self._failed[job] = time.time()
         elif self._failed.pop(job, None):
-            self._report("backup-recovered", f"the {job} job works again")
+            self._report(f"{kind}-recovered", f"the {job} job works again")
 
 
 def _become_child() -> None:

@@ -26,9 +26,9 @@ _END_STREAM, _END_HEADERS = 1, 4
 
 
 @contextlib.contextmanager
-def taken(site: Site, patience: float) -> Iterator[bool]:
+def taken(site: Site, patience: float, ttl: int = _TTL_SECONDS) -> Iterator[bool]:
     """False if the turn did not come in time, or if etcd grants no lease, as under an alarm or without quorum."""
-    if not _await_lease(site, patience):
+    if not _await_lease(site, patience, ttl):
         yield False
         return
     process, quiet = etcdctl.running_member(site), subprocess.DEVNULL
@@ -48,10 +48,10 @@ def taken(site: Site, patience: float) -> Iterator[bool]:
                     etcdctl.request(site, "lease", "revoke", f"{LEASE:x}")
 
 
-def _await_lease(site: Site, patience: float) -> bool:
+def _await_lease(site: Site, patience: float, ttl: int) -> bool:
     deadline, refusals = time.monotonic() + patience, 0
     with contextlib.suppress(OSError, Failure, struct.error):
-        while not _grant(site):
+        while not _grant(site, ttl):
             # Once can mean that its holder has only just let go.
             refusals = refusals + 1 if "expired" in etcdctl.request(site, "lease", "timetolive", f"{LEASE:x}") else 0
             if refusals == 3 or time.monotonic() > deadline:
@@ -61,7 +61,7 @@ def _await_lease(site: Site, patience: float) -> bool:
     return False
 
 
-def _grant(site: Site) -> bool:
+def _grant(site: Site, ttl: int) -> bool:
     process = etcdctl.running_member(site)
     url, login = probes.local_url(process, "client"), etcdctl.environment(site, process).get("ETCDCTL_USER")
     token = None
@@ -70,7 +70,7 @@ def _grant(site: Site) -> bool:
         reply = _call(site, url, "Auth/Authenticate", _field(1, name) + _field(2, password), None)
         # A header, then the token. There is no reply while auth is off.
         token = reply and _after_length(reply[2 + reply[1] + 1 :])
-    request = b"\x08" + _varint(_TTL_SECONDS) + b"\x10" + _varint(LEASE)
+    request = b"\x08" + _varint(ttl) + b"\x10" + _varint(LEASE)
     return _call(site, url, "Lease/LeaseGrant", request, token) is not None
 
 
@@ -105,9 +105,7 @@ def _call(site: Site, url: str, method: str, message: bytes, token: bytes | None
     with socket.create_connection((host.strip("[]"), int(port)), 8) as plain:
         connection = plain
         if scheme == "https":
-            context = probes.tls_context(site.admin_leaf)
-            context.set_alpn_protocols(["h2"])
-            connection = context.wrap_socket(plain)
+            connection = probes.tls_context(site.admin_leaf, "h2").wrap_socket(plain)
         with connection, connection.makefile("rb") as replies:
             connection.sendall(
                 b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"

@@ -54,7 +54,7 @@ class Watchdog:
         self._sensor = Sensor(self._site, patience=self._interval, read_every=self._hang)
         self._loaded = [inspection.digest(places.program), inspection.digest(places.settings)]
         self._journal, self._jobs = Journal(places.journal), Jobs()
-        # False where the process runs only for the sake of backups.
+        # False where the process runs only for the scheduled jobs.
         self._watching = settings["watching"]
         self._backups = schedule.Jobs(self._site, self._announce)
         self._memory = policy.Memory()
