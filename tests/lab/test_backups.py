@@ -24,11 +24,15 @@ def test_a_host_backs_up_by_default_keeps_it_private_and_survives_a_full_disk(la
     del cluster.spec["backup"]
     lab.sh("a", "mkdir -p /var/backups/etcd && mount -t tmpfs -o size=200m,mode=700 backups /var/backups/etcd")
     cluster.run("apply", "--create")
-    wait_until(lambda: "verify" in json.loads(lab.sh("a", "cat /etc/etcd/backups.json").stdout)["done"], "a trial")
+    wait_until(lambda: "verify" in json.loads(lab.sh("a", "cat /etc/etcd/backups.json"))["done"], "a trial")
     assert "newest restored on trial" in cluster.run("status").stdout
 
-    release = lab.sh("a", "echo /usr/local/src/etcd-v*").stdout.strip()
-    assert lab.exec("a", "python3", "-c", THROWAWAY, release).stdout == "root True\nnobody False\nnobody False\n"
+    release = lab.sh("a", "echo /usr/local/src/etcd-v*").strip()
+    assert lab.exec("a", "python3", "-c", THROWAWAY, release).stdout.split() == [
+        "root",
+        "True",
+        *["nobody", "False"] * 2,
+    ]
 
     fill(cluster, 3)
     listed = [each["manifest"] for each in cluster.json("backup", "list")["backups"]]

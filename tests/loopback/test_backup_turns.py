@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from etcdward.adapters.specfile import load_spec
-from etcdward.agent.backup import turn
+from etcdward.agent.backup import state, turn
 from etcdward.agent.site import Site
 from etcdward.render.site import site_of
 from tests.support.bulk import fill
@@ -51,9 +51,13 @@ def test_scheduled_defragmentation_waits_for_every_member_and_never_overlaps(loo
         return "c does not answer" in str(cluster.json("status", expect=4)["warnings"])
 
     wait_until(warned, "a warning")
-    assert not defragmentations(cluster, "a") + defragmentations(cluster, "b")
-
-    cluster.run("start", "c")
+    site = Site(**site_of(load_spec(cluster.spec_path).members[0]))
+    with turn.taken(site, 60) as ours:
+        cluster.run("start", "c")
+        for _ in range(2):
+            looked = state.read(site)["defrag_looked"]
+            wait_until(lambda looked=looked: state.read(site)["defrag_looked"] > looked, "another look")
+        assert ours and not any(defragmentations(cluster, name) for name in "abc")
     with cluster.writer() as writer:
         wait_until(lambda: all(defragmentations(cluster, name) for name in "abc"), "each member's turn")
     writer.assert_on_every_member(cluster)

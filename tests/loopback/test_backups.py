@@ -102,7 +102,10 @@ def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
     assert "no sound copy" in cluster.run("backup", "fetch", first, "-o", "other.db", expect=1).stderr
     assert not list(cluster.folder.glob("*other.db*"))
 
-    second = cluster.json("backup", "now")["manifest"]["id"]
+    with cluster.writer():
+        second = cluster.json("backup", "now")["manifest"]["id"]
+    passed = cluster.json("backup", "verify")
+    assert (passed["places"], passed["caveat"]) == (["a", AWAY], None)
     assert places(cluster)[second] == ["a", AWAY]
     cluster.run("destroy", "--confirm", "test")
     assert places(cluster)[second] == ["a", AWAY]

@@ -154,7 +154,8 @@ class ConfigureBackups(Step, frozen=True):
 
 def span(seconds: float) -> str:
     """In its two largest units, as in `1h30m`."""
-    left, parts = max(int(seconds), 0), []
+    left = max(int(seconds), 0)
+    parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, size)
         if count or parts:
