@@ -7,7 +7,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo test lint test-py39 test-suite bench
+.PHONY: demo test lint test-py39 test-suite simulate bench
 .NOTPARALLEL:
 
 demo: .venv/.product
@@ -38,6 +38,9 @@ test-suite: .venv/.development
 	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --ignore tests/lab && \
 	    echo "The lab tests were not run: they need root on Debian 12 (see docs/development.md)."; \
 	fi
+
+simulate: .venv/.development
+	$(BIN)/python -m tests.simulation --schedules 100000 --jobs $$(nproc)
 
 bench: .venv/.development
 	@for benchmark in benchmarks/*.py; do echo "== $$benchmark"; PYTHONPATH=. $(BIN)/python "$$benchmark" || exit; done

@@ -53,3 +53,19 @@ def test_a_link_to_a_folder_is_kept_and_counts_as_the_folder(tmp_path):
     write(link, "folder", 0o700)
     described = files.describe(str(link), False)
     assert (link.is_symlink(), described["kind"], described["mode"]) == (True, "folder", 0o700)
+
+
+def test_a_program_in_a_links_place_is_kept(tmp_path):
+    (tmp_path / "etcd").write_text("installed by hand")
+    write(tmp_path / "etcd", "link", text="/usr/local/src/etcd")
+    assert (tmp_path / "etcd.before-etcdward").read_text() == "installed by hand"
+    assert os.readlink(tmp_path / "etcd") == "/usr/local/src/etcd"
+
+
+def test_discarding_takes_files_and_folders_and_follows_no_link(tmp_path):
+    for name in ("kept", "old-folder"):
+        write(tmp_path / name / "file", text="data")
+    (tmp_path / "old-file").touch()
+    (tmp_path / "old-link").symlink_to(tmp_path / "kept")
+    files.discard(str(tmp_path), "old-")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "kept"]

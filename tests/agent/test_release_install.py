@@ -92,3 +92,11 @@ def test_a_shared_release_goes_with_its_last_user(site, tmp_path):
     assert (releases.installed(site), releases.installed(other)[NAME]["intact"]) == ({}, True)
     releases.prune(other, [NAME, "etcd-v3.4.0-linux-amd64"])
     assert os.listdir(site.install_dir) == ["etcd-v3.4.0-linux-amd64"]
+
+
+def test_a_release_that_someone_else_unpacked_is_left_alone(site, tmp_path):
+    theirs = tmp_path / "src" / NAME / "default.etcd"
+    theirs.mkdir(parents=True)
+    with pytest.raises(Failure, match="not installed by etcdward"):
+        install(site)
+    assert os.listdir(theirs.parent) == ["default.etcd"]

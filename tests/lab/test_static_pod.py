@@ -93,6 +93,8 @@ def test_a_pod_survives_bad_changes_and_never_starts_without_its_data(lab_cluste
     cluster.run("stop", "--allow-downtime")
     assert (cluster.pid("a"), manifests(lab, "a")) == (None, [])
     cluster.run("start")
+    for command in (["restart", "--allow-downtime"], ["cert", "renew"], ["defrag", "--compact", "--allow-downtime"]):
+        assert cluster.json(*command)["changed"]
 
     # The kubelet checked the pod's volumes when it began, and now only restarts the container.
     lab.sh("a", "umount /mnt/disk")

@@ -2,6 +2,7 @@
 
 import signal
 
+from tests.support.changes import created, losing_no_write, running_versions
 from tests.support.mirror import ARCH
 from tests.support.waiting import wait_until
 
@@ -23,6 +24,19 @@ def test_a_cluster_on_systemd_hosts_from_create_to_destroy(lab_cluster):
     a_wiped_member_does_not_start(cluster)
     a_removed_member_stays_down(cluster)
     destroy_leaves_only_the_data(cluster)
+
+
+def test_a_default_cluster_is_upgraded_and_reconfigured_under_writes(lab_cluster, mirror):
+    old, new = mirror.newest_of_each_line[-2:]
+    cluster = lab_cluster("abc", old)
+    del cluster.spec["watchdog"], cluster.spec["backup"]
+    with losing_no_write(created(cluster)):
+        cluster.spec["etcd"] |= {"version": new, "flags": {"snapshot-count": 5000}}
+        cluster.run("apply")
+    assert running_versions(cluster) == [new] * 3
+    for name in cluster.members:
+        assert "--snapshot-count=5000" in cluster.lab.sh(name, f"cat /proc/{cluster.pid(name)}/cmdline")
+        assert unit_property(cluster, name, "NRestarts") == "0"
 
 
 def stamps(cluster):

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import ssl
+from datetime import UTC, datetime
 from http.client import HTTPException, HTTPSConnection
 
 import pytest
@@ -131,3 +132,22 @@ def test_empty_or_foreign_data_is_never_taken_for_the_members_own(loopback_clust
     cluster.run("apply", "--replace", "c")
     assert cluster.keys(member="c") == {"kept": "yes"}
     assert len(list(cluster.data_dir("c").glob("member.set-aside-*/snap/db"))) == 1
+
+
+def test_the_users_own_files_beside_our_certificates_are_never_removed(loopback_cluster):
+    cluster = loopback_cluster("a")
+    pki = cluster.member_folder("a") / "etc/pki"
+    pki.mkdir(parents=True)
+    for name in ("ca-key.pem", "trust-me.crt", "server.pem"):
+        (pki / name).write_text("theirs")
+    assert "server.pem belongs to another" in cluster.run("apply", "--create", expect=3).stderr
+    (pki / "server.pem").unlink()
+    cluster.run("apply", "--create")
+
+    (member,) = cluster.json("status")["members"]
+    assert member["lag"] == 0
+    lifetime = datetime.fromisoformat(member["certificate_expires"]) - datetime.now(UTC)
+    assert round(lifetime.days / 365) == 3
+
+    cluster.run("destroy", "--confirm", "test")
+    assert sorted(path.name for path in pki.iterdir()) == ["ca-key.pem", "trust-me.crt"]

@@ -86,6 +86,8 @@ MISTAKES = [
     (*setting("defaults.data_dir", '"/var/lib/etcd/.."'), "system folder"),
     (*setting("defaults.data_dir", '"/"'), "system folder"),
     (*setting("defaults.data_dir", '"/etc/etcd"'), "system folder"),
+    (*setting("defaults.home", '"/var/lib"'), "would be given to etcd's user"),
+    (*setting("defaults.home", '"/etc/etcd"'), "would be given to etcd's user"),
     (*setting("defaults.data_dir", '"data"'), "must be absolute"),
     (*setting("defaults.data_dir", '"/srv/{service}"'), "stands for nothing"),
     (*setting("defaults.data_dir", '"."', LOCAL), "holds the spec"),

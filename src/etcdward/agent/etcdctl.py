@@ -53,7 +53,14 @@ def running_member(site: Site) -> Process:
 
 
 def tool(process: Process, name: str) -> str:
-    return f"{os.path.dirname(process.argv[0])}/{name}"
+    """A process chooses its own command line, so root runs what it names only from a place that is root's alone."""
+    path = part = os.path.realpath(f"{os.path.dirname(process.argv[0])}/{name}")
+    while os.geteuid() == 0 and process.user != "root" and part != "/":
+        status = os.stat(part)
+        if status.st_uid or status.st_mode & 0o1002 == 0o002:
+            raise Failure(f"someone other than root can alter {part}", "Give it to root alone.", kind="refused")
+        part = os.path.dirname(part)
+    return path
 
 
 def environment(site: Site, process: Process, login: str | None = None) -> dict[str, str]:
@@ -140,7 +147,11 @@ def run_for_user(site: Site, arguments: list[str], stdin: str, limit: float) -> 
 
 def alarms(site: Site, process: Process) -> list[dict[str, Any]]:
     """Empty if etcd would not list them."""
-    result = attempt(site, ["alarm", "list", "-w", "json"], probes.PROBE_SECONDS, process=process)
+    try:
+        result = attempt(site, ["alarm", "list", "-w", "json"], probes.PROBE_SECONDS, process=process)
+    except (OSError, Failure):
+        # A missing etcdctl must not keep the host from being observed, and so from being repaired.
+        return []
     found = json.loads(result.stdout).get("alarms", []) if result.returncode == 0 else []
     return [
         {"kind": _ALARM_KINDS.get(alarm["alarm"], "UNKNOWN"), "member_id": f"{alarm.get('memberID', 0):x}".lstrip("0")}

@@ -129,6 +129,9 @@ def replace(path: str, text: str, mode: int = 0o600, owner: tuple[int, int] = (-
 def _link(path: str, target: str) -> None:
     temporary = _temporary(path)
     os.symlink(target, temporary)
+    if os.path.isfile(path) and not os.path.islink(path):
+        # A program that someone installed by hand.
+        os.rename(path, f"{path}.before-etcdward")
     rename(temporary, path)
 
 
@@ -148,6 +151,17 @@ def sync(path: str) -> None:
 def unlink(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path)
+
+
+def discard(folder: str, *prefixes: str) -> None:
+    """Delete all in the folder whose name starts with one of the prefixes."""
+    import shutil
+
+    for path in (f"{folder}/{name}" for name in names_in(folder) if name.startswith(prefixes)):
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            os.unlink(path)
 
 
 def remove(site: Site, paths: list[str]) -> None:

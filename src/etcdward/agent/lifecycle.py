@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
+import re
 from typing import Any
 
 from . import backup, data, files, logs, machine, processes, releases, supervisors, watchdog
@@ -179,12 +179,10 @@ def retire(site: Site, delete_data: bool) -> dict[str, Any]:
 
 
 def _is_ours(name: str) -> bool:
-    return name in ("server.pem", "peer.pem", "admin.pem") or name.startswith(("ca-", "trust-"))
+    return bool(re.fullmatch(r"(server|peer|admin)\.pem|ca-[0-9a-f]{16}\.key|trust-[0-9a-f]{16}\.crt", name))
 
 
 def _delete_data(data_dir: str) -> None:
-    for name in files.names_in(data_dir):
-        if name.startswith((data.ASIDE_PREFIX, "member.incoming")):
-            shutil.rmtree(f"{data_dir}/{name}")
+    files.discard(data_dir, data.ASIDE_PREFIX, "member.incoming")
     with contextlib.suppress(OSError):
         os.rmdir(data_dir)

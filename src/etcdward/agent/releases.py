@@ -80,6 +80,10 @@ def install(site: Site, release: str, sha256: str, upload: Iterable[bytes]) -> N
     folder, staging = f"{site.install_dir}/{release}", f"{site.install_dir}/.{release}.new"
     os.makedirs(site.install_dir, exist_ok=True)
     with _exclusively(site.install_dir):
+        names = files.names_in(folder)
+        if names and not any(name == MANIFEST or name.startswith("used-by") for name in names):
+            remedy = "Move it away, or choose another install_dir."
+            raise Failure(f"{folder} was not installed by etcdward", remedy, kind="refused")
         present = _inspect(folder)
         if not (present["intact"] and present["digests"].get("sha256") == sha256):
             shutil.rmtree(staging, ignore_errors=True)
@@ -145,6 +149,8 @@ def _publish(staging: str, folder: str, programs: dict[str, str], digests: dict[
         for name in programs:
             os.replace(f"{staging}/{name}", f"{folder}/{name}")
     else:
+        # Marks the folder as ours, should we be killed before the real one is written.
+        files.replace(f"{staging}/{MANIFEST}", "{}")
         files.rename(staging, folder)
     _guard(folder)
     known = {name: {"sha256": digest, "stamp": _stamp(f"{folder}/{name}")} for name, digest in programs.items()}

@@ -38,9 +38,7 @@ def resume(invocation: Invocation, member: str | None) -> None:
 
 
 def _pause(invocation: Invocation, member: str | None, seconds: int) -> None:
-    from etcdward.engine import watchdog as engine
-
-    pauses = engine.pause(invocation.cluster().spec, member, seconds)
+    pauses = invocation.cluster().pause_watchdog(member, seconds=seconds)
     lines = (f"{p.member}: the watchdog {f'is paused until {p.until}' if p.until else 'has resumed'}." for p in pauses)
     invocation.answer({"watchdogs": pauses}, lambda: "\n".join(lines))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from etcdward.adapters.specfile import load_spec
-from etcdward.engine import backup_commands, backups, clients
+from etcdward.engine import backup_commands, backups, clients, watchdog
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
@@ -17,6 +17,7 @@ from etcdward.model.reports import CertificateStatus, ClientFiles, CommandOutput
 from etcdward.model.request import DEFAULT_TIMEOUT, Rebuild, Request
 from etcdward.model.spec import Spec
 from etcdward.model.times import timestamp
+from etcdward.model.watchdog import Pause
 from etcdward.planning import identity, planners, safety, status
 from etcdward.planning.goal import Goal
 from etcdward.planning.maintenance import why_it_must_run
@@ -129,6 +130,11 @@ class Cluster:
         self._need_tls("auto")
         request = Request(rotate="finish" if finish else "begin", allow_downtime=allow_downtime, timeout=self._timeout)
         return self._run("cert rotate-ca", planners.APPLY, request)
+
+    def pause_watchdog(self, member: str | None = None, *, seconds: float = 3600) -> tuple[Pause, ...]:
+        """Zero seconds ends a pause."""
+        with Fleet(self.spec, self._world) as fleet:
+            return watchdog.pause(fleet, self._names(member), seconds)
 
     def status(self) -> Status:
         with self._looking(founded=False) as (_, s):

@@ -4,12 +4,11 @@ import msgspec
 
 from etcdward.adapters import agent_source
 from etcdward.engine.fleet import Fleet
-from etcdward.engine.world import World
-from etcdward.model.errors import EtcdwardError, UsageError
-from etcdward.model.spec import Spec
+from etcdward.model.errors import EtcdwardError
+from etcdward.model.times import timestamp
 from etcdward.model.watchdog import Pause, RemoveWatchdog, WatchdogStep
 from etcdward.planning.goal import Goal
-from etcdward.planning.watchdog import timestamp, wanted_files, wanted_init
+from etcdward.planning.watchdog import wanted_files, wanted_init
 from etcdward.render.watchdog import folder_of
 
 # A login, and one small file.
@@ -29,25 +28,20 @@ def take(fleet: Fleet, s: Goal, step: WatchdogStep) -> None:
     fleet.call(key, "watchdog.install", init=wanted_init(s, key), entries=entries, sources=sources)
 
 
-def pause(spec: Spec, member: str | None, seconds: float, world: World | None = None) -> tuple[Pause, ...]:
-    """Keep one member's watchdog, or all, from acting for that long; zero resumes. Takes no lock, and needs no etcd."""
-    members = [declared for declared in spec.members if member in (None, declared.name)]
-    if not members:
-        names = ", ".join(declared.name for declared in spec.members)
-        raise UsageError(f"the spec has no member {member}", f"Name one of: {names}.")
-    with Fleet(spec, world or World()) as fleet:
-        done: dict[str, Pause] = {}
+def pause(fleet: Fleet, names: tuple[str, ...], seconds: float) -> tuple[Pause, ...]:
+    """Keep those members' watchdogs from acting for that long; zero resumes. Takes no lock, and needs no etcd."""
+    done: dict[str, Pause] = {}
 
-        def on_host(name: str) -> None:
-            until = fleet.call(name, "watchdog.pause", _PAUSE_SECONDS, length=seconds, by=fleet.world.author())
-            done[name] = Pause(name, timestamp(until) if until else None)
+    def on_host(name: str) -> None:
+        until = fleet.call(name, "watchdog.pause", _PAUSE_SECONDS, length=seconds, by=fleet.world.author())
+        done[name] = Pause(name, timestamp(until) if until else None)
 
-        for declared in members:
-            fleet.connect(declared.name, declared)
-        try:
-            fleet.world.each(on_host, list(fleet.members))
-        except EtcdwardError as error:
-            if done:
-                error.cluster_state = f"{'paused' if seconds else 'resumed'} on {', '.join(sorted(done))} only"
-            raise
-        return tuple(done[name] for name in fleet.members)
+    for member in (member for member in fleet.spec.members if member.name in names):
+        fleet.connect(member.name, member)
+    try:
+        fleet.world.each(on_host, names)
+    except EtcdwardError as error:
+        if done:
+            error.cluster_state = f"{'paused' if seconds else 'resumed'} on {', '.join(sorted(done))} only"
+        raise
+    return tuple(done[name] for name in names)

@@ -1,5 +1,6 @@
 """The CA, the members' certificates, and their renewal and rotation."""
 
+import re
 from ipaddress import ip_address
 
 from msgspec.structs import replace
@@ -160,5 +161,6 @@ def unused_files(s: Goal, member: Member, facts: Facts) -> list[str]:
     used = {host.bundle(member, trust).path for trust in s.trust.wanted.values()}
     if authority:
         used.add(layout.ca_key(authority.signer.fingerprint))
-    prefixes = (f"{layout.pki_dir}/trust-", f"{layout.pki_dir}/ca-")
-    return [path for path in facts.files if path.startswith(prefixes) and path not in used]
+    # The folder may hold the user's own files too, with names such as ca-key.pem.
+    ours = re.compile(re.escape(layout.pki_dir) + r"/(ca-[0-9a-f]{16}\.key|trust-[0-9a-f]{16}\.crt)")
+    return [path for path in facts.files if ours.fullmatch(path) and path not in used]

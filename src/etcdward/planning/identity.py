@@ -1,5 +1,6 @@
 """Making sure that the hosts, and the data on them, are this cluster's."""
 
+from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import Member
@@ -91,6 +92,7 @@ def other_etcd_remedy(member: Member) -> str:
 def _foreign_service_files(member: Member, facts: Facts) -> list[str]:
     site = site_of(member)
     paths = [site["defaults_file"], *(path for paths in site["supervisors"].values() for path in paths)]
+    paths += [layout_of(member).leaf(role) for role in ("server", "peer", "admin")]
     return [path for path in paths if path in facts.files and HEADER not in (facts.files[path].text or "")]
 
 

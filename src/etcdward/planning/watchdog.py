@@ -1,7 +1,6 @@
 """Keeping each host's watchdog installed, current and running."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from hashlib import sha256
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from etcdward.model.layout import Entry
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.reports import Finding
+from etcdward.model.times import timestamp
 from etcdward.model.watchdog import (
     Fingerprint,
     InstallWatchdog,
@@ -110,10 +110,6 @@ def findings(s: Goal, key: str) -> Iterator[Finding]:
         yield Finding("it keeps failing, and its watchdog has stopped restarting it for now", remedy, name, evidence)
     elif found.held_back == "paused":
         yield Finding("it needs a restart, but its watchdog is paused", f"etcdward watchdog resume {name}", name)
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def summary(s: Goal, key: str) -> WatchdogStatus | None:

@@ -106,6 +106,8 @@ def _merge(name: str, form: SpecFile, found: Findings) -> tuple[dict[str, Any], 
         if (value := defaults[field] if inherits else own) is not None:
             given[field] = value
     values.safe_name(name, key, found)
+    if name == "throwaway":
+        found.mistake(key, "is the name of the etcd that checks backups", "Choose another name.")
     return given, keys
 
 

@@ -81,6 +81,9 @@ def _check_data_dir(spec: Spec, entry: Entry, found: Findings) -> None:
     own_folder = 'Give the data a folder of its own, such as "/var/lib/etcd".'
     if data_dir in _SYSTEM_FOLDERS or any(holds(tree, data_dir) for tree in _SYSTEM_TREES):
         found.mistake(key, f"{quoted(data_dir)} is a system folder", own_folder)
+    if member.home and (member.home in _SYSTEM_FOLDERS or any(holds(tree, member.home) for tree in _SYSTEM_TREES)):
+        message = f"{quoted(member.home)} is a system folder, and would be given to etcd's user"
+        found.mistake(keys["home"], message, 'Use one of its own, such as "/var/etcd".')
     for what, path in kept.items():
         if path and holds(data_dir, path) and not found.failed(keys.get(what, key)):
             found.mistake(key, f"{quoted(data_dir)} holds {what}, which would be set aside with the data", own_folder)

@@ -72,7 +72,7 @@ def available(site: Site) -> bool:
 def holds(site: Site, process: Process) -> Process | None:
     """The program is named by the release that `rehearse` found its image to hold."""
     environment = _environment(process)
-    if environment.get(_OURS) != _manifest(site):
+    if environment.get(_OURS) != _manifest(site) or process.user not in (site.user, "root"):
         return None
     return process._replace(argv=[environment.get("ETCDWARD_PROGRAM", process.argv[0]), *process.argv[1:]])
 
@@ -110,7 +110,13 @@ def wanted(site: Site) -> bool:
 
 def revive(site: Site) -> None:
     """The kubelet restarts at once after a first crash, then backs off for up to 5 minutes; but not for a new pod."""
-    if not processes.wait_until(lambda: _running(site), _REACTION_SECONDS) and enabled(site):
+    from ..kubelet import output
+
+    if processes.wait_until(lambda: _running(site), _REACTION_SECONDS) or not enabled(site):
+        return
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    # A pod that has yet to run is in no back-off, and a new one would only have to begin again.
+    if output.written(_name(site), max(os.path.getmtime(_manifest(site)), booted), 1):
         files.replace(_manifest(site), _stamp(files.read_text(_manifest(site)) or ""))
         processes.wait_until(lambda: _running(site), 5 * _REACTION_SECONDS)
 

@@ -108,7 +108,9 @@ def _unresponsive(last: Sample, sample: Sample) -> bool:
     if sample.on_disk:
         return False
     if sample.metrics != "answered":
-        return sample.metrics == "hung"
+        # Overload strikes every member at once, and a restart adds to it. CPU time is in hundredths of a second.
+        working = (sample.runnable and last.runnable) or sample.cpu - last.cpu > 10 * (sample.at - last.at)
+        return sample.metrics == "hung" and not working
     progress = last.metrics == "answered" and sample.applied != last.applied
     return sample.read_hung and sample.has_leader and sample.occupied is False and not progress
 
