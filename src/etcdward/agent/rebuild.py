@@ -76,9 +76,16 @@ def read_survivor(site: Site, program: str) -> dict[str, Any]:
         _run(site, ["cp", "-R", f"{home}/member", copy], "copy the data")
         with throwaway.running(site, program, copy, ["--force-new-cluster"]) as alone:
             facts = probes.parse_metrics(probes.request(alone.metrics_url, "/metrics", timeout=30)[2])
-    except Failure as failure:
+    except throwaway.BadData as failure:
         _discard(home, _READING)
         return {"problem": "; ".join(failure.evidence) or failure.message}
+    except Failure as failure:
+        remedy = (
+            "Check the host's memory and disk, and run the command again. "
+            f"To recover without its data, power it off and add --fenced {site.name}."
+        )
+        message = f"its data may be the newest, but was not read: {failure.message}"
+        raise Failure(message, remedy, failure.evidence) from failure
     return {"revision": facts["revision"], "applied": facts["applied"]}
 
 

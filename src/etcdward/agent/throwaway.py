@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,11 @@ from .site import Site
 _BOOT_SECONDS = 1200
 # etcd takes a socket's name only in the form of a host and port, and makes it in its working folder.
 _CLIENT, _PEER = "127.0.0.1:1", "127.0.0.1:2"
+_STARVED = ("out of memory", "cannot allocate memory", "no space left on device")
+
+
+class BadData(Failure):
+    """etcd itself turned the data down. Any other failure says nothing about the data."""
 
 
 class Throwaway(NamedTuple):
@@ -67,9 +73,17 @@ def running(
             score.write("1000")
         processes.wait_until(lambda: child.poll() is not None or _serves(metrics_url), _BOOT_SECONDS)
         if child.poll() is not None or not _serves(metrics_url):
-            evidence = logs.telling_lines(logfile.tail(f"{data_dir}.log", None, 400)[0])
-            raise Failure("etcd cannot start on this data", "Use another copy of it.", evidence)
+            raise why_not_serving(child.poll(), logfile.tail(f"{data_dir}.log", None, 400)[0])
         yield Throwaway(f"{unix}:///proc/{os.getpid()}/fd/{folder}/{_CLIENT}", metrics_url)
+
+
+def why_not_serving(status: int | None, log: list[str]) -> Failure:
+    evidence = logs.telling_lines(log)
+    starved = any(sign in line for line in log for sign in _STARVED)
+    if status is None or starved or status in (0, -signal.SIGKILL, -signal.SIGTERM):
+        what = "did not load the data in time" if status is None else "was killed, or ran out of memory or disk"
+        return Failure(f"a scratch etcd {what}", "Free memory and disk on the host, and try again.", evidence)
+    return BadData("etcd cannot start on this data", "Use another copy of it.", evidence)
 
 
 def switch_auth_off(data_dir: str) -> None:

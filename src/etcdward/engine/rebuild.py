@@ -18,10 +18,11 @@ from etcdward.model.errors import EtcdwardError, RefusedError, UsageError
 from etcdward.model.reports import Event
 from etcdward.model.request import Reading, Rebuild, Request
 from etcdward.model.version import Version
-from etcdward.planning import identity, rebuild, rebuild_safety
+from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety
 from etcdward.planning.goal import Goal
 
 Emit = Callable[[Event], None]
+Fetch = Callable[[Fleet, Goal, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, int]]]
 
 
 def _look(fleet: Fleet, asked: Rebuild) -> Goal:
@@ -32,6 +33,7 @@ def _look(fleet: Fleet, asked: Rebuild) -> Goal:
     for name in asked.fenced - known - set(last.fenced if last else ()):
         raise UsageError(f"the cluster has no member {name} to fence", f"Name one of: {', '.join(sorted(known))}.")
     refusal = identity.one_cluster(s) or (identity.existing_cluster(s) if asked.kind == "recover" else None)
+    refusal = refusal or (None if s.witness and not rebuild.recorded(s) else rebuild_checks.version_stays(s))
     refusal = refusal or (None if rebuild.recorded(s) else rebuild_safety.unfenced(s))
     if refusal:
         raise RefusedError(refusal.reason, refusal.remedy, host=refusal.host, evidence=refusal.evidence)
@@ -47,23 +49,26 @@ def fetched_backup(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterato
 
 
 @contextlib.contextmanager
-def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]:
+def _backup_and_revision(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[tuple[Fetched, int]]:
+    with fetched_backup(fleet, s, reference, emit) as fetched:
+        yield fetched, read_snapshot(fetched.path)[0]
+
+
+@contextlib.contextmanager
+def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _backup_and_revision) -> Iterator[Rebuild]:
     s = _look(fleet, asked)
     reference, begun = asked.asked, rebuild.recorded(s)
     if begun and begun.kind == "restore" and reference in (begun.asked, begun.source) and not asked.again:
         # `latest` must go on meaning the backup that it meant at first.
         reference = begun.source
-        staged = all(
-            (f := s.facts.get(seat.name)) and f.staged and f.staged.token == begun.token for seat in begun.founders
-        )
-        if begun.switched or staged:
+        if begun.switched or all(rebuild.has_staged(s, seat.name) for seat in begun.founders):
             yield replace(asked, source=begun.source, sha256=begun.sha256)
             return
-    with fetched_backup(fleet, s, reference, emit) as fetched:
+    with fetch(fleet, s, reference, emit) as (fetched, revision):
         found = replace(
             asked, source=reference, sha256=fetched.sha256, path=fetched.path, has_checksum=fetched.has_checksum
         )
-        found = replace(found, revision=read_snapshot(fetched.path)[0])
+        found = replace(found, revision=revision)
         if manifest := fetched.manifest:
             found = replace(
                 found, source=manifest.id, taken=manifest.time, version=Version.parse(manifest.etcd_version)
@@ -78,14 +83,15 @@ def with_readings(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]
     s = _look(fleet, asked)
     begun = rebuild.recorded(s)
     survivors = [key for key in s.facts if s.holds_own_data(key)]
-    if s.witness or (begun and not asked.again and (begun.switched or begun.source not in survivors)):
+    if s.witness or (begun and begun.switched and not asked.again):
         yield asked
         return
 
     def read(key: str) -> Reading:
-        launch, health = s.current(key) or s.desired.get(key), s.health(key)
-        if launch is None or not s.installed(key, launch):
-            return Reading(problem="the etcd that it ran is not installed")
+        launches, health = (s.current(key), s.desired.get(key)), s.health(key)
+        launch = next((each for each in launches if each and s.installed(key, each)), None)
+        if launch is None:
+            return Reading(untried=True)
         emit(Event("step", "read a copy of its data", key))
         reading = msgspec.convert(
             fleet.call(key, "rebuild.read_survivor", BULK_SECONDS, program=launch.program), Reading

@@ -28,6 +28,8 @@ class Reading(Struct, frozen=True):
     problem: str | None = None
     # The running member's commit index when the copy was taken.
     committed: int | None = None
+    # The host has no etcd to read it with, so it may well be sound.
+    untried: bool = False
 
 
 class Rebuild(Struct, frozen=True):

@@ -15,7 +15,7 @@ from etcdward.model.steps import DisarmAlarms, RewriteRecord
 from etcdward.planning.goal import Goal
 from etcdward.planning.records import wanted_charter, wanted_record
 from etcdward.planning.roster import has_place
-from etcdward.planning.situation import Situation
+from etcdward.planning.situation import Situation, quorum_of
 
 # Watchers must never see the revision fall, and blank hosts cannot say how far it had come. So it also rises with the
 # clock, faster than etcd can write, from 2025; that stays within the 14 digits that Lua clients print exactly.
@@ -47,13 +47,37 @@ def resumed(s: Situation) -> Procedure | None:
     if request.again or procedure.kind != request.kind or procedure.sha256 != request.sha256:
         return None
     founders_here = all(seat.name in s.facts for seat in procedure.founders)
-    # A survivor that still has its data may have moved on since it was read.
-    outdated = any(procedure.source == key for key in request.readings)
+    # A survivor that still has its data may have moved on since it was read. One that lost its copy gives way.
+    outdated = request.readings and (procedure.source in request.readings or not has_staged(s, procedure.source))
     return procedure if procedure.switched or (founders_here and not outdated) else None
 
 
+def has_staged(s: Situation, key: str, procedure: Procedure | None = None) -> bool:
+    staged, procedure = s.facts[key].staged if key in s.facts else None, procedure or recorded(s)
+    return staged is not None and procedure is not None and staged.token == procedure.token
+
+
+def unseen(s: Situation) -> dict[str, str]:
+    """The members that this run cannot stop, and why."""
+    found = {host.member.name: host.trouble.message for host in s.hosts.values() if host.trouble}
+    return found | {seat.name: "etcdward does not know its host" for seat in s.seats if seat.member is None}
+
+
+def sound_quorum(s: Situation) -> list[str]:
+    """The voters that need only be started, if they are a quorum."""
+    readings = asked(s).readings
+    able = [
+        seat.name
+        for seat in s.voters
+        if (key := s.host_of(seat)) in readings
+        and readings[key].problem is None
+        and seat.peer_url.endswith(s.hosts[key].member.url("", s.hosts[key].member.peer_port))
+    ]
+    return able if len(able) >= quorum_of(len(s.voters)) else []
+
+
 def best_survivor(s: Situation) -> str | None:
-    readings = {key: reading for key, reading in asked(s).readings.items() if reading.problem is None}
+    readings = {key: reading for key, reading in asked(s).readings.items() if not (reading.problem or reading.untried)}
     return max(
         readings,
         key=lambda key: (readings[key].revision, readings[key].applied, s.spec.member(key) is not None),
@@ -76,7 +100,7 @@ def _new_procedure(s: Goal) -> Procedure:
     seen += [reading.revision for reading in request.readings.values()]
     floor = max(max(seen, default=0) + REVISION_MARGIN, int(s.observation.now - _EPOCH) * _REVISIONS_A_SECOND)
     source = survivor or request.source
-    fenced = tuple(sorted(request.fenced))
+    fenced = tuple(sorted(request.fenced & unseen(s).keys()))
     return Procedure(
         request.kind,
         s.request.token,
@@ -111,9 +135,13 @@ def replace_the_cluster(s: Goal) -> Outcome | None:
     if finished(s) or (procedure and procedure.switched):
         return None
     wanted = procedure or _new_procedure(s)
-    lacking = [seat.name for seat in wanted.founders if not _has_staged(s, seat.name, wanted)]
+    lacking = [seat.name for seat in wanted.founders if not has_staged(s, seat.name, wanted)]
+    for key in lacking:
+        if trouble := s.hosts[key].trouble:
+            remedy = f"Bring it back and run the command again; or make sure that it is off, and add --fenced {key}."
+            return Blocked(f"its host was lost during the {noun(wanted)}", remedy, key, (trouble.message,), "failed")
     if lacking and procedure and not (asked(s).path or asked(s).readings):
-        return _lost_midway(procedure, lacking[0])
+        return lost_midway(procedure, lacking[0])
     if lacking:
         return Do(tuple(StageData(key, wanted, s.spec.version) for key in lacking))
     if procedure is None:
@@ -130,12 +158,7 @@ def noun(procedure: Procedure) -> str:
     return "restore" if procedure.kind == "restore" else "recovery"
 
 
-def _has_staged(s: Goal, key: str, procedure: Procedure) -> bool:
-    staged = s.facts[key].staged
-    return staged is not None and staged.token == procedure.token
-
-
-def _lost_midway(procedure: Procedure, key: str) -> Blocked:
+def lost_midway(procedure: Procedure, key: str) -> Blocked:
     remedy = (
         "Begin anew with `etcdward restore BACKUP --again`. The old members' data is kept in their data folders, "
         "as member.set-aside-*, and the file member/snap/db in any of those can serve as the backup."
@@ -171,11 +194,8 @@ def fence_latecomers(s: Goal) -> Outcome | None:
 def activate_data(s: Goal) -> Outcome | None:
     procedure = recorded(s)
     founders = [seat.name for seat in procedure.founders if seat.name in s.facts] if procedure else []
-    empty = [key for key in founders if s.facts[key].data.state == "absent"]
-    if procedure is None or not empty:
-        return None
-    lost = [key for key in empty if not _has_staged(s, key, procedure)]
-    return _lost_midway(procedure, lost[0]) if lost else Do(tuple(ActivateData(key, procedure.token) for key in empty))
+    ready = [key for key in founders if s.facts[key].data.state == "absent" and has_staged(s, key)]
+    return Do(tuple(ActivateData(key, procedure.token) for key in ready)) if procedure and ready else None
 
 
 def clear_inherited_alarms(s: Goal) -> Outcome | None:
@@ -189,7 +209,7 @@ def conclude(s: Goal) -> Outcome | None:
     if procedure is None:
         return None
     if not s.done(CompareHashes):
-        hosts = tuple(seat.name for seat in s.serving_voters)
+        hosts = tuple(key for seat in s.serving_voters if (key := s.host_of(seat)))
         return Do((CompareHashes(hosts[0], hosts),))
     charter = wanted_charter(s, procedure=None, last_procedure=replace(procedure, time=s.observation.now))
     return record_everywhere(s, charter, f"record that the {noun(procedure)} is finished")

@@ -18,9 +18,11 @@ def source_is_usable(s: Goal) -> Blocked | None:
     if request.version and request.version.line > s.spec.version.line:
         reason = f"the backup is from etcd {request.version}, which {s.spec.version} cannot be trusted to read"
         return Blocked(reason, f'Set etcd.version = "{request.version}" in the spec, or use an older backup.')
-    if request.kind == "restore" or s.witness:
+    if request.kind == "restore" or s.witness or _untried(s):
         return None
-    survivor = rebuild.best_survivor(s)
+    survivor, begun = rebuild.best_survivor(s), rebuild.recorded(s)
+    if survivor is None and begun:
+        return rebuild.lost_midway(begun, begun.founders[0].name)
     if survivor is None:
         evidence = tuple(f"{key}: {reading.problem}" for key, reading in request.readings.items())
         remedy = f"Restore a backup: etcdward restore latest --confirm {s.spec.name}"
@@ -30,18 +32,45 @@ def source_is_usable(s: Goal) -> Blocked | None:
     return None
 
 
-def nothing_to_recover(s: Goal) -> Outcome | None:
-    """If the quorum came back before the switch, the old cluster is whole again and the recovery is dropped."""
-    procedure = rebuild.recorded(s)
-    if (
-        rebuild.asked(s).kind != "recover"
-        or s.witness is None
-        or rebuild.finished(s)
-        or (procedure and procedure.switched)
-    ):
+def _untried(s: Goal) -> list[str]:
+    return [key for key, reading in rebuild.asked(s).readings.items() if reading.untried]
+
+
+def every_survivor_was_read(s: Goal) -> Blocked | None:
+    """By now the spec's hosts have etcd, so a second run can read them."""
+    procedure, untried = rebuild.resumed(s), _untried(s)
+    if not untried or (procedure and procedure.switched):
         return None
-    if procedure and procedure.kind == "recover":
+    key = untried[0]
+    remedy = "It has one now: run the command again."
+    if s.spec.member(key) is None:
+        remedy = "Put it back in the spec, and run the command again."
+    return Blocked("its data may be the newest, but it had no etcd to read it with", remedy, key, after_repairs=True)
+
+
+def version_stays(s: Goal) -> Blocked | None:
+    """A recovery makes none of the checks that an upgrade or a downgrade needs."""
+    if rebuild.asked(s).kind != "recover":
+        return None
+    recorded = (record.good.version for key in s.facts if (record := s.record(key)) and record.good)
+    ran, wanted = max([*s.versions, *recorded], default=s.spec.version), s.spec.version
+    if wanted.line == ran.line and wanted >= ran:
+        return None
+    remedy = (
+        f'Set etcd.version = "{ran}" in the spec and recover. Change the version afterwards, with `etcdward apply`.'
+    )
+    return Blocked(f"the cluster ran etcd {ran}, and the spec asks for {wanted}", remedy)
+
+
+def nothing_to_recover(s: Goal) -> Outcome | None:
+    """If a quorum is back before the switch, running or not, the old cluster goes on and the recovery is dropped."""
+    procedure = rebuild.recorded(s)
+    if rebuild.asked(s).kind != "recover" or rebuild.finished(s) or (procedure and procedure.switched):
+        return None
+    if procedure and procedure.kind == "recover" and (s.witness or rebuild.sound_quorum(s)):
         return rebuild.record_everywhere(s, wanted_charter(s, procedure=None), "drop the recovery: the quorum is back")
+    if s.witness is None:
+        return None
     remedy = "Rebuild a broken member with `etcdward apply --replace NAME`, or see `etcdward status`."
     return Blocked("the cluster has a quorum, so there is nothing to recover", remedy, after_repairs=True)
 
@@ -80,6 +109,11 @@ def _restore_loss(s: Goal) -> list[str]:
 
 def _recovery_loss(s: Goal) -> list[str]:
     readings, survivor = rebuild.asked(s).readings, rebuild.best_survivor(s)
+    if s.witness or rebuild.sound_quorum(s) or _untried(s):
+        return []
+    if begun := rebuild.resumed(s):
+        copy = f"the copy of {begun.source} made at {timestamp(begun.time)}"
+        return [f"The cluster is rebuilt from {copy}. Writes that it lacks will be lost."]
     if survivor is None:
         return []
     found = [f"{key} cannot be used: {reading.problem}" for key, reading in readings.items() if reading.problem]
@@ -88,4 +122,5 @@ def _recovery_loss(s: Goal) -> list[str]:
     revisions = ", ".join(f"{key} {revision}" for key, revision in usable.items())
     loss = f"Writes after revision {usable[survivor]} that only {' or '.join(lost)} knew to be committed will be lost."
     choice = f"The cluster is rebuilt from {survivor}, the most advanced (revisions: {revisions})."
-    return [*found, f"{choice} {loss if lost else 'Every voter was read.'}"]
+    whole = "Every voter was read. If they were not stopped cleanly, the last moment's writes may be lost."
+    return [*found, f"{choice} {loss if lost else whole}"]

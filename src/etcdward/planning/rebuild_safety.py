@@ -3,11 +3,10 @@
 import shlex
 
 from etcdward.model.outcomes import Blocked
-from etcdward.model.steps import Step
+from etcdward.model.steps import RewriteRecord, Step
 from etcdward.model.times import timestamp
 from etcdward.planning.goal import Goal
-from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed
-from etcdward.planning.situation import quorum_of
+from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed, sound_quorum, unseen
 
 # After this long, `latest` means another backup to the operator too.
 _SAME_INCIDENT_SECONDS = 86400
@@ -15,6 +14,18 @@ _SAME_INCIDENT_SECONDS = 86400
 
 def _beginning(s: Goal) -> bool:
     return resumed(s) is None and not finished(s)
+
+
+def _switched(s: Goal) -> bool:
+    procedure = resumed(s)
+    return finished(s) or (procedure is not None and procedure.switched)
+
+
+def _drops_the_procedure(step: Step, s: Goal) -> bool:
+    """That leaves the old cluster as it is."""
+    procedure = recorded(s)
+    unswitched = procedure is not None and not procedure.switched
+    return unswitched and isinstance(step, RewriteRecord) and step.record.charter.procedure is None
 
 
 def nothing_unfinished(s: Goal) -> Blocked | None:
@@ -31,15 +42,14 @@ def nothing_unfinished(s: Goal) -> Blocked | None:
 
 def fence_every_host(step: Step, s: Goal) -> Blocked | None:
     """An old member that we cannot stop may go on serving old data, so the operator must vouch that it is off."""
-    return unfenced(s)
+    # By the switch, every old member that was not fenced has been stopped.
+    return None if _switched(s) or _drops_the_procedure(step, s) else unfenced(s)
 
 
 def unfenced(s: Goal) -> Blocked | None:
-    procedure = resumed(s) or (s.charter.last_procedure if s.charter and finished(s) else None)
+    procedure, why = resumed(s), unseen(s)
     fenced = asked(s).fenced | set(procedure.fenced if procedure else ())
-    unseen = {host.member.name: host.trouble.message for host in s.hosts.values() if host.trouble}
-    unseen |= {seat.name: "etcdward does not know its host" for seat in s.seats if seat.member is None}
-    missing = sorted(set(unseen) - fenced)
+    missing = sorted(set(why) - fenced)
     if not missing:
         return None
     remedy = (
@@ -50,7 +60,7 @@ def unfenced(s: Goal) -> Blocked | None:
         "a member that cannot be reached may still be serving",
         remedy,
         None,
-        tuple(f"{name}: {unseen[name]}" for name in missing),
+        tuple(f"{name}: {why[name]}" for name in missing),
     )
 
 
@@ -68,26 +78,39 @@ def never_restore_twice(step: Step, s: Goal) -> Blocked | None:
 
 def recover_only_without_quorum(step: Step, s: Goal) -> Blocked | None:
     """A recovery can lose acknowledged writes, and starting a quorum of the members never does."""
-    request = asked(s)
-    if request.kind != "recover" or s.witness or not _beginning(s):
+    able = sound_quorum(s)
+    if not able or s.witness or not _beginning(s) or _drops_the_procedure(step, s):
         return None
-    able = [
-        seat.name
-        for seat in s.voters
-        if (key := s.host_of(seat)) in request.readings
-        and request.readings[key].problem is None
-        and seat.peer_url.endswith(s.hosts[key].member.url("", s.hosts[key].member.peer_port))
-    ]
-    if len(able) >= quorum_of(len(s.voters)):
-        remedy = "Run `etcdward apply`, which starts them. If they are running, check the network between them."
-        return Blocked(f"{', '.join(able)} have sound data and are a quorum, so nothing need be lost", remedy)
+    remedy = "Run `etcdward apply`, which starts them. If they are running, check the network between them."
+    reason = f"{', '.join(able)} have sound data and are a quorum, so nothing need be lost"
+    return Blocked(reason, remedy, after_repairs=bool(s.done(RewriteRecord)))
+
+
+def heed_fenced_hosts_that_return(step: Step, s: Goal) -> Blocked | None:
+    """The copy was chosen without them, and they may have taken writes since."""
+    procedure = resumed(s)
+    if procedure is None or procedure.kind != "recover" or procedure.switched or _drops_the_procedure(step, s):
+        return None
+    for key, reading in asked(s).readings.items():
+        if (
+            reading.problem is None
+            and s.hosts[key].member.name in procedure.fenced
+            and procedure.token != s.request.token
+        ):
+            reason = (
+                f"it was fenced, but is back with its own data, which may be newer than the copy of {procedure.source}"
+            )
+            remedy = (
+                "Add --again to recover from the hosts that have their data now. "
+                f"To go on with the copy of {procedure.source} instead, power this host off and run the command again."
+            )
+            return Blocked(reason, remedy, key)
     return None
 
 
 def recover_from_the_newest(step: Step, s: Goal) -> Blocked | None:
     """The survivors must stand where they stood when they were read."""
-    procedure = recorded(s)
-    if finished(s) or (procedure and procedure.switched and resumed(s)):
+    if _switched(s) or _drops_the_procedure(step, s):
         return None
     for key, reading in asked(s).readings.items():
         health = s.health(key)

@@ -14,7 +14,9 @@ def next_in_turn(s: Goal, seats: list[Seat]) -> Seat:
 
 
 def roll(s: Goal) -> Outcome | None:
-    behind = [seat for seat in s.seats if not s.leaving(seat) and not s.runs_desired(seat.name)]
+    behind = [
+        seat for seat in s.seats if seat.name in s.facts and not s.leaving(seat) and not s.runs_desired(seat.name)
+    ]
     if not behind:
         return None
     seat = next_in_turn(s, behind)

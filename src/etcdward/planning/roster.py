@@ -9,9 +9,27 @@ from etcdward.model.spec import Member, Spec
 
 def tokens_by_count(spec: Spec, hosts: dict[str, Host]) -> list[tuple[str, int]]:
     """The incarnations of this cluster that the spec's hosts have recorded, the most common first."""
-    records = (facts.record for member in spec.members if (facts := hosts[member.name].facts))
-    tokens = [r.charter.token for r in records if r and r.charter.name == spec.name]
+    charters = {
+        member.name: facts.record.charter
+        for member in spec.members
+        if (facts := hosts[member.name].facts) and facts.record and facts.record.charter.name == spec.name
+    }
+    tokens = [charter.token for charter in _without_the_fenced(charters)]
     return sorted([(token, tokens.count(token)) for token in dict.fromkeys(tokens)], key=lambda pair: -pair[1])
+
+
+def _without_the_fenced(charters: dict[str, Charter]) -> list[Charter]:
+    """Hosts that the latest restore or recovery left behind have no say, however many of them come back."""
+    switches = [
+        (procedure, charter.token)
+        for charter in charters.values()
+        for procedure in (charter.procedure, charter.last_procedure)
+        if procedure and procedure.switched
+    ]
+    if not switches:
+        return list(charters.values())
+    latest, token = max(switches, key=lambda switch: switch[0].time)
+    return [charter for name, charter in charters.items() if charter.token == token or name not in latest.fenced]
 
 
 def newest_charter(spec: Spec, hosts: dict[str, Host]) -> Charter | None:

@@ -1,0 +1,89 @@
+"""Members that the new cluster loses before its restore or recovery has ended.
+
+While the procedure is recorded, `apply` refuses, and beginning anew would drop what clients have written since the
+switch. So with a quorum the procedure goes on to its end without them, and leaves their repair to `apply`.
+"""
+
+from msgspec.structs import replace
+
+from etcdward.model.observation import Host, Trouble
+from etcdward.model.outcomes import Blocked, Outcome
+from etcdward.model.record import Seat
+from etcdward.planning import membership, rebuild, starting
+from etcdward.planning.goal import Goal
+from etcdward.planning.situation import quorum_of
+
+
+def _wiped(s: Goal) -> list[str]:
+    return [
+        key
+        for seat in s.seats
+        if seat.joined
+        and (key := s.host_of(seat)) in s.facts
+        and s.facts[key].data.state == "absent"
+        and not rebuild.has_staged(s, key)
+    ]
+
+
+def _casualties(s: Goal) -> list[Seat]:
+    wiped = _wiped(s)
+    return [seat for seat in s.seats if s.host_of(seat) not in s.facts or s.host_of(seat) in wiped]
+
+
+def _without_the_wiped(s: Goal) -> Goal:
+    gone = {key: Host(s.hosts[key].member, trouble=Trouble("its data is gone", "")) for key in _wiped(s)}
+    return Goal(s.spec, s.request, replace(s.observation, hosts=s.hosts | gone), s.history) if gone else s
+
+
+def quorum_is_left(s: Goal) -> Blocked | None:
+    procedure = rebuild.recorded(s)
+    lost = [seat.name for seat in _casualties(s) if not seat.learner]
+    if procedure is None or s.witness or len(s.voters) - len(lost) >= quorum_of(len(s.voters)):
+        return None
+    if len(_wiped(s)) >= len(s.voters):
+        return rebuild.lost_midway(procedure, lost[0])
+    anew = "`etcdward recover --again`" if len(lost) < len(s.voters) else "`etcdward restore BACKUP --again`"
+    remedy = f"Bring back what is missing and run the command again. If it is gone for good, begin anew with {anew}."
+    return Blocked(f"the new cluster has no quorum without {', '.join(lost)}", remedy, kind="failed")
+
+
+def start_the_rest(s: Goal) -> Outcome | None:
+    return starting.start_members(_without_the_wiped(s))
+
+
+def await_the_rest(s: Goal) -> Outcome | None:
+    return starting.await_members(_without_the_wiped(s))
+
+
+def grow_while_whole(s: Goal) -> Outcome | None:
+    """etcd promotes no learner that is down, and adds no member while a voter is down or a learner waits."""
+    return None if _casualties(s) else membership.grow(s)
+
+
+def none_is_missing(s: Goal) -> Blocked | None:
+    """Success means that every member that was not fenced is a voter."""
+    last = s.charter.last_procedure if s.charter else None
+    if last is None:
+        return None
+    wiped, fenced = _wiped(s), {*last.fenced, *rebuild.asked(s).fenced}
+    away = [member.name for member in s.spec.members if member.name not in s.facts]
+    waiting = [member.name for member, _ in s.present if (seat := s.seat(member.name)) is None or seat.learner]
+    # A fenced member is missed only if its seat keeps others from joining.
+    away = [name for name in away if name not in fenced or (waiting and s.seat(name))]
+    if not (wiped or away):
+        return None
+    evidence = (
+        *(f"{name}: its data is gone" for name in wiped),
+        *(f"{name}: its host cannot be reached" for name in away),
+        *(f"{name}: it has yet to join" for name in waiting if name not in wiped),
+    )
+    command = "etcdward apply" + "".join(f" --replace {name}" for name in wiped)
+    remedy = f"Run `{command}`."
+    if away:
+        removal = "".join(f" --remove {name}" for name in away if s.seat(name))
+        names = ", ".join(away)
+        remedy = (
+            f"Bring {names} back and run `{command}`; or delete {names} from the spec and run `{command}{removal}`."
+        )
+    reason = f"the {rebuild.noun(last)} has ended and the cluster serves, but without {', '.join([*wiped, *away])}"
+    return Blocked(reason, remedy, None, evidence, "failed", after_repairs=True)
