@@ -5,6 +5,7 @@ An operation with several parts is a generator. It yields, between parts, the se
 
 from etcdward.model.errors import FailedError, RefusedError
 from tests.simulation.host import DATA_DIR, FIRST_START, LAUNCHER, PKI, RECORD, SETTINGS, UNIT
+from tests.simulation.rebuild_agent import RebuildAgent
 from tests.simulation.requests import Requests
 
 UNKNOWN_FLAG = ("no-such-flag", "1")
@@ -21,6 +22,8 @@ class Agent:
         module, name = op.split(".")
         if module == "etcdctl":
             return getattr(Requests(self.etcd, self.host), name)(**args)
+        if module == "rebuild":
+            return getattr(RebuildAgent(self), name)(**args)
         return getattr(self, f"{module}_{name}")(**args)
 
     def observe_observe(self, **_):
@@ -42,6 +45,9 @@ class Agent:
         }
         if data:
             report["data"].update(state="present", member_id=data.id, cluster_id=data.log.cluster_id)
+        if host.staged:
+            token, staged = host.staged
+            report["staged"] = {"token": token, "member_id": staged.id, "cluster_id": staged.log.cluster_id}
         if server:
             report["process"] = {
                 "pid": server.pid,
@@ -67,6 +73,7 @@ class Agent:
             "learner": bool(own and own.learner),
             "committed": log.index,
             "applied": log.index,
+            "revision": log.index,
             "size": data.size,
             "quota": int(flags.get("quota-backend-bytes", 0)) or DEFAULT_QUOTA,
         }

@@ -36,6 +36,8 @@ class Etcd:
         self.hosts, self.now, self.rng, self.watch = hosts, now, rng, watch
         self.leaders, self.quorum, self.pids, self.written = [], False, 100, 0
         self.election_at, self.next_event = None, now
+        # Logs that were saved, by name.
+        self.snapshots = {}
 
     def pass_time(self, seconds):
         end = self.now + seconds
@@ -89,6 +91,8 @@ class Etcd:
             return "bind: cannot assign requested address"
         if host.data is None:
             return self._bootstrap(host, command)
+        if host.data.damaged:
+            return "walpb: crc mismatch"
         if host.data.log.line and command.version[:2] < host.data.log.line:
             return "invalid downgrade; server version is lower than determined cluster version"
         return "the v2 store holds keys" if host.v2_keys and command.version >= (3, 6) else None

@@ -57,6 +57,8 @@ class Data(Struct):
     log: Log
     corrupt: bool = False
     size: int = 1 << 20
+    # etcd cannot start on it.
+    damaged: bool = False
 
 
 class Command(Struct, frozen=True):
@@ -99,13 +101,15 @@ class Host:
         self.start_at = self.boot_at = None
         self.powered, self.partitioned, self.failures = True, False, 0
         self.links, self.lock, self.lock_lingers = [], None, 0.0
-        self.broken_versions, self.v2_keys = (), False
+        self.broken_versions, self.v2_keys, self.short_of_memory = (), False, False
         self.reinstall()
 
     def reinstall(self):
         # `shown` is `files` as the agent reports it, without secrets.
         self.files, self.shown, self.releases = {}, {}, {}
         self.data, self.aside, self.ledger = None, (), None
+        # Beside the data: a procedure's token with what was staged for it, and the log of a copy that was read.
+        self.staged = self.reading = None
         self.has_account = self.enabled = False
         self.last_words = ""
 

@@ -113,10 +113,10 @@ class Watch:
         holders = {host.data.id for host in etcd.hosts.values() if host.data and (host.powered or host.boot_at)}
         return self.log is not None and len(holders & set(self.log.voters)) < majority(len(self.log.voters))
 
-    def matches(self, etcd, spec, promise="success is true"):
+    def matches(self, etcd, spec, promise="success is true", excused=()):
         require(etcd.leaders, promise, "there is no leader")
         log = etcd.leaders[0].data.log
-        names = sorted(peer.name + " (learner)" * peer.learner for peer in log.members)
+        names = sorted(peer.name + " (learner)" * peer.learner for peer in log.members if peer.name not in excused)
         require(names == sorted(member.name for member in spec.members), promise, f"the members are {names}")
         require(not log.alarms, promise, "an alarm stands")
         scheme = "http" if spec.tls.mode == "off" else "https"

@@ -1,5 +1,6 @@
 """The simulation's side of the engine's seam: a virtual clock, and links to simulated hosts on which faults strike."""
 
+import contextlib
 import copy
 from pathlib import Path
 from random import Random
@@ -7,11 +8,15 @@ from types import GeneratorType
 
 from etcdward import Cluster
 from etcdward.adapters.releases import Release
+from etcdward.engine import rebuild
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
+from etcdward.model.backup import Fetched
 from etcdward.model.errors import EtcdwardError, HostLostError
+from etcdward.model.request import Request
 from etcdward.planning import safety
+from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd
 from tests.simulation.host import Host
@@ -38,6 +43,7 @@ class Simulation:
 
     def _begin(self, rules):
         self.rules, self.began = rules, self.etcd.now
+        self.rebuild_rules = REBUILD_RULES
         self.story, self.operators = [], []
         # Every place where a fault could strike, as (operation, phase); and what strikes, by its index there.
         self.points, self.strikes = [], {}
@@ -118,7 +124,7 @@ class Simulation:
             self.tell(f"{name} ends: {error!s}" if isinstance(error, EtcdwardError) else f"{name} is dead")
         else:
             self.tell(f"{name} succeeds")
-            if command in ("apply", "rotate_ca"):
+            if command in ("apply", "rotate_ca", "restore", "recover"):
                 require(operator.proved, "success is true", "no write was committed")
                 if not operator.surprised:
                     self.watch.matches(self.etcd, spec)
@@ -133,13 +139,31 @@ class _Cluster(Cluster):
         with Fleet(self.spec, self._world, self._world.name) as fleet:
             return Run(fleet, planner, request, self._on_event, self._world.sim.rules).carry_out(None)
 
+    def _rebuild(self, asked, confirm_name):
+        world, emit = self._world, self._on_event
+        with Fleet(self.spec, world, world.name) as fleet:
+            restore = asked.kind == "restore"
+            source = (
+                rebuild.with_snapshot(fleet, asked, emit, self._fetch)
+                if restore
+                else rebuild.with_readings(fleet, asked, emit)
+            )
+            with source as found:
+                request = Request(create=True, rebuild=found)
+                return Run(fleet, REBUILD, request, emit, world.sim.rebuild_rules).carry_out(None)
+
+    def _fetch(self, fleet, s, reference, emit):
+        """A snapshot's name serves as its checksum. The engine asks the file only for its size."""
+        revision = self._world.sim.etcd.snapshots[reference].index
+        return contextlib.nullcontext((Fetched(__file__, reference, 1), revision))
+
 
 class Operator(World):
     def __init__(self, sim, name, spec, options, cut_off):
         self.sim, self.name, self.spec, self.options, self.cut_off = sim, name, spec, options, cut_off
         self.surprised = self.overtaken = self.acted = self.passed = self.proved = False
         self.versions_found = {n: h.server.command.version for n, h in sim.etcd.hosts.items() if sim.etcd.leader_of(h)}
-        self.nap = 0.0
+        self.nap, self.warnings = 0.0, []
 
     def asked(self, option):
         return self.options.get(option, ())
@@ -147,6 +171,8 @@ class Operator(World):
     def hear(self, event):
         if event.kind == "step":
             self.sim.tell(f"  {event.host}: {event.text}")
+        elif event.kind == "warning":
+            self.warnings.append(event.text)
 
     def connect(self, member, ssh):
         return Link(self, member)

@@ -12,6 +12,7 @@ from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, 
 from etcdward.model.record import Charter, Procedure, Seat
 from etcdward.model.request import Rebuild
 from etcdward.model.steps import DisarmAlarms, RewriteRecord
+from etcdward.planning import certificates
 from etcdward.planning.goal import Goal
 from etcdward.planning.records import wanted_charter, wanted_record
 from etcdward.planning.roster import has_place
@@ -127,6 +128,14 @@ def adopt_authority(s: Goal) -> Outcome | None:
         return None
     key = s.present[0][0].name
     return Do((AdoptAuthority(key, wanted_record(s, key, wanted_charter(s, authority=authority))),))
+
+
+def keep_authority(s: Goal) -> Outcome | None:
+    """A new CA otherwise waits for every host, and a fenced one will not come."""
+    if s.trust.authority or s.spec.tls.mode != "auto":
+        return None
+    hosts = {key: replace(host, trouble=None) for key, host in s.hosts.items()}
+    return certificates.keep_authority(Goal(s.spec, s.request, replace(s.observation, hosts=hosts), s.history))
 
 
 def replace_the_cluster(s: Goal) -> Outcome | None:

@@ -67,7 +67,8 @@ def nothing_to_recover(s: Goal) -> Outcome | None:
     procedure = rebuild.recorded(s)
     if rebuild.asked(s).kind != "recover" or rebuild.finished(s) or (procedure and procedure.switched):
         return None
-    if procedure and procedure.kind == "recover" and (s.witness or rebuild.sound_quorum(s)):
+    earlier = procedure is not None and procedure.token != s.request.token
+    if procedure and procedure.kind == "recover" and (s.witness or (earlier and rebuild.sound_quorum(s))):
         return rebuild.record_everywhere(s, wanted_charter(s, procedure=None), "drop the recovery: the quorum is back")
     if s.witness is None:
         return None

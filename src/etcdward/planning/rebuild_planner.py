@@ -32,7 +32,7 @@ REBUILD: Planner = (
     rebuild_checks.every_survivor_was_read,
     records.keep_records,
     rebuild.adopt_authority,
-    certificates.keep_authority,
+    rebuild.keep_authority,
     certificates.keep_certificates,
     staging.check_settings,
     rebuild.replace_the_cluster,
@@ -64,9 +64,9 @@ REBUILD: Planner = (
 
 # Every host that is not fenced is locked, since a run locks all it can reach; that stands in for a majority.
 REBUILD_RULES: tuple[safety.Rule, ...] = (
+    rebuild_safety.recover_only_without_quorum,
     rebuild_safety.fence_every_host,
     rebuild_safety.never_restore_twice,
-    rebuild_safety.recover_only_without_quorum,
     rebuild_safety.recover_from_the_newest,
     rebuild_safety.heed_fenced_hosts_that_return,
     *(rule for rule in safety.RULES if rule is not safety.hold_the_locks),
