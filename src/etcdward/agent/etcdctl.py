@@ -161,8 +161,20 @@ def alarms(site: Site, process: Process) -> list[dict[str, Any]]:
 
 def prove_write(site: Site) -> None:
     """A lease goes through raft like any write, and leaves no key and no revision."""
-    lease = json.loads(request(site, "lease", "grant", "30", "-w", "json"))["ID"]
-    request(site, "lease", "revoke", f"{lease:x}")
+    if not _leases_through_gateway(site):
+        lease = json.loads(request(site, "lease", "grant", "30", "-w", "json"))["ID"]
+        request(site, "lease", "revoke", f"{lease:x}")
+
+
+def _leases_through_gateway(site: Site) -> bool:
+    """Several times quicker than starting etcdctl twice; but with auth on, the gateway does not let us in."""
+    url = probes.local_url(running_member(site), "client")
+    try:
+        status, _, granted = probes.request(url, "/v3/lease/grant", site.admin_leaf, '{"TTL": 30}')
+        revoke = json.dumps({"ID": json.loads(granted)["ID"]}) if status == 200 else None
+        return revoke is not None and probes.request(url, "/v3/lease/revoke", site.admin_leaf, revoke)[0] == 200
+    except OSError:
+        return False
 
 
 def add_learner(site: Site, name: str, peer_url: str) -> None:
