@@ -36,9 +36,12 @@ def test_a_restore_reaches_every_member_and_watchers_are_told(loopback_cluster):
     try:
         wait_until(lambda: "written later" in watch.stdout, "the watch to begin")
         restored = cluster.run("restore", "latest", *CONFIRM)
-        watch.wait_for("required revision has been compacted", 60)
+        # It is never left waiting in silence. Which error it gets depends on whether it saw the old members go.
+        watch.wait_for("required revision has been compacted|no leader", 60)
     finally:
         watch.kill()
+    resumed = cluster.etcdctl("watch", "marker", f"--rev={before + 1}", expect=None)
+    assert "required revision has been compacted" in resumed.stderr
 
     assert "will be lost: 1 revision" in restored.stderr
     assert revision(cluster) > before

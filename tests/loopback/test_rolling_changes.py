@@ -95,11 +95,17 @@ def test_raising_the_quota_clears_the_space_alarm(loopback_cluster):
     with losing_no_write(cluster):
 
         def refused():
-            return "space exceeded" in cluster.etcdctl("put", "filler", input="x" * 700_000, expect=None).stderr
+            # Under a tenth of the quota, or the alarm could come while apply still sees room and clears it.
+            return "space exceeded" in cluster.etcdctl("put", "filler", input="x" * 190_000, expect=None).stderr
 
         wait_until(refused, "the quota to be reached")
+        wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list").stdout, "the alarm")
         assert "quota-backend-bytes" in cluster.run("status", expect=4).output
         assert "quota-backend-bytes" in cluster.run("apply", expect=1).stderr
         flags["quota-backend-bytes"] = 64 << 20
         cluster.run("apply")
         assert cluster.etcdctl("alarm", "list").stdout == ""
+
+        flags["quota-backend-bytes"], pids = 1 << 20, cluster.pids()
+        assert "would refuse every write" in cluster.run("apply", expect=3).stderr
+        assert cluster.pids() == pids

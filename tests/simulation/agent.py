@@ -11,7 +11,16 @@ from tests.simulation.requests import Requests
 UNKNOWN_FLAG = ("no-such-flag", "1")
 DEFAULT_QUOTA = 2 << 30
 # These leave the host and the cluster as they were.
-READING = ("observe.", "logs.", "reach.", "auth.read", "files.read_", "releases.check_", "lifecycle.rehearse")
+READING = (
+    "observe.",
+    "logs.",
+    "reach.",
+    "auth.read",
+    "files.read_",
+    "releases.check_",
+    "lifecycle.rehearse",
+    "lifecycle.await_",
+)
 
 
 class Agent:
@@ -147,6 +156,9 @@ class Agent:
         texts = {"id": reason, "member": self.member.name, "cluster": cluster, "cluster_id": log.cluster_id}
         unread = dict.fromkeys(("time", "revision", "keys", "hash", "compact_revision", "size"), 0)
         return {**texts, **unread, "etcd_version": "", "sha256": ""}
+
+    def lifecycle_await_loaded(self):
+        """Simulated members do not delay each other's loading."""
 
     def lifecycle_rehearse(self, **_):
         """Only a static pod has anything to try out."""

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any
 
-from . import backup, data, files, logs, machine, processes, releases, supervisors, watchdog
+from . import backup, data, files, logs, machine, probes, processes, releases, supervisors, watchdog
 from .failure import Failure
 from .site import Site
 
@@ -15,6 +15,8 @@ from .site import Site
 _LAUNCH_SECONDS = 45
 # A joining member asks each peer for the membership, 10 s at most, before it writes anything.
 _FIRST_WRITE_SECONDS = 90
+# Less than the 7 s that members lose by loading at the same time.
+_TURN_SECONDS = 6
 
 
 def start(
@@ -109,6 +111,16 @@ def _start_empty(
         files.unlink(site.first_start)
     if not data.wal_files(data_dir):
         chosen.stop(site)
+
+
+def await_loaded(site: Site) -> None:
+    """Until the member answers its peers or has ended; but a long load holds nobody up."""
+
+    def loaded() -> bool:
+        process = supervisors.find_member(site)[0]
+        return process is None or probes.health(site, process).get("silence") != "loading"
+
+    processes.wait_until(loaded, _TURN_SECONDS)
 
 
 def _note_data(site: Site, data_dir: str) -> None:

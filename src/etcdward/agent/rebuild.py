@@ -48,13 +48,6 @@ def _run(site: Site, argv: list[str], attempt: str) -> str:
     return result.stdout
 
 
-def _discard(folder: str, *prefixes: str) -> None:
-    for name in files.names_in(folder):
-        path = f"{folder}/{name}"
-        if name.startswith(prefixes):
-            shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.unlink(path)
-
-
 def _need_room(folder: str, needed: int) -> None:
     free = shutil.disk_usage(folder).free
     if free < needed + _LOG_BYTES:
@@ -67,7 +60,7 @@ def read_survivor(site: Site, program: str) -> dict[str, Any]:
     """Start a copy alone, which applies its log to its database. The member's own files are only read."""
     home = data.location(site)
     copy = f"{home}/{_READING}"
-    _discard(home, _READING)
+    files.discard(home, _READING)
     _need_room(home, sum(os.lstat(f"{top}/{n}").st_size for top, _, names in os.walk(f"{home}/member") for n in names))
     if site.user:
         data.give_to(home, site.user)
@@ -77,7 +70,7 @@ def read_survivor(site: Site, program: str) -> dict[str, Any]:
         with throwaway.running(site, program, copy, ["--force-new-cluster"]) as alone:
             facts = probes.parse_metrics(probes.request(alone.metrics_url, "/metrics", timeout=30)[2])
     except throwaway.BadData as failure:
-        _discard(home, _READING)
+        files.discard(home, _READING)
         return {"problem": "; ".join(failure.evidence) or failure.message}
     except Failure as failure:
         remedy = (
@@ -90,7 +83,7 @@ def read_survivor(site: Site, program: str) -> dict[str, Any]:
 
 
 def discard_reading(site: Site) -> None:
-    _discard(data.location(site), _READING)
+    files.discard(data.location(site), _READING)
 
 
 def stage(
@@ -110,7 +103,7 @@ def stage(
         raise Failure(f"{site.require_mount} is not mounted", "Mount it, then run the command again.", kind="refused")
     files.write(site, [data_folder])
     home = site.data_dir
-    _discard(home, STAGED_PREFIX, _SNAPSHOT, _PARTIAL)
+    files.discard(home, STAGED_PREFIX, _SNAPSHOT, _PARTIAL)
     source = f"{data.location(site)}/{_READING}/member/snap/db" if upload is None else f"{home}/{_SNAPSHOT}"
     try:
         _need_room(home, os.path.getsize(source) if upload is None else 2 * size)
@@ -122,7 +115,7 @@ def stage(
         files.sync(f"{home}/{_PARTIAL}/member/snap/db")
         files.rename(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{token}")
     finally:
-        _discard(home, _SNAPSHOT, _PARTIAL)
+        files.discard(home, _SNAPSHOT, _PARTIAL)
 
 
 def _receive(site: Site, upload: Iterable[bytes], path: str, sha256: str) -> None:
@@ -143,7 +136,7 @@ def activate(site: Site, token: str) -> None:
     data.set_aside(home)
     data.write_ledger(site, member_id=data.identity(staged)["member_id"], data_dir=home)
     files.rename(f"{staged}/member", f"{home}/member")
-    _discard(home, STAGED_PREFIX, _READING)
+    files.discard(home, STAGED_PREFIX, _READING)
 
 
 def hash_keys(site: Site, revision: int) -> dict[str, int]:

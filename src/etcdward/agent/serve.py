@@ -49,6 +49,7 @@ OPERATIONS = frozenset(
         "keyspace.defragment",
         "keyspace.put_unchanged",
         "keyspace.read_prefix",
+        "lifecycle.await_loaded",
         "lifecycle.rehearse",
         "lifecycle.repair",
         "lifecycle.retire",

@@ -1,5 +1,6 @@
 """Carrying out steps. Nothing here decides anything."""
 
+import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ class Executor:
         self._fleet, self._emit, self._own_texts = fleet, emit, own_texts
         self._releases: dict[tuple[Version, str], Release] = {}
         self.backups = BackupStager(fleet)
+        self._loading = threading.Lock()
         # What a member logged when it failed, read before going back buried it under a good start.
         self.evidence: dict[str, tuple[str, ...]] = {}
 
@@ -128,6 +130,11 @@ class Executor:
             case st.RepairService():
                 entries = msgspec.to_builtins(service_files(step.launch))
                 call(key, "lifecycle.repair", supervisor=step.launch.member.supervisor, entries=entries)
+            case st.StartMember(bootstrap=None):
+                # Members that load together each wait 7 s for every other's answer to the initial corruption check.
+                with self._loading:
+                    self._launch(step, s)
+                    call(key, "lifecycle.await_loaded")
             case st.LaunchStep():
                 self._launch(step, s)
             case st.StopMember():

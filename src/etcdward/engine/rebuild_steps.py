@@ -35,7 +35,13 @@ def take(fleet: Fleet, s: Goal, step: RebuildStep, emit: Emit) -> None:
         case StageData():
             _stage(fleet, s, step, emit)
         case FenceMembers():
-            fleet.world.each(lambda name: _fence(fleet, s, name, emit), step.hosts)
+            # A leader that is stopped together with its heir waits 7 s for it.
+            leader = s.host_of(s.leader) if s.leader else None
+            for group in (
+                [name for name in step.hosts if name != leader],
+                [name for name in step.hosts if name == leader],
+            ):
+                fleet.world.each(lambda name: _fence(fleet, s, name, emit), group)
         case ActivateData():
             fleet.call(key, "rebuild.activate", token=step.token)
         case CompareHashes():

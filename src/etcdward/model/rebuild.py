@@ -28,7 +28,7 @@ class StageData(RebuildStep, frozen=True):
 
 
 class FenceMembers(RebuildStep, frozen=True):
-    """All at once: the old cluster ends here, and taking turns would only lengthen the outage."""
+    """One step for all: the old cluster ends here, and waiting on each would only lengthen the outage."""
 
     hosts: tuple[str, ...]
     disruptive = True

@@ -62,8 +62,12 @@ def existing_cluster(s: Situation) -> Blocked | None:
 
 def no_other_etcd(s: Situation) -> Blocked | None:
     """We stop, overwrite and move nothing that we did not put there."""
+    last = s.charter and s.charter.last_procedure
+    fenced = last.fenced if last else ()
     for member, facts in s.present:
         ours = s.record(member.name) is not None or s.holds_own_data(member.name)
+        # After a restore onto blank hosts, the fenced ones come back with the record of the cluster before it.
+        ours = ours or (facts.record is not None and member.name in fenced)
         if facts.process and not (ours and facts.process.supervisor):
             reason = f"an etcd that etcdward does not manage for this cluster is running: {facts.process.describe()}"
             pid = facts.process.pid

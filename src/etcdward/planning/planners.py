@@ -43,6 +43,7 @@ APPLY: Planner = (
     preflight.hosts_qualify,
     certificates.tls_stays_on,
     versions.version_allowed,
+    verdict.quota_holds_the_data,
     identity.clear_stale_data,
     preflight.peers_reachable,
     # What disturbs nobody.

@@ -7,6 +7,7 @@ from etcdward.planning.situation import Situation
 
 # Disarming any closer to the quota would only bring the alarm straight back.
 _ROOM = 0.9
+_DEFAULT_QUOTA = 2 << 30
 
 NO_SPACE_REMEDY = (
     "Run `etcdward defrag --compact`, or raise `quota-backend-bytes` in etcd.flags and apply. Either clears the alarm."
@@ -42,6 +43,17 @@ def corruption(s: Situation) -> Blocked | None:
 def _has_room(s: Goal) -> bool:
     healths = [s.health(s.host_of(seat)) for seat in s.seats]
     return all(health and health.size < health.quota * _ROOM for health in healths)
+
+
+def quota_holds_the_data(s: Goal) -> Blocked | None:
+    """Every member would come back healthy with too low a quota, and only then would the writes stop."""
+    for key, launch in s.desired.items():
+        health, text = s.health(key), launch.flag("quota-backend-bytes") or "0"
+        quota = (int(text) or _DEFAULT_QUOTA) if text.isdigit() else None
+        if health and quota and quota != health.quota and health.size >= quota:
+            reason = f"its database is {health.size} bytes, so with a quota of {quota} etcd would refuse every write"
+            return Blocked(reason, "Set a larger `quota-backend-bytes`, or first run `etcdward defrag --compact`.", key)
+    return None
 
 
 def clear_alarms(s: Goal) -> Outcome | None:
