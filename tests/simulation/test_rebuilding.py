@@ -62,10 +62,8 @@ def test_a_fenced_majority_does_not_outvote_the_host_that_was_restored(before):
     incident.succeeds()
     incident.happen(back("bc"))
     refusal = incident.run("apply")
-    ends_in(RefusedError, refusal, "stop it")
+    ends_in(RefusedError, refusal, "--replace b")
     assert refusal.host == "b"
-    incident.happen(stopped("bc"))
-    ends_in(RefusedError, incident.run("apply"), "--replace b")
     incident.succeeds("apply", replace=["b", "c"])
     incident.ends_well()
 

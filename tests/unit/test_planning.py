@@ -147,6 +147,13 @@ def test_the_last_member_on_the_old_line_is_not_removed_on_the_way_back_to_it():
     assert sim.watch.log.line == (3, 4)
 
 
+def test_there_is_no_way_back_in_the_seconds_before_the_clusters_version_rises():
+    sim = cluster(sc.V34)
+    sim.run(THREE, "apply")
+    assert sim.watch.log.line == (3, 4)
+    assert "no downgrade protocol" in sim.run(sc.V34, "apply", {"allow_downgrade": True}).message
+
+
 def test_an_upgrade_keeps_every_members_id_and_role():
     sim = cluster(THREE)
     members = sim.watch.log.members

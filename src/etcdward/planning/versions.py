@@ -24,9 +24,13 @@ def cluster_line(s: Goal) -> tuple[int, int] | None:
 
 
 def _within_cluster_line(s: Goal, running: Version) -> bool:
-    """Going back is a plain swap of programs until the cluster's own version has risen."""
-    line = cluster_line(s)
-    return running.line > s.spec.version.line and line is not None and line <= s.spec.version.line
+    """Going back is a plain swap of programs while a member on the old line keeps the cluster's version down.
+
+    Without one, the version rises within seconds, whatever it reads now.
+    """
+    line, target = cluster_line(s), s.spec.version.line
+    held_down = any(version.line <= target for version in s.versions) or len(s.facts) < len(s.hosts)
+    return running.line > target and held_down and line is not None and line <= target
 
 
 def version_allowed(s: Goal) -> Blocked | None:
