@@ -3,12 +3,13 @@
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from etcdward.engine.fleet import Fleet
 from etcdward.model import steps as st
 from etcdward.model.errors import RefusedError
 from etcdward.model.request import Request
-from etcdward.planning import safety
+from etcdward.planning import safety, versions
 from etcdward.planning.goal import Goal
 from tests.simulation import scenarios as sc
 from tests.simulation.faults import Fault
@@ -148,10 +149,13 @@ def test_the_last_member_on_the_old_line_is_not_removed_on_the_way_back_to_it():
 
 
 def test_there_is_no_way_back_in_the_seconds_before_the_clusters_version_rises():
-    sim = cluster(sc.V34)
-    sim.run(THREE, "apply")
-    assert sim.watch.log.line == (3, 4)
-    assert "no downgrade protocol" in sim.run(sc.V34, "apply", {"allow_downgrade": True}).message
+    seen = look(cluster(THREE), sc.V34).observation
+    lagging = {
+        key: replace(host, facts=replace(host.facts, health=replace(host.facts.health, cluster_line=(3, 4))))
+        for key, host in seen.hosts.items()
+    }
+    s = Goal(sc.V34, Request(allow_downgrade=True), replace(seen, hosts=lagging))
+    assert "no downgrade protocol" in versions.version_allowed(s).reason
 
 
 def test_an_upgrade_keeps_every_members_id_and_role():
