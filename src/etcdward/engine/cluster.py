@@ -12,7 +12,7 @@ from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
 from etcdward.model.backup import Catalog, Fetched, Listed, Verification
-from etcdward.model.errors import FailedError, RefusedError, UsageError
+from etcdward.model.errors import FailedError, UsageError
 from etcdward.model.reports import CertificateStatus, ClientFiles, CommandOutput, Event, Plan, Result, Status, Verdict
 from etcdward.model.request import DEFAULT_TIMEOUT, Rebuild, Request
 from etcdward.model.spec import Spec
@@ -239,7 +239,7 @@ class Cluster:
                 external = OwnCertificates(self.spec, self.spec.tls.external, self._world.now()).summary
             s = Goal(self.spec, Request(external=external), fleet.observe())
             if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
-                raise RefusedError(wrong.reason, wrong.remedy, host=wrong.host, evidence=wrong.evidence)
+                raise wrong.error()
             yield fleet, s
 
     def _names(self, member: str | None) -> tuple[str, ...]:

@@ -224,5 +224,4 @@ class Run:
             with contextlib.suppress(HostLostError):
                 saved = self._executor.evidence.get(key)
                 evidence += saved or (self._executor.explain(key, launch.member.supervisor) if launch else ())
-        kind = FailedError if blocked.kind == "failed" else RefusedError
-        return kind(blocked.reason, blocked.remedy, host=key, evidence=evidence)
+        return blocked.error(evidence)

@@ -33,7 +33,7 @@ def restore_prefix(
         raise UsageError("the prefix is empty", "Name one; or leave out --prefix, to restore the whole backup.")
     s = Goal(fleet.spec, Request(), fleet.observe())
     if refusal := one_cluster(s) or existing_cluster(s) or nothing_unfinished(s):
-        raise RefusedError(refusal.reason, refusal.remedy, host=refusal.host, evidence=refusal.evidence)
+        raise refusal.error()
     host = s.delegate()
     if host is None:
         raise RefusedError("no member is serving, so no key can be written", "See `etcdward status`.")

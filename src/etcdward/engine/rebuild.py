@@ -14,7 +14,7 @@ from etcdward.engine import backups
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.world import BULK_SECONDS
 from etcdward.model.backup import Fetched
-from etcdward.model.errors import EtcdwardError, RefusedError, UsageError
+from etcdward.model.errors import EtcdwardError, UsageError
 from etcdward.model.reports import Event
 from etcdward.model.request import Reading, Rebuild, Request
 from etcdward.model.version import Version
@@ -36,7 +36,7 @@ def _look(fleet: Fleet, asked: Rebuild) -> Goal:
     refusal = refusal or (None if s.witness and not rebuild.recorded(s) else rebuild_checks.version_stays(s))
     refusal = refusal or (None if rebuild.recorded(s) else rebuild_safety.unfenced(s))
     if refusal:
-        raise RefusedError(refusal.reason, refusal.remedy, host=refusal.host, evidence=refusal.evidence)
+        raise refusal.error()
     return s
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from etcdward.model.errors import EtcdwardError, FailedError, RefusedError
 from etcdward.model.steps import Step
 
 
@@ -23,6 +24,10 @@ class Blocked(Struct, frozen=True):
     quote_log: bool = False
     # Repairs planned before this are worth making all the same. Otherwise nothing is begun.
     after_repairs: bool = False
+
+    def error(self, evidence: tuple[str, ...] | None = None) -> EtcdwardError:
+        kind = FailedError if self.kind == "failed" else RefusedError
+        return kind(self.reason, self.remedy, host=self.host, evidence=self.evidence if evidence is None else evidence)
 
 
 class Wait(Struct, frozen=True):

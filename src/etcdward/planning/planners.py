@@ -34,6 +34,17 @@ def _founders_reachable(s: Goal) -> Outcome | None:
     return identity.unreachable_host(s) if s.unfounded else None
 
 
+# How every command that promises a cluster as declared ends.
+PROOF: Planner = (
+    verdict.runs_as_declared,
+    auth.keep_auth,
+    backups.keep_backups,
+    watchdog.keep_watchdog,
+    staging.prune,
+    records.record_applied,
+    verdict.finish,
+)
+
 APPLY: Planner = (
     # Is this the right cluster, and can its hosts do what the spec asks?
     rebuild_safety.nothing_unfinished,
@@ -72,14 +83,7 @@ APPLY: Planner = (
     versions.prepare_downgrade,
     rollout.roll,
     certificates.finish_rotation,
-    # Proof.
-    verdict.runs_as_declared,
-    auth.keep_auth,
-    backups.keep_backups,
-    watchdog.keep_watchdog,
-    staging.prune,
-    records.record_applied,
-    verdict.finish,
+    *PROOF,
 )
 
 _KNOWN: Planner = (identity.one_cluster, identity.existing_cluster)

@@ -2,7 +2,6 @@
 
 from etcdward.planning import (
     auth,
-    backups,
     certificates,
     identity,
     membership,
@@ -15,10 +14,8 @@ from etcdward.planning import (
     rollout,
     safety,
     staging,
-    verdict,
-    watchdog,
 )
-from etcdward.planning.planners import Planner
+from etcdward.planning.planners import PROOF, Planner
 
 REBUILD: Planner = (
     identity.one_cluster,
@@ -53,13 +50,7 @@ REBUILD: Planner = (
     # The data is back. What is left is what any apply would do, and `apply` can finish it.
     rollout.give_up_after_revert,
     rollout.roll,
-    verdict.runs_as_declared,
-    auth.keep_auth,
-    backups.keep_backups,
-    watchdog.keep_watchdog,
-    staging.prune,
-    records.record_applied,
-    verdict.finish,
+    *PROOF,
 )
 
 # Every host that is not fenced is locked, since a run locks all it can reach; that stands in for a majority.
