@@ -15,6 +15,8 @@ from .site import Site
 
 # Ours are a few kilobytes. Anything far larger is someone else's, and only needs to show as different.
 _READ_LIMIT = 1 << 20
+# Loading the policy's patterns takes well under a second, and our folders hold few files.
+_RELABEL_SECONDS = 30
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n?"
 
 
@@ -76,7 +78,7 @@ def certificates_in(path: str) -> str:
 def write(site: Site, entries: list[dict[str, Any]]) -> None:
     for entry in entries:
         path, text = entry["path"], entry["text"]
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_folder(os.path.dirname(path))
         if entry["kind"] == "link":
             _link(path, text)
             continue
@@ -86,10 +88,32 @@ def write(site: Site, entries: list[dict[str, Any]]) -> None:
             replace(path, text, entry["mode"], owner)
             continue
         if entry["kind"] == "folder":
-            os.makedirs(path, 0o700, exist_ok=True)
+            make_folder(path, 0o700)
             _refuse_planted_link(path)
         os.chown(path, *owner)
         os.chmod(path, entry["mode"])
+        relabel(path, recursive=False)
+
+
+def make_folder(path: str, mode: int = 0o777) -> None:
+    """With its parents, unless it is there."""
+    first_new, above = None, os.path.abspath(path)
+    while not os.path.lexists(above):
+        first_new, above = above, os.path.dirname(above)
+    os.makedirs(path, mode, exist_ok=True)
+    if first_new:
+        relabel(first_new)
+
+
+def relabel(path: str, recursive: bool = True) -> None:
+    """Restore the default SELinux label: a file is born with its folder's, and keeps that when it is renamed.
+
+    restorecon does nothing where SELinux is off. It fails on a volume that has no labels, which must not stop a write.
+    """
+    if any(os.access(f"{folder}/restorecon", os.X_OK) for folder in os.get_exec_path()):
+        from .commands import attempt
+
+        attempt(["restorecon", *(["-R"] if recursive else []), "--", path], _RELABEL_SECONDS)
 
 
 def _refuse_planted_link(path: str) -> None:
@@ -138,6 +162,7 @@ def _link(path: str, target: str) -> None:
 def rename(old: str, new: str) -> None:
     os.replace(old, new)
     sync(os.path.dirname(new))
+    relabel(new)
 
 
 def sync(path: str) -> None:
