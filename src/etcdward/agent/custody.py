@@ -10,6 +10,7 @@ import contextlib
 import errno
 import os
 import pwd
+import re
 import stat
 from collections.abc import Iterator
 
@@ -38,6 +39,8 @@ def pinned(folder: str, create: bool = False) -> Iterator[str]:
 
 
 def _descend(folder: str, create: bool) -> int:
+    if re.fullmatch(rf"/proc/{os.getpid()}/fd/\d+", folder):
+        return os.open(folder, os.O_PATH)
     with contextlib.ExitStack() as opened:
 
         def enter(parent: int, name: str, links: int = 0) -> int:
