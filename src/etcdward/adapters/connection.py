@@ -39,6 +39,8 @@ class _Refusal(msgspec.Struct):
 class _Reply(msgspec.Struct):
     result: Any = None
     error: _Refusal | None = None
+    # The operation needs more of the agent than has been sent.
+    incomplete: bool = False
 
 
 class Connection:
@@ -53,7 +55,7 @@ class Connection:
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._in, self._out, self._err = self._process.stdin, self._process.stdout, self._process.stderr
         os.set_blocking(self._in.fileno(), False)
-        self._opening: bytes | None = None
+        self._opened = self._whole = False
         self._partial = {self._out: b"", self._err: b""}
         self._noise: deque[str] = deque(maxlen=40)
         self._answered = False
@@ -74,28 +76,35 @@ class Connection:
         request |= {"download": True} if download else {}
         # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
         with self._calling:
-            with self._sending:
-                self._send(self._chunks(msgspec.json.encode(request) + b"\n", upload), patience)
-            began, downloaded = time.monotonic(), self._downloaded
-            while (line := self._receive(download)) is None:
-                if self._downloaded > downloaded:
-                    began, downloaded = time.monotonic(), self._downloaded
-                self._wait(began, patience)
-        if not self._answered:
-            self._answered = True
-            self._noise.clear()
-            threading.Thread(target=self._beat, daemon=True).start()
-        reply = msgspec.json.decode(line, type=_Reply)
+            reply = self._exchange(self._chunks(request, upload, op not in agent_source.LOOKING), patience, download)
+            if reply.incomplete:
+                reply = self._exchange(self._chunks(request, upload, True), patience, download)
         if reply.error:
             error = reply.error
             raise _ERRORS[error.kind](error.message, error.remedy, host=self._member.name, evidence=error.evidence)
         return reply.result
 
-    def _chunks(self, request: bytes, upload: Upload | None) -> Iterator[bytes]:
-        if self._opening is None:
-            self._opening = agent_source.opening(site_of(self._member))
-            request = self._opening + request
-        yield request
+    def _exchange(
+        self, chunks: Iterator[bytes], patience: Callable[[], float], download: Callable[[bytes], None] | None
+    ) -> _Reply:
+        with self._sending:
+            self._send(chunks, patience)
+        began, downloaded = time.monotonic(), self._downloaded
+        while (line := self._receive(download)) is None:
+            if self._downloaded > downloaded:
+                began, downloaded = time.monotonic(), self._downloaded
+            self._wait(began, patience)
+        if not self._answered:
+            self._answered = True
+            self._noise.clear()
+            threading.Thread(target=self._beat, daemon=True).start()
+        return msgspec.json.decode(line, type=_Reply)
+
+    def _chunks(self, request: dict[str, Any], upload: Upload | None, whole: bool) -> Iterator[bytes]:
+        opening = b"" if self._opened else agent_source.opening(site_of(self._member))
+        code = agent_source.remainder() if whole and not self._whole else b""
+        self._opened, self._whole = True, self._whole or whole
+        yield opening + msgspec.json.encode(request | ({"code": len(code)} if code else {})) + b"\n" + code
         if upload:
             size = os.path.getsize(upload.path)
             with open(upload.path, "rb") as file:

@@ -10,7 +10,7 @@ import select
 import signal
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 from .failure import Failure
 from .site import Site
@@ -76,6 +76,14 @@ OPERATIONS = frozenset(
 )
 
 
+class Code(Protocol):
+    """What loads the agent's modules, of which only those for looking arrive at first."""
+
+    def add(self, parcel: bytes) -> None: ...
+
+    def lacks(self, name: str | None) -> bool: ...
+
+
 class Input:
     """Standard input, unbuffered so that a wait on it tells the truth."""
 
@@ -84,7 +92,7 @@ class Input:
         self._pending = b""
 
     def _fill(self) -> None:
-        chunk = os.read(0, 1 << 20) if select.select([0], [], [], self._silence)[0] else b""
+        chunk = os.read(0, 1 << 16) if select.select([0], [], [], self._silence)[0] else b""
         if not chunk:
             raise EOFError
         self._pending += chunk
@@ -104,7 +112,7 @@ class Input:
             yield chunk
 
 
-def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS) -> None:
+def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS, code: Code | None = None) -> None:
     # An operation that has begun is finished even if the operator goes away. A handler, unlike SIG_IGN, is not
     # inherited by the programs we start.
     for number in (signal.SIGHUP, signal.SIGINT):
@@ -119,7 +127,7 @@ def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS) -> None:
         while True:
             line = source.line()
             if line:
-                sys.stdout.write(f"\n{MARK}{json.dumps(_answer(site, json.loads(line), source))}\n")
+                sys.stdout.write(f"\n{MARK}{json.dumps(_answer(site, json.loads(line), source, code))}\n")
                 sys.stdout.flush()
     except (EOFError, BrokenPipeError):
         os._exit(0)
@@ -131,7 +139,9 @@ def _send_bytes(chunk: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def _answer(site: Site, request: dict[str, Any], source: Input) -> dict[str, Any]:
+def _answer(site: Site, request: dict[str, Any], source: Input, code: Code | None) -> dict[str, Any]:
+    if code and "code" in request:
+        code.add(b"".join(source.chunks(request["code"])))
     name, arguments = request["op"], request["args"]
     upload = source.chunks(request.get("upload", 0))
     if "upload" in request:
@@ -143,6 +153,10 @@ def _answer(site: Site, request: dict[str, Any], source: Input) -> dict[str, Any
             raise Failure(f"the agent has no operation {name}", "Report this as a bug in etcdward.")
         module, function = name.split(".")
         return {"result": getattr(importlib.import_module(f".{module}", __package__), function)(site, **arguments)}
+    except ImportError as error:
+        if code and code.lacks(error.name):
+            return {"incomplete": True}
+        raise
     except Failure as failure:
         return {"error": vars(failure)}
     except OSError as error:

@@ -47,7 +47,7 @@ def report(invocation: Invocation, outcome: Result, headline: str) -> None:
 @shared_options()
 def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, **options: Any) -> int:
     """Show what apply would do. Writes nothing to any host."""
-    forecast = invocation.cluster().plan(**options)
+    forecast = invocation.cluster(dial=True).plan(**options)
     from etcdward.cli import text
 
     invocation.answer(forecast, lambda: text.whole_plan(forecast, not forecast.needs_create if diff is None else diff))
@@ -61,7 +61,7 @@ def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, *
 @shared_options(changes=True)
 def apply(invocation: Invocation, **options: Any) -> None:
     """Make the cluster match the spec, and prove it with a write."""
-    outcome = invocation.cluster().apply(**options)
+    outcome = invocation.cluster(dial=True).apply(**options)
     did = "now matches" if outcome.changed else "already matches"
     report(invocation, outcome, f"Cluster {outcome.cluster} {did} the spec, and committed a write: {outcome.summary}.")
 

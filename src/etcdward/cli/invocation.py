@@ -27,14 +27,20 @@ class Invocation:
         self.file, self.as_json, self._yes, self._timeout = file, as_json, yes, timeout
         self.progress = progress_for(sys.stderr)
 
-    def cluster(self, asks: bool = True) -> Cluster:
+    def cluster(self, asks: bool = True, dial: bool = False) -> Cluster:
+        """With `dial`, SSH logs in to every member while the engine is imported."""
+        from pathlib import Path
+
+        from etcdward.adapters.specfile import load_spec
+        from etcdward.engine.world import DialledWorld
+
+        spec = load_spec(Path(self.file))
+        world = DialledWorld(spec) if dial else None
         from etcdward.engine.cluster import Cluster
         from etcdward.model.request import DEFAULT_TIMEOUT
 
-        confirm = self._confirm if asks else None
-        return Cluster.load(
-            self.file, on_event=self.progress.show, confirm=confirm, timeout=self._timeout or DEFAULT_TIMEOUT
-        )
+        confirm, timeout = self._confirm if asks else None, self._timeout or DEFAULT_TIMEOUT
+        return Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
 
     def _confirm(self, plan: Plan) -> bool:
         from etcdward.cli import text

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from etcdward.adapters.connection import Connection, Upload
-from etcdward.model.spec import Member, Source, Ssh
+from etcdward.model.spec import Member, Source, Spec, Ssh
 from etcdward.model.version import Version
 
 if TYPE_CHECKING:
@@ -86,3 +86,13 @@ class World:
         if errors:
             raise errors[min(errors)]
         return [results[index] for index in range(len(items))]
+
+
+class DialledWorld(World):
+    """Starts SSH to every member at once, for a command that will need them all and has yet to load its own code."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._dialled = {(member, spec.ssh): Connection(member, spec.ssh) for member in spec.members}
+
+    def connect(self, member: Member, ssh: Ssh) -> Link:
+        return self._dialled.pop((member, ssh), None) or super().connect(member, ssh)
