@@ -16,6 +16,8 @@ from .site import Site
 MANIFEST = "etcdward.json"
 MANIFEST_FORMAT = 1
 _PROGRAMS = ("etcd", "etcdctl", "etcdutl")
+# Larger buffers are mapped afresh each time, which costs more than the calls that they save.
+_CHUNK_BYTES = 1 << 16
 _OTHER_ARCHIVE = "Point etcd.source at a release of etcd. Nothing was installed."
 
 
@@ -54,12 +56,12 @@ def _unaltered(path: str, sha256: str, stamp: list[int]) -> bool:
     return _guarded(path) and (_stamp(path) == stamp or file_digest(path) == sha256)
 
 
-def file_digest(path: str) -> str:
+def file_digest(path: str, algorithm: str = "sha256") -> str:
     import hashlib
 
-    digest = hashlib.sha256()
+    digest = hashlib.new(algorithm, usedforsecurity=algorithm != "sha1")
     with open(path, "rb") as file:
-        for chunk in iter(lambda: file.read(1 << 20), b""):
+        for chunk in iter(lambda: file.read(_CHUNK_BYTES), b""):
             digest.update(chunk)
     return digest.hexdigest()
 
@@ -74,11 +76,15 @@ def _exclusively(folder: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def install(site: Site, release: str, sha256: str, upload: Iterable[bytes]) -> None:
+def install(
+    site: Site, release: str, sha256: str, upload: Iterable[bytes], known: dict[str, str] | None = None
+) -> None:
+    """`known` spares us hashes that follow from `sha256`: the archive's by algorithm, and each program's by name."""
     import shutil
 
+    known = known or {}
     folder, staging = f"{site.install_dir}/{release}", f"{site.install_dir}/.{release}.new"
-    os.makedirs(site.install_dir, exist_ok=True)
+    files.make_folder(site.install_dir)
     with _exclusively(site.install_dir):
         names = files.names_in(folder)
         if names and not any(name == MANIFEST or name.startswith("used-by") for name in names):
@@ -89,35 +95,37 @@ def install(site: Site, release: str, sha256: str, upload: Iterable[bytes]) -> N
             shutil.rmtree(staging, ignore_errors=True)
             os.mkdir(staging, 0o700)
             try:
-                digests = _receive(upload, f"{staging}/archive", sha256)
-                _publish(staging, folder, _unpack(f"{staging}/archive", staging), digests)
+                archive = f"{staging}/archive"
+                _receive(upload, archive, sha256)
+                digests = {name: known.get(name) or file_digest(archive, name) for name in ("sha512", "sha1")}
+                programs = {
+                    name: known.get(name) or file_digest(f"{staging}/{name}") for name in _unpack(archive, staging)
+                }
+                _publish(staging, folder, programs, {"sha256": sha256, **digests})
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
         files.replace(_claim(site, release), f"{site.config_dir}\n", 0o644)
 
 
-def _receive(upload: Iterable[bytes], path: str, sha256: str) -> dict[str, str]:
+def _receive(upload: Iterable[bytes], path: str, sha256: str) -> None:
     import hashlib
 
-    hashes = [hashlib.new(name, usedforsecurity=name != "sha1") for name in ("sha256", "sha512", "sha1")]
+    digest = hashlib.sha256()
     with open(path, "wb") as file:
         for chunk in upload:
             file.write(chunk)
-            for running in hashes:
-                running.update(chunk)
-    digests = {running.name: running.hexdigest() for running in hashes}
-    if digests["sha256"] != sha256:
-        evidence = [f"sent sha256 {sha256}", f"received sha256 {digests['sha256']}"]
+            digest.update(chunk)
+    if digest.hexdigest() != sha256:
+        evidence = [f"sent sha256 {sha256}", f"received sha256 {digest.hexdigest()}"]
         raise Failure("the release was damaged on its way to the host", "Run the command again.", evidence)
-    return digests
 
 
-def _unpack(archive: str, staging: str) -> dict[str, str]:
+def _unpack(archive: str, staging: str) -> list[str]:
     """Only the programs are taken, and by name, so no path in the archive is ever used."""
     import shutil
     import tarfile
 
-    programs = {}
+    programs = []
     with tarfile.open(archive) as tar:
         for entry in tar:
             parts = os.path.normpath(entry.name).split("/")
@@ -127,10 +135,10 @@ def _unpack(archive: str, staging: str) -> dict[str, str]:
             if content:
                 path = f"{staging}/{parts[-1]}"
                 with open(path, "wb") as file:
-                    shutil.copyfileobj(content, file, 1 << 20)
+                    shutil.copyfileobj(content, file, _CHUNK_BYTES)
                 _guard(path)
                 files.sync(path)
-                programs[parts[-1]] = file_digest(path)
+                programs.append(parts[-1])
     if "etcd" not in programs:
         raise Failure("the archive holds no etcd", _OTHER_ARCHIVE, kind="refused")
     os.unlink(archive)
@@ -147,7 +155,7 @@ def _publish(staging: str, folder: str, programs: dict[str, str], digests: dict[
     """A repair renames one program at a time, so that the path a service runs is never missing."""
     if os.path.isdir(folder):
         for name in programs:
-            os.replace(f"{staging}/{name}", f"{folder}/{name}")
+            files.rename(f"{staging}/{name}", f"{folder}/{name}")
     else:
         # Marks the folder as ours, should we be killed before the real one is written.
         files.replace(f"{staging}/{MANIFEST}", "{}")

@@ -1,12 +1,15 @@
 """What a release archive must hold, and how to make one."""
 
 import gzip
+import hashlib
 import posixpath
 import re
 import tarfile
 import zlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from msgspec import Struct
 
@@ -38,12 +41,15 @@ def program_names(version: Version) -> tuple[str, ...]:
     return ("etcd", "etcdctl", "etcdutl") if has_etcdutl(version) else ("etcd", "etcdctl")
 
 
-def check_archive(path: Path, version: Version, arch: str, *, origin: str, limits: Limits) -> None:
-    """Refuse an archive unless a host can safely take this release's programs out of it by base name."""
+def check_archive(path: Path, version: Version, arch: str, *, origin: str, limits: Limits) -> dict[str, str]:
+    """Refuse an archive unless a host can safely take this release's programs out of it by base name.
+
+    Returns the SHA-256 of each program.
+    """
     try:
         with gzip.open(path) as stream:
             with tarfile.open(fileobj=stream, mode="r:") as tar:
-                programs = _scan(tar, version, arch, limits)
+                programs, digests = _scan(tar, version, arch, limits)
             # gzip checks its length and CRC only at the very end, which tar does not reach.
             stream.seek(limits.unpacked_bytes)
         _check_layout(programs, version, arch)
@@ -52,13 +58,16 @@ def check_archive(path: Path, version: Version, arch: str, *, origin: str, limit
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
         fault = f"is not a whole .tar.gz file ({error})"
     else:
-        return
+        return digests
     remedy = f"Point etcd.source at a copy of {version.release_name(arch)}.tar.gz, or correct etcd.version."
     raise RefusedError(f"{origin} {fault}", remedy)
 
 
-def _scan(tar: tarfile.TarFile, version: Version, arch: str, limits: Limits) -> dict[str, PurePosixPath]:
+def _scan(
+    tar: tarfile.TarFile, version: Version, arch: str, limits: Limits
+) -> tuple[dict[str, PurePosixPath], dict[str, str]]:
     programs: dict[str, PurePosixPath] = {}
+    digests = {}
     for count, member in enumerate(tar, start=1):
         if count > limits.members:
             raise _UnfitError(f"has more than the limit of {limits.members} entries")
@@ -76,8 +85,19 @@ def _scan(tar: tarfile.TarFile, version: Version, arch: str, limits: Limits) -> 
         header = content.read(20)
         if header.startswith(ELF_MAGIC) and (built_for := _MACHINES.get(header[18:], "another machine")) != arch:
             raise _UnfitError(f"holds {path.name} for {built_for}, and the host is {arch}")
-        programs[path.name] = path
-    return programs
+        programs[path.name], digests[path.name] = path, _sha256(header, content)
+    return programs, digests
+
+
+def _sha256(start: bytes, rest: IO[bytes]) -> str:
+    """Each chunk is hashed on another processor while the next is inflated."""
+    digest, chunk = hashlib.sha256(), start
+    with ThreadPoolExecutor(1) as pool:
+        while chunk:
+            hashing = pool.submit(digest.update, chunk)
+            chunk = rest.read(1 << 20)
+            hashing.result()
+    return digest.hexdigest()
 
 
 def _stays_inside(member: tarfile.TarInfo) -> None:

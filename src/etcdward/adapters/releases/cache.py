@@ -23,6 +23,8 @@ class Entry(msgspec.Struct, frozen=True):
     format: Literal[1]
     sha256: str
     origin: str
+    # Worked out once here, and not on every host: the archive's other hashes, and each program's SHA-256.
+    digests: dict[str, str] = {}
 
 
 def default_cache() -> Path:
@@ -32,7 +34,9 @@ def default_cache() -> Path:
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
+        return hashlib.file_digest(
+            file, lambda: hashlib.new(algorithm, usedforsecurity=algorithm != "sha1")
+        ).hexdigest()
 
 
 class Slot:
@@ -64,8 +68,7 @@ class Slot:
         with tempfile.TemporaryDirectory(prefix="partial-", dir=self._cache) as name:
             yield Path(name).absolute() / "release.tar.gz"
 
-    def store(self, scratch_file: Path, origin: str) -> Entry:
-        entry = Entry(1, file_digest(scratch_file), origin)
+    def store(self, scratch_file: Path, entry: Entry) -> Entry:
         note = scratch_file.with_name("note.json")
         note.write_bytes(msgspec.json.encode(entry))
         scratch_file.replace(self.archive(entry))

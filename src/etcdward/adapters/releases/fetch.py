@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Release(Struct, frozen=True):
     size: int
     origin: str
     warnings: tuple[str, ...] = ()
+    digests: tuple[tuple[str, str], ...] = ()
 
 
 class _Request(Struct, frozen=True):
@@ -43,8 +45,11 @@ class _Request(Struct, frozen=True):
         return Slot(self.cache, self.source.kind, self.version.release_name(self.arch), *identity)
 
     def admit(self, slot: Slot, file: Path, origin: str) -> Entry:
-        check_archive(file, self.version, self.arch, origin=origin, limits=self.limits)
-        return slot.store(file, origin)
+        with ThreadPoolExecutor(1) as pool:
+            hashing = {name: pool.submit(file_digest, file, name) for name in ("sha256", "sha512", "sha1")}
+            programs = check_archive(file, self.version, self.arch, origin=origin, limits=self.limits)
+        digests = {name: digest.result() for name, digest in hashing.items()}
+        return slot.store(file, Entry(1, digests.pop("sha256"), origin, digests | programs))
 
 
 def fetch_release(
@@ -96,7 +101,7 @@ def find_local_release() -> tuple[Source, Version, str]:
 
 def _release(slot: Slot, entry: Entry, warnings: tuple[str, ...] = ()) -> Release:
     path = slot.archive(entry)
-    return Release(path, entry.sha256, path.stat().st_size, entry.origin, warnings)
+    return Release(path, entry.sha256, path.stat().st_size, entry.origin, warnings, tuple(entry.digests.items()))
 
 
 def _from_path(request: _Request) -> Release:
