@@ -36,7 +36,7 @@ def _authority(s: Goal) -> Authority:
     return s.trust.authority
 
 
-def _files(s: Goal, folder: Path, stem: str) -> ClientFiles:
+def files_in(s: Goal, folder: Path, stem: str) -> ClientFiles:
     return ClientFiles(endpoints(s), str(folder / "ca.crt"), str(folder / f"{stem}.crt"), str(folder / f"{stem}.key"))
 
 
@@ -49,14 +49,18 @@ def _issue(fleet: Fleet, s: Goal, folder: Path, stem: str, common_name: str | No
     write_private(folder / f"{stem}.key", key)
     write_private(folder / f"{stem}.crt", certificate)
     write_private(folder / "ca.crt", bundle_text(s.trust.wanted["client"]))
-    return _files(s, folder, stem)
+    return files_in(s, folder, stem)
 
 
-def issue_for_client(fleet: Fleet, s: Goal, name: str, folder: Path, with_common_name: bool) -> ClientFiles:
+def check_name(name: str) -> None:
     if not (0 < len(name.encode()) <= 64 and name.isprintable()) or "/" in name or name.startswith(".") or name == "ca":
         raise UsageError(f"{name!r} cannot name a certificate", 'Use up to 64 bytes, with no "/", other than "ca".')
     if name in (ADMIN_USER, PEER_NAME, f"{ADMIN_USER}-server"):
         raise UsageError(f"{name} is a name that etcdward's own certificates use", "Choose another name.")
+
+
+def issue_for_client(fleet: Fleet, s: Goal, name: str, folder: Path, with_common_name: bool) -> ClientFiles:
+    check_name(name)
     return _issue(fleet, s, folder.absolute(), name, name if with_common_name else None)
 
 
@@ -83,4 +87,4 @@ def operator_files(fleet: Fleet, s: Goal) -> ClientFiles:
     if not (leaf and current and pki.key_of(leaf.certificate, key)):
         return _issue(fleet, s, folder, "admin", ADMIN_USER)
     write_private(folder / "ca.crt", bundle_text(trust))
-    return _files(s, folder, "admin")
+    return files_in(s, folder, "admin")

@@ -1,0 +1,46 @@
+"""`cert issue --for`: a client's files, and the settings that go with them."""
+
+from pathlib import Path
+from typing import get_args
+
+from etcdward.engine import clients
+from etcdward.engine.fleet import Fleet
+from etcdward.model.clients import Client, ClientSettings
+from etcdward.model.errors import RefusedError, UsageError
+from etcdward.model.reports import ClientFiles
+from etcdward.planning.clients import has_common_name, login_obstacle
+from etcdward.planning.goal import Goal
+from etcdward.render.clients import settings
+
+
+def issue(fleet: Fleet, s: Goal, name: str, folder: Path, client: Client, client_dir: str | None) -> ClientSettings:
+    """Every refusal comes before a file is written."""
+    if client not in get_args(Client):
+        raise UsageError(f"there are no settings for {client!r}", f"Name one of: {', '.join(get_args(Client))}.")
+    clients.check_name(name)
+    there = folder.absolute() if client_dir is None else Path(client_dir)
+    if not (there.is_absolute() and str(there).isprintable()):
+        raise UsageError(f"{str(there)!r} cannot stand in a client's settings", "Give a plain, absolute path.")
+    urls, plain = clients.endpoints(s), s.spec.tls.mode == "off"
+    if not all(url.startswith("http:" if plain else "https:") for url in urls):
+        raise RefusedError("the members' TLS is not yet as the spec has it", "Run `etcdward apply` first.")
+    auth = _auth_is_on(fleet, s)
+    if auth and (obstacle := login_obstacle(s.spec, client, name)):
+        raise obstacle.error()
+    here = seen = ClientFiles(urls)
+    if not plain:
+        here = clients.issue_for_client(fleet, s, name, folder, has_common_name(client))
+        seen = clients.files_in(s, there, name)
+    text = settings(client, s.spec.name, seen, name if auth else None)
+    return ClientSettings(urls, here.ca, here.cert, here.key, text)
+
+
+def _auth_is_on(fleet: Fleet, s: Goal) -> bool:
+    """The spec's word comes first, since clients need their logins before auth goes on."""
+    if s.spec.auth:
+        return s.spec.auth.enabled
+    host = s.delegate()
+    if host is None:
+        raise RefusedError("no member serves, so whether auth is on is unknown", "See `etcdward status`.")
+    asked = fleet.call(host, "auth.read", own_passwords=[], passwords={}, administrators=[], users=[], roles=[])
+    return bool(asked["enabled"])
