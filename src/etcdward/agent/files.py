@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import grp
+import json
 import os
 import pwd
 import re
 import stat
 from functools import lru_cache
-from typing import Any
+from typing import Any, BinaryIO
 
 from .site import Site
 
@@ -17,6 +19,10 @@ from .site import Site
 _READ_LIMIT = 1 << 20
 # Loading the policy's patterns takes well under a second, and our folders hold few files.
 _RELABEL_SECONDS = 30
+# In the year 5138. A later time could not be shown as a date.
+_LATEST = 1e11
+PATH = re.compile("/.*")
+PIDS = range(1, (1 << 22) + 1)
 _CERTIFICATE = r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n?"
 
 
@@ -26,6 +32,65 @@ def read_text(path: str) -> str | None:
             return file.read(_READ_LIMIT)
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def understood(text: str | bytes | None, shape: object) -> Any:
+    """The value of a JSON text; None unless it has the shape.
+
+    A shape is a type, a value, a range, a pattern of printable text, a tuple of choices, a list of one shape for all
+    items or of one for each, or a table. In a table, "name?" may be missing, "*" stands for every key, and other keys
+    are let through. `float` is a time or a length of time.
+    """
+    try:
+        value = json.loads(text or "", parse_constant=_finite, parse_float=_finite)
+    except (ValueError, RecursionError):
+        return None
+    return value if _fits(value, shape) else None
+
+
+def _finite(text: str) -> float:
+    if not abs(number := float(text)) < 1e300:
+        raise ValueError(text)
+    return number
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    if isinstance(shape, tuple):
+        return any(_fits(value, choice) for choice in shape)
+    if isinstance(shape, list):
+        shapes = shape * len(value) if isinstance(value, list) and len(shape) == 1 else shape
+        return isinstance(value, list) and len(value) == len(shapes) and all(map(_fits, value, shapes))
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and all(_has(value, *field) for field in shape.items())
+    if isinstance(shape, re.Pattern):
+        return isinstance(value, str) and value.isprintable() and bool(shape.fullmatch(value))
+    if isinstance(shape, range):
+        return type(value) is int and value in shape
+    if shape is float:
+        return type(value) in (int, float) and 0 <= value < _LATEST
+    return type(value) is shape or (type(value) is type(shape) and value == shape)
+
+
+def _has(table: dict[str, Any], key: str, shape: Any) -> bool:
+    if key == "*":
+        return all(_fits(item, shape) for item in table.values())
+    name = key.removesuffix("?")
+    return _fits(table[name], shape) if name in table else name != key
+
+
+def read_pid(path: str) -> int | None:
+    pid: int | None = understood(read_text(path), PIDS)
+    return pid
+
+
+def open_plain(path: str) -> BinaryIO:
+    """For a name that the service user controls: a link could lead anywhere, and a pipe would never answer."""
+    if not os.path.islink(path):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            return open(descriptor, "rb")
+        os.close(descriptor)
+    raise OSError(errno.EPERM, "it is a link or a special file; put a plain file in its place", path)
 
 
 def names_in(folder: str) -> list[str]:
@@ -78,6 +143,9 @@ def certificates_in(path: str) -> str:
 def write(site: Site, entries: list[dict[str, Any]]) -> None:
     for entry in entries:
         path, text = entry["path"], entry["text"]
+        if entry["kind"] == "folder":
+            _write_folder(path, entry["mode"], ids_of(entry["owner"], entry["group"]))
+            continue
         make_folder(os.path.dirname(path))
         if entry["kind"] == "link":
             _link(path, text)
@@ -87,9 +155,6 @@ def write(site: Site, entries: list[dict[str, Any]]) -> None:
         if text is not None and (os.path.islink(path) or read_text(path) != text):
             replace(path, text, entry["mode"], owner)
             continue
-        if entry["kind"] == "folder":
-            make_folder(path, 0o700)
-            _refuse_planted_link(path)
         os.chown(path, *owner)
         os.chmod(path, entry["mode"])
         relabel(path, recursive=False)
@@ -97,12 +162,17 @@ def write(site: Site, entries: list[dict[str, Any]]) -> None:
 
 def make_folder(path: str, mode: int = 0o777) -> None:
     """With its parents, unless it is there."""
-    first_new, above = None, os.path.abspath(path)
-    while not os.path.lexists(above):
-        first_new, above = above, os.path.dirname(above)
+    first_new = _first_missing(path)
     os.makedirs(path, mode, exist_ok=True)
     if first_new:
         relabel(first_new)
+
+
+def _first_missing(path: str) -> str | None:
+    first, above = None, os.path.abspath(path)
+    while not os.path.lexists(above):
+        first, above = above, os.path.dirname(above)
+    return first
 
 
 def relabel(path: str, recursive: bool = True) -> None:
@@ -116,11 +186,14 @@ def relabel(path: str, recursive: bool = True) -> None:
         attempt(["restorecon", *(["-R"] if recursive else []), "--", path], _RELABEL_SECONDS)
 
 
-def _refuse_planted_link(path: str) -> None:
-    """Whoever owns a link chooses its target, and must not have root hand that target over."""
-    status = os.lstat(path)
-    if stat.S_ISLNK(status.st_mode) and status.st_uid not in (0, os.geteuid()):
-        raise PermissionError(f"{path} is a link made by {user_name(status.st_uid)}; only root's links are followed")
+def _write_folder(path: str, mode: int, owner: tuple[int, int]) -> None:
+    from .custody import pinned
+
+    first_new = _first_missing(path)
+    with pinned(path, create=True) as folder:
+        os.chown(folder, *owner)
+        os.chmod(folder, mode)
+    relabel(first_new or path, recursive=bool(first_new))
 
 
 def ids_of(user: str | None, group: str | None) -> tuple[int, int]:
@@ -165,6 +238,16 @@ def rename(old: str, new: str) -> None:
     relabel(new)
 
 
+def move(old: str, new: str) -> None:
+    """`rename`, where the service user could put a link in place of a folder on the way."""
+    from .custody import pinned
+
+    with pinned(os.path.dirname(old)) as source, pinned(os.path.dirname(new)) as target:
+        os.replace(f"{source}/{os.path.basename(old)}", f"{target}/{os.path.basename(new)}")
+        sync(target)
+    relabel(new)
+
+
 def sync(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -182,11 +265,16 @@ def discard(folder: str, *prefixes: str) -> None:
     """Delete all in the folder whose name starts with one of the prefixes."""
     import shutil
 
-    for path in (f"{folder}/{name}" for name in names_in(folder) if name.startswith(prefixes)):
-        if os.path.isdir(path) and not os.path.islink(path):
-            shutil.rmtree(path)
-        else:
-            os.unlink(path)
+    from .custody import pinned
+
+    if not os.path.isdir(folder):
+        return
+    with pinned(folder) as held:
+        for path in (f"{held}/{name}" for name in names_in(held) if name.startswith(prefixes)):
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
 
 
 def remove(site: Site, paths: list[str]) -> None:
