@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine import backup_commands, backups, clients, watchdog
