@@ -22,6 +22,9 @@ from etcdward.planning import identity, planners, safety, status
 from etcdward.planning.goal import Goal
 from etcdward.planning.maintenance import why_it_must_run
 
+if TYPE_CHECKING:
+    from etcdward.model.clients import Client, ClientSettings
+
 Confirm = Callable[[Plan], bool]
 _FOLLOW_SECONDS = 0.5
 
