@@ -157,6 +157,15 @@ class Cluster:
         with self._looking() as (fleet, s):
             return clients.issue_for_client(fleet, s, name, Path(folder), common_name)
 
+    def client_settings(
+        self, name: str, folder: str | os.PathLike[str], *, client: "Client", client_dir: str | None = None
+    ) -> "ClientSettings":
+        """Issue the files that this client needs. `client_dir` is where its machine will have them."""
+        from etcdward.engine.client_settings import issue
+
+        with self._looking() as (fleet, s):
+            return issue(fleet, s, name, Path(folder), client, client_dir)
+
     def client_files(self) -> ClientFiles:
         """Endpoints, and an administrator's certificate kept on this machine."""
         with self._looking() as (fleet, s):
