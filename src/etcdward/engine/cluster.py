@@ -25,6 +25,12 @@ from etcdward.planning.maintenance import why_it_must_run
 if TYPE_CHECKING:
     from etcdward.model.clients import Client, ClientSettings
 
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+    from etcdward.model.doctor import Checkup
+    from etcdward.model.watch import Frame
+
 Confirm = Callable[[Plan], bool]
 _FOLLOW_SECONDS = 0.5
 
