@@ -1,9 +1,19 @@
 """The `cert` commands."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import click
 
 from etcdward.cli.changing import report
 from etcdward.cli.invocation import Invocation, allow_downtime, shared_options
+
+if TYPE_CHECKING:
+    from etcdward.model.clients import Client
+
+# Not from the model, whose import `--help` would have to wait for.
+_CLIENTS = ("patroni", "kubeadm", "apisix", "prometheus")
 
 
 @click.group()
@@ -25,9 +35,30 @@ def list_certificates(invocation: Invocation) -> None:
 @click.argument("name")
 @click.option("-o", "--out", type=click.Path(file_okay=False), metavar="DIR", help="Where to write [./NAME].")
 @click.option("--no-common-name", is_flag=True, help="For clients of the JSON gateway when auth is on.")
+@click.option(
+    "--for", "client", type=click.Choice(_CLIENTS, case_sensitive=False), help="Print this client's settings."
+)
+@click.option("--client-dir", metavar="DIR", help="With --for: where the client's machine will have the files [--out].")
 @shared_options()
-def issue(invocation: Invocation, name: str, out: str | None, no_common_name: bool) -> None:
+def issue(
+    invocation: Invocation,
+    name: str,
+    out: str | None,
+    no_common_name: bool,
+    client: Client | None,
+    client_dir: str | None,
+) -> None:
     """Write a client's certificate, its key and the CA."""
+    if client and no_common_name:
+        raise click.UsageError("--for chooses the common name that its client needs. Leave out --no-common-name.")
+    if client_dir is not None and not client:
+        raise click.UsageError("--client-dir goes with --for.")
+    if client:
+        found = invocation.cluster().client_settings(name, out or name, client=client, client_dir=client_dir)
+        invocation.answer(found, lambda: found.settings)
+        wrote = f"Wrote {found.ca}, {found.cert} and {found.key}."
+        click.echo(wrote if found.ca else "TLS is off, so no file was needed.", err=True)
+        return
     files = invocation.cluster().issue_certificate(name, out or name, common_name=not no_common_name)
     lines = {"endpoints": ",".join(files.endpoints), "CA": files.ca, "certificate": files.cert, "key": files.key}
     invocation.answer(files, lambda: "\n".join(f"{label + ':':13}{value}" for label, value in lines.items()))
