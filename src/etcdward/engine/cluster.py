@@ -250,15 +250,18 @@ class Cluster:
     @contextmanager
     def _looking(self, founded: bool = True) -> Iterator[tuple[Fleet, Goal]]:
         with Fleet(self.spec, self._world, hurried=True) as fleet:
-            external = None
-            if self.spec.tls.external:
-                from etcdward.adapters.own_certificates import OwnCertificates
-
-                external = OwnCertificates(self.spec, self.spec.tls.external, self._world.now()).summary
-            s = Goal(self.spec, Request(external=external), fleet.observe())
+            s = self._look(fleet)
             if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
                 raise wrong.error()
             yield fleet, s
+
+    def _look(self, fleet: Fleet) -> Goal:
+        external = None
+        if self.spec.tls.external:
+            from etcdward.adapters.own_certificates import OwnCertificates
+
+            external = OwnCertificates(self.spec, self.spec.tls.external, self._world.now()).summary
+        return Goal(self.spec, Request(external=external), fleet.observe())
 
     def _names(self, member: str | None) -> tuple[str, ...]:
         names = tuple(declared.name for declared in self.spec.members)
