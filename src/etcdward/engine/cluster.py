@@ -149,6 +149,20 @@ class Cluster:
         with self._looking(founded=False) as (_, s):
             return status.status_of(s)
 
+    def watch(self, *, interval: float = 1) -> "Generator[Frame, None, None]":
+        """The status and rates, every `interval` seconds, over connections that last until it is closed."""
+        from etcdward.engine.watch import frames
+
+        return frames(self.spec, self._world, interval, self._look)
+
+    def doctor(self, *, ignore: Iterable[str] = ()) -> "Checkup":
+        """Takes no lock and leaves nothing on any host. `ignore` names codes of findings."""
+        from etcdward.engine import doctor
+
+        codes = doctor.known_codes(ignore)
+        with Fleet(self.spec, self._world) as fleet:
+            return doctor.check_up(fleet, self._look(fleet), codes, self._on_event)
+
     def can_stop(self, member: str) -> Verdict:
         self._names(member)
         with self._looking() as (_, s):
