@@ -11,7 +11,7 @@ from etcdward.cli.invocation import DEFAULT_FILE, Invocation, shared_options
 _DEMO_KEY, _DEMO_VALUE = "greeting", "hello from etcdward"
 
 
-def _command(file: str, words: str) -> str:
+def command_line(file: str, words: str) -> str:
     """As it can be pasted: the program may be in a virtual environment that is not on PATH."""
     import shutil
 
@@ -49,14 +49,14 @@ def demo(invocation: Invocation, folder: str) -> None:
     if value != _DEMO_VALUE:
         evidence = (written.stderr + read.stderr).decode().splitlines()
         raise FailedError(
-            "the key that was written could not be read back", _command(file, "status"), evidence=evidence
+            "the key that was written could not be read back", command_line(file, "status"), evidence=evidence
         )
     state = cluster.status()
     tries = ("status", f"ctl -- get {_DEMO_KEY}", "stop b", "plan", "apply")
     lines = [
         f'\nWrote {_DEMO_KEY} = "{value}" on {written.member}, and read it back on {read.member}.\n\nTry:',
-        *(f"  {_command(file, words)}" for words in tries),
-        f"\nTo remove it:\n  {_command(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
+        *(f"  {command_line(file, words)}" for words in tries),
+        f"\nTo remove it:\n  {command_line(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
     ]
     answer = {"spec": str(path.absolute()), "source": origin, "status": state}
     invocation.answer(answer, lambda: "\n".join([text.status(state), *lines]))
@@ -89,7 +89,8 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
     lines = [
         f"Wrote {file}: cluster {spec.name}, etcd {spec.version}, {text.count(len(spec.members), 'member')}.",
         *text.warnings(warnings),
-        f"Next: read it, then run `{_command(file, 'plan')}` and `{_command(file, 'apply --create')}`.",
+        f"To time the hosts' disks and compare their clocks first: {_command(file, 'doctor')}",
+        f"Next: read it, then run `{command_line(file, 'plan')}` and `{command_line(file, 'apply --create')}`.",
     ]
     invocation.answer({"spec": spec.path, "warnings": warnings}, lambda: "\n".join(lines))
 
