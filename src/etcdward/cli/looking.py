@@ -11,14 +11,46 @@ _REFUSED = 3
 
 
 @click.command()
+@click.option("--watch", is_flag=True, help="Keep looking, with graphs, until Ctrl-C; with --json, one object a line.")
+@click.option("--interval", type=click.FloatRange(0.1, 3600), metavar="SECONDS", help="Between looks of --watch [1].")
 @shared_options()
-def status(invocation: Invocation) -> int:
+def status(invocation: Invocation, watch: bool, interval: float | None) -> int:
     """Show each member's state, and what needs attention (exit 4)."""
-    state = invocation.cluster().status()
+    if watch:
+        return _watch(invocation, interval or 1)
+    if interval:
+        raise click.UsageError("--interval needs --watch")
+    state = invocation.cluster(dial=True).status()
     from etcdward.cli import text
 
     invocation.answer(state, lambda: text.status(state))
     return 0 if state.healthy else NEEDS_ATTENTION
+
+
+def _watch(invocation: Invocation, interval: float) -> int:
+    import contextlib
+
+    with contextlib.suppress(KeyboardInterrupt):
+        from etcdward.cli import watch
+
+        with contextlib.closing(invocation.cluster().watch(interval=interval)) as frames:
+            watch.follow(frames, invocation.as_json)
+    return 0
+
+
+@click.command()
+@click.option("--ignore", multiple=True, metavar="CODE", help="Leave out the findings with this code.")
+@shared_options()
+def doctor(invocation: Invocation, ignore: tuple[str, ...]) -> int:
+    """Find what is wrong, or will be (exit 4). Changes nothing.
+
+    Before the cluster exists, it times the hosts' disks and compares their clocks.
+    """
+    found = invocation.cluster().doctor(ignore=ignore)
+    from etcdward.cli import checkup
+
+    invocation.answer(found, lambda: checkup.text(found))
+    return 0 if found.healthy else NEEDS_ATTENTION
 
 
 @click.command("can-stop")
@@ -83,4 +115,4 @@ def ctl(invocation: Invocation, arguments: tuple[str, ...], member: str | None, 
     return 1 if output.status else 0
 
 
-COMMANDS = (status, can_stop, logs, env, ctl)
+COMMANDS = (status, doctor, can_stop, logs, env, ctl)

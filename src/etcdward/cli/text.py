@@ -11,6 +11,7 @@ from etcdward.model.reports import CertificateStatus, Finding, MemberStatus, Pla
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STATE_COLOURS = {"serving": "green", "not-a-member": "yellow"}
+_MEMBER_COLUMNS = ("MEMBER", "ADDRESS", "STATE", "ROLE", "VERSION", "LAG", "SIZE", "ALARMS", "CERTS UNTIL")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -98,6 +99,7 @@ def whole_plan(forecast: Plan, diffs: bool) -> str:
     if forecast.blocked:
         lines.append(finding(forecast.blocked, "Refused:"))
     elif forecast.needs_create:
+        lines.append("To time the hosts' disks and compare their clocks first: etcdward doctor")
         lines.append("Next: etcdward apply --create")
     return "\n".join(filter(None, lines))
 
@@ -126,11 +128,19 @@ def _member_row(member: MemberStatus) -> list[str]:
     ]
 
 
-def status(state: Status) -> str:
-    verdict = style("healthy", fg="green") if state.healthy else style("needs attention", fg="red")
+def members(found: Sequence[MemberStatus], columns: Sequence[str] = _MEMBER_COLUMNS) -> str:
+    rows = [dict(zip(_MEMBER_COLUMNS, _member_row(member), strict=True)) for member in found]
+    return table([columns, *([row[column] for column in columns] for row in rows)])
+
+
+def verdict(state: Status) -> str:
+    health = style("healthy", fg="green") if state.healthy else style("needs attention", fg="red")
     margin = f"can stand {count(state.failures_tolerated, 'failure')}" if state.quorum else "no quorum"
-    heading = ["MEMBER", "ADDRESS", "STATE", "ROLE", "VERSION", "LAG", "SIZE", "ALARMS", "CERTS UNTIL"]
-    parts = [f"Cluster {state.cluster}: {verdict}; {margin}", table([heading, *map(_member_row, state.members)])]
+    return f"Cluster {state.cluster}: {health}; {margin}"
+
+
+def status(state: Status) -> str:
+    parts = [verdict(state), members(state.members)]
     parts += [status_line(state.backups)] if state.backups else []
     notes = [*status_lines(state.members), *map(finding, state.findings), *warnings(state.warnings)]
     return "\n\n".join([*parts, *(["\n".join(notes)] if notes else [])])

@@ -1,6 +1,7 @@
 """Things worth saying that stop nothing."""
 
 from etcdward.model import version_rules
+from etcdward.model.reports import Finding
 from etcdward.model.version_table import SAFE_DEFRAGMENTATION
 from etcdward.planning.goal import Goal
 from etcdward.planning.rebuild_checks import costs
@@ -35,12 +36,17 @@ def warnings(s: Goal) -> tuple[str, ...]:
 
 def reminders(s: Goal) -> tuple[str, ...]:
     """What the operator still has to do, now that the run is over."""
+    found = ca_reminder(s)
+    return (f"{found.message[0].upper()}{found.message[1:]}. {found.remedy}",) if found else ()
+
+
+def ca_reminder(s: Goal) -> Finding | None:
     authority = s.trust.authority if s.spec.tls.mode == "auto" else None
     if authority and authority.retiring:
-        return (
-            "The old CA is still trusted. Give every client new files (etcdward cert issue NAME), then drop it: "
-            "etcdward cert rotate-ca --finish",
+        remedy = (
+            "Give every client new files (etcdward cert issue NAME), then drop it: etcdward cert rotate-ca --finish"
         )
+        return Finding("the old CA is still trusted", remedy)
     if authority and authority.signer.not_after - s.observation.now < 365 * DAY:
-        return ("The CA expires within a year. Replace it: etcdward cert rotate-ca",)
-    return ()
+        return Finding("the CA expires within a year", "Replace it: etcdward cert rotate-ca")
+    return None

@@ -18,13 +18,16 @@ from etcdward.planning.verdict import NO_SPACE_REMEDY, corruption
 
 # Upstream alerts at 95%; this leaves time to act.
 _NEARLY_FULL = 0.85
+CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21
+
+# A finding, after the code under which `doctor` reports it.
+Coded = tuple[str, Finding]
 
 
 def status_of(s: Goal) -> Status:
-    names = dict.fromkeys([*(member.name for member in s.spec.members), *(seat.name for seat in s.seats)])
-    members = tuple(_member(s, name) for name in names)
-    overriding = identity.one_cluster(s) or identity.existing_cluster(s) or nothing_unfinished(s)
-    findings = (finding(overriding),) if overriding else tuple(_findings(s, members))
+    members = tuple(_member(s, name) for name in _names(s))
+    foremost = overriding(s)
+    findings = tuple(found for _, found in ([foremost] if foremost else coded_findings(s)))
     return Status(
         cluster=s.spec.name,
         healthy=not findings,
@@ -35,8 +38,12 @@ def status_of(s: Goal) -> Status:
         members=members,
         findings=findings,
         warnings=(*map(str, s.spec.warnings), *reminders(s), *backups.warnings(s)),
-        backups=None if overriding else backups.summary(s),
+        backups=None if foremost else backups.summary(s),
     )
+
+
+def _names(s: Goal) -> list[str]:
+    return list(dict.fromkeys([*(member.name for member in s.spec.members), *(seat.name for seat in s.seats)]))
 
 
 def _has_quorum(s: Goal) -> bool:
@@ -81,72 +88,93 @@ def _lag(quorate: bool, applied: int, own_commit: int, highest_commit: int) -> i
     return max((own_commit if quorate else highest_commit) - applied, 0)
 
 
-def _findings(s: Goal, members: tuple[MemberStatus, ...]) -> Iterator[Finding]:
+def overriding(s: Goal) -> Coded | None:
+    """Trouble beside which nothing else that the hosts show can be taken at its word."""
+    if wrong := identity.one_cluster(s) or identity.existing_cluster(s):
+        return "wrong-cluster", finding(wrong)
+    unfinished = nothing_unfinished(s)
+    return ("unfinished", finding(unfinished)) if unfinished else None
+
+
+def coded_findings(s: Goal) -> Iterator[Coded]:
     if not _has_quorum(s):
-        stopped = any(member.state == "stopped" for member in members)
-        yield Finding("no member is in touch with a quorum", "Run `etcdward start`." if stopped else QUORUM_LOST)
+        stopped = any(facts.process is None for key, facts in s.facts.items() if s.seat_on(key))
+        remedy = "Run `etcdward start`." if stopped else QUORUM_LOST
+        yield "no-quorum", Finding("no member is in touch with a quorum", remedy)
     if corrupt := corruption(s):
-        yield finding(corrupt)
+        yield "corruption-alarm", finding(corrupt)
     if any(alarm.kind == "NOSPACE" for alarm in s.alarms):
-        yield Finding("the database has reached its quota, so etcd refuses writes", NO_SPACE_REMEDY)
-    for member in members:
-        seat = s.seat(member.name)
-        if seat:
+        yield "no-space", Finding("the database has reached its quota, so etcd refuses writes", NO_SPACE_REMEDY)
+    for name in _names(s):
+        if seat := s.seat(name):
             yield from _seat_findings(s, seat)
-        elif trouble := s.hosts[member.name].trouble:
-            yield Finding(trouble.message, trouble.remedy, member.name, trouble.evidence)
+        elif trouble := s.hosts[name].trouble:
+            yield "unreachable", Finding(trouble.message, trouble.remedy, name, trouble.evidence)
         else:
-            yield Finding("it is in the spec, but not in the cluster", "Run `etcdward apply`.", member.name)
-    yield from backups.findings(s)
+            yield "drift", Finding("it is in the spec, but not in the cluster", "Run `etcdward apply`.", name)
+    if s.incumbents:
+        message = f"etcdward has not taken over {', '.join(s.incumbents)}, so its watchdog and backups do not run there"
+        yield "not-adopted", Finding(message, "See `etcdward plan`, then run `etcdward apply`.")
+    else:
+        yield from (("backup", found) for found in backups.findings(s))
     for certificate in certificates_of(s):
-        if certificate.role == "ca" and certificate.days_left < 90:
+        if certificate.role == "ca" and certificate.days_left < CA_NOTICE_DAYS:
             remedy = (
                 "etcdward cert rotate-ca" if s.spec.tls.mode == "auto" else "Add its successor to tls.ca and apply."
             )
-            yield Finding(f"a CA expires in {certificate.days_left} days", remedy)
+            if certificate.days_left < 0:
+                yield "certificate-expired", Finding("a CA has expired", remedy)
+            else:
+                yield "certificate-expiring", Finding(f"a CA expires in {certificate.days_left} days", remedy)
 
 
-def _seat_findings(s: Goal, seat: Seat) -> Iterator[Finding]:
+def _seat_findings(s: Goal, seat: Seat) -> Iterator[Coded]:
     name, key = seat.name, s.host_of(seat)
     if key != name:
         remedy = "Update the spec, or run `etcdward plan` to see what it would take."
-        yield Finding("it is in the cluster, but the spec does not have it on that host", remedy, name)
+        yield "drift", Finding("it is in the cluster, but the spec does not have it on that host", remedy, name)
     if key is None or key not in s.facts:
         if key in s.hosts and key and (trouble := s.hosts[key].trouble):
-            yield Finding(trouble.message, trouble.remedy, name, trouble.evidence)
+            yield "unreachable", Finding(trouble.message, trouble.remedy, name, trouble.evidence)
         return
-    facts, health = s.facts[key], s.health(key)
-    yield from _certificate_findings(s, name, key)
-    yield from watchdog.findings(s, key)
-    yield from (Finding(obstacle.message, obstacle.remedy, name) for obstacle in facts.obstacles)
+    facts, health, ours = s.facts[key], s.health(key), key not in s.incumbents
+    if ours:
+        yield from _certificate_findings(s, name, key)
+        stalled = facts.watchdog and facts.watchdog.condition == "stalled-disk" and not facts.watchdog.silent
+        yield from (("disk-stalled" if stalled else "watchdog", found) for found in watchdog.findings(s, key))
+    yield from (("obstacle", Finding(obstacle.message, obstacle.remedy, name)) for obstacle in facts.obstacles)
     if seat.joined and not s.holds_own_data(key):
         remedy = f"If its volume is only unmounted, mount it. Otherwise: etcdward apply --replace {name}"
-        yield Finding(f"its data is not in {facts.data.path}", remedy, name)
+        yield "data-missing", Finding(f"its data is not in {facts.data.path}", remedy, name)
     elif not s.serving(seat):
         action = "logs" if facts.process and facts.silence != "hung" else "restart" if facts.process else "start"
-        yield Finding(f"not serving: {why_not_serving(s, seat)}", f"etcdward {action} {name}", name)
+        remedy = f"etcdward {action} {name}" if ours else "Read its log, and start it as you did before etcdward."
+        yield "member-down", Finding(f"not serving: {why_not_serving(s, seat)}", remedy, name)
     elif seat.learner:
-        yield Finding("it is still a learner, and has no vote", "Run `etcdward apply`.", name)
-    elif key in s.desired and not s.runs_desired(key):
+        yield "drift", Finding("it is still a learner, and has no vote", "Run `etcdward apply`.", name)
+    elif ours and key in s.desired and not s.runs_desired(key):
         message = f"it does not run as the spec says: {differences(s, key, s.desired[key])}"
-        yield Finding(message, "See `etcdward plan`, then run `etcdward apply`.", name)
-    if health and health.gateway_problem:
-        yield Finding(f"its JSON gateway does not work: {health.gateway_problem}", f"etcdward logs {name}", name)
+        yield "drift", Finding(message, "See `etcdward plan`, then run `etcdward apply`.", name)
+    if ours and health and health.gateway_problem:
+        message = f"its JSON gateway does not work: {health.gateway_problem}"
+        yield "gateway", Finding(message, f"etcdward logs {name}", name)
     if health and 0 < health.quota * _NEARLY_FULL < health.size and not s.alarms:
-        yield Finding(f"its database is at {health.size / health.quota:.0%} of the quota", NO_SPACE_REMEDY, name)
+        message = f"its database is at {health.size / health.quota:.0%} of the quota"
+        yield "quota", Finding(message, NO_SPACE_REMEDY, name)
 
 
-def _certificate_findings(s: Goal, name: str, key: str) -> Iterator[Finding]:
+def _certificate_findings(s: Goal, name: str, key: str) -> Iterator[Coded]:
     now, own = s.observation.now, s.spec.tls.mode == "auto"
     certificates = [leaf.certificate for leaf in s.facts[key].leaves.values()]
     # Ours are due at a third of their life. Others renew on their own schedule, often with only weeks to go.
-    due = [c.not_after for c in certificates if c.due(now) and (own or c.not_after - now < 21 * DAY)]
+    due = [c.not_after for c in certificates if c.due(now) and (own or c.not_after - now < LEAF_NOTICE_DAYS * DAY)]
     if due:
         days = int((min(due) - now) // DAY)
         remedy = "etcdward cert renew" if own else "Renew your certificate files, then run `etcdward apply`."
-        yield Finding(
-            "its certificates have expired" if days < 0 else f"its certificates expire in {days} days", remedy, name
-        )
+        if days < 0:
+            yield "certificate-expired", Finding("its certificates have expired", remedy, name)
+        else:
+            yield "certificate-expiring", Finding(f"its certificates expire in {days} days", remedy, name)
 
 
 def certificates_of(s: Goal) -> tuple[CertificateStatus, ...]:

@@ -1,0 +1,77 @@
+"""Timing the data's disk: by etcd's own syncs while we watch, and by syncing a file as etcd syncs its log."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+import time
+from typing import Any
+
+from .. import custody, data
+from ..processes import Process
+from ..site import Site
+from ..watchdog.sensing import activity
+from . import metrics
+
+# A quick disk is done within the first. A slow one gets up to the second, to tell it from one that hiccups.
+_WATCH_SECONDS, _LIMIT_SECONDS = 0.5, 5.0
+_FEWEST, _MOST = 20, 500
+# About one entry of the log; upstream's advice on measuring with fio uses the same size.
+_ENTRY_BYTES = 2300
+# Syncs slower than this on average are worth a longer look.
+_SUSPECT_SECONDS = 0.02
+
+
+def examine(site: Site, process: Process | None, probe: bool) -> dict[str, Any]:
+    deadline = time.monotonic() + _LIMIT_SECONDS
+    folder = (process and process.flag("wal-dir")) or data.location(site)
+    found: dict[str, Any] = {"folder": folder, "samples": []}
+    # A daemon, since a sync cannot be interrupted and the answer must not wait for it.
+    prober = threading.Thread(target=_probe, args=(found, deadline), daemon=True)
+    if probe:
+        prober.start()
+    watched = _watch(site, process, deadline) if process else {}
+    if not probe:
+        return watched
+    prober.join(max(deadline - time.monotonic(), 0) + _WATCH_SECONDS)
+    return {**watched, "probe": {**found, "samples": list(found["samples"]), "unfinished": prober.is_alive()}}
+
+
+def _probe(found: dict[str, Any], deadline: float) -> None:
+    folder, samples, began = found["folder"], found["samples"], time.monotonic()
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder) or "/"
+    # Random, so that a volume that compresses has as much to write.
+    entry = os.urandom(_ENTRY_BYTES)
+    try:
+        # The file never has a name, so not even a kill leaves it behind.
+        with custody.pinned(folder) as held, tempfile.TemporaryFile(buffering=0, dir=held) as file:
+            while time.monotonic() < (deadline if len(samples) < _FEWEST else began + _WATCH_SECONDS):
+                file.write(entry)
+                start = time.monotonic()
+                os.fdatasync(file.fileno())
+                samples.append(time.monotonic() - start)
+                if len(samples) == _MOST:
+                    return
+    except OSError as error:
+        found["problem"] = f"{folder}: {error.strerror}"
+
+
+def _watch(site: Site, process: Process, deadline: float) -> dict[str, Any]:
+    """etcd counts a sync only when it ends, so one that never does shows only as a thread that waits for the disk."""
+    first = last = metrics.read(site, process)
+    stuck = True
+    while first and last:
+        for _ in range(5):
+            stuck = stuck and activity(process.pid)["on_disk"]
+            time.sleep(_WATCH_SECONDS / 5)
+        last = metrics.read(site, process)
+        if last is None:
+            break
+        count, seconds = (last["fsync"][key] - first["fsync"][key] for key in ("count", "seconds"))
+        stuck = stuck and not count and not last["defragmenting"] and last["commit"] == first["commit"]
+        suspect = stuck or (count < _FEWEST and seconds > count * _SUSPECT_SECONDS)
+        if not suspect or time.monotonic() > deadline:
+            return {"first": first, "last": last, "stuck": stuck}
+    return {"first": first, "last": first}

@@ -1,0 +1,124 @@
+"""Gathering what `doctor` judges. It takes no lock, and a check that fails leaves the others standing."""
+
+from collections.abc import Callable, Collection, Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from etcdward.engine.fleet import Fleet
+from etcdward.engine.loop import Run
+from etcdward.engine.world import BULK_SECONDS
+from etcdward.model.doctor import CODES, Checkup, Counters, Examination, Examinations, KeyHash
+from etcdward.model.errors import EtcdwardError, UsageError
+from etcdward.model.reports import Event, Plan
+from etcdward.model.request import Request
+from etcdward.planning import doctor, planners
+from etcdward.planning.doctor import network, storage, upkeep
+from etcdward.planning.goal import Goal
+
+# The agent's own limits on a stalled disk and a silent peer, and a slow read of the journal.
+_EXAMINE_SECONDS = 60.0
+_CLOCK_READINGS = 3
+_HASH_ROUNDS = 3
+
+
+def known_codes(typed: Iterable[str]) -> set[str]:
+    codes = {code.strip().lower() for each in typed for code in each.split(",")}
+    if unknown := sorted(codes - set(CODES)):
+        raise UsageError(f"doctor has no finding {unknown[0]!r}", f"Name one of: {', '.join(sorted(CODES))}.")
+    return codes
+
+
+def check_up(fleet: Fleet, s: Goal, ignore: Collection[str], emit: Callable[[Event], None]) -> Checkup:
+    unchecked: list[str] = []
+
+    def examine(key: str) -> Examination | None:
+        try:
+            return _examine(fleet, s, key)
+        except EtcdwardError as error:
+            unchecked.append(f"{key}: nothing beyond its status: {'; '.join([error.message, *error.evidence])}")
+            return None
+
+    emit(Event("wait", "timing the disks and the network"))
+    keys = list(s.facts)
+    seen = {key: found for key, found in zip(keys, fleet.world.each(examine, keys), strict=True) if found}
+    seen = _with_certificates(seen)
+    if "hash-mismatch" not in ignore and storage.hashable(s):
+        emit(Event("wait", "comparing the members' data"))
+        seen = _with_hashes(fleet, s, seen)
+    plan: Plan | None = None
+    try:
+        if upkeep.needs_plan(s, doctor.exists(s)):
+            plan = Run(fleet, planners.APPLY, Request(create=True), lambda event: None).plan()
+    except EtcdwardError as error:
+        unchecked.append(f"what `apply` would do: {error.message}. {error.remedy}")
+    return doctor.checkup(s, seen, plan, sorted(unchecked), ignore)
+
+
+def _examine(fleet: Fleet, s: Goal, key: str) -> Examination:
+    readings = []
+    for _ in range(_CLOCK_READINGS):
+        asked = fleet.world.now()
+        theirs = fleet.call(key, "doctor.clock", _EXAMINE_SECONDS)
+        readings.append((theirs - fleet.world.now(), theirs - asked))
+    report = fleet.call(
+        key,
+        "doctor.examine",
+        _EXAMINE_SECONDS,
+        peers=network.peers_of(s, key),
+        # Without its volume, the folder is on some other disk.
+        probe=s.facts[key].mounted,
+        churn_seconds=network.CHURN_SECONDS,
+    )
+    clock = min(readings, key=lambda reading: reading[1] - reading[0])
+    return replace(msgspec.convert(report, Examination), clock=clock)
+
+
+def _with_certificates(seen: Examinations) -> Examinations:
+    every = [files for examination in seen.values() for files in examination.tls.values()]
+    if not every:
+        return seen
+    from etcdward.adapters.pki import read_certificates, read_leaf
+
+    cas = frozenset(ca for files in every for ca in read_certificates(files.trusted))
+    return {
+        key: replace(
+            examination,
+            tls={
+                port: replace(files, leaf=read_leaf(files.chain, cas), cas=read_certificates(files.trusted))
+                for port, files in examination.tls.items()
+            },
+        )
+        for key, examination in seen.items()
+    }
+
+
+def _with_hashes(fleet: Fleet, s: Goal, seen: Examinations) -> Examinations:
+    """A compaction can pass between two members' answers, so a difference counts only if it is there again."""
+    keys = [key for key in storage.hashable(s) if key in seen]
+    counters = [last for key in keys if (last := seen[key].last)]
+    differed = False
+    for round_number in range(_HASH_ROUNDS):
+        if round_number:
+            answers = _ask(fleet, keys, "doctor.pulse")
+            counters = [msgspec.convert(answer, Counters) for answer in answers.values()]
+        answers = _ask(fleet, keys, "doctor.hash_keys", revision=storage.revision_to_hash(counters))
+        found = seen | {key: replace(seen[key], hash=msgspec.convert(each, KeyHash)) for key, each in answers.items()}
+        compared = storage.comparable(found)
+        differs = len({each.hash for each in compared.values()}) > 1
+        if (differs and differed) or (not differs and len(compared) == len(keys)):
+            return found
+        differed = differed or differs
+    return seen if differs else found
+
+
+def _ask(fleet: Fleet, keys: list[str], op: str, **args: int) -> dict[str, object]:
+    """The answers of those that have one."""
+
+    def ask(key: str) -> object:
+        try:
+            return fleet.call(key, op, BULK_SECONDS, None, None, **args)
+        except EtcdwardError:
+            return None
+
+    return {key: answer for key, answer in zip(keys, fleet.world.each(ask, keys), strict=True) if answer}

@@ -1,0 +1,82 @@
+"""The diagnosis: what `status` finds, and what only a closer look shows, in order of urgency."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from etcdward.model.doctor import CODES, SEVERITIES, Checkup, Diagnosis, Examination, Examinations, Measurement
+from etcdward.model.reports import Plan
+from etcdward.planning import status
+from etcdward.planning.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
+from etcdward.planning.goal import Goal
+
+
+def exists(s: Goal) -> bool | None:
+    if s.spec.adopt or (s.charter and not s.unfounded):
+        return True
+    return False if len(s.facts) == len(s.hosts) else None
+
+
+def checkup(
+    s: Goal, seen: Examinations, plan: Plan | None, unchecked: Iterable[str] = (), ignore: Collection[str] = ()
+) -> Checkup:
+    """`plan` is what `apply` would do, where that is worth asking: see `upkeep.needs_plan`."""
+    found = [*disk.findings(s, seen), *network.clock_skew(seen), *upgrades.findings(s, seen)]
+    found += _of_a_cluster(s, seen, plan) if exists(s) else upkeep.before_creation(s, plan)
+    # The watchdog and our own look may both have seen a stalled disk; the first says more.
+    stalls = {each.host: each for each in reversed(found) if each.code == "disk-stalled"}
+    ranked = sorted(
+        (each for each in dict.fromkeys(found) if each.code != "disk-stalled" or stalls[each.host] is each),
+        key=lambda each: (SEVERITIES.index(each.severity), CODES.index(each.code), each.host or ""),
+    )
+    findings = tuple(each for each in ranked if each.severity != "advice" and each.code not in ignore)
+    return Checkup(
+        cluster=s.spec.name,
+        healthy=not findings,
+        exists=exists(s),
+        findings=findings,
+        advice=tuple(each for each in ranked if each.severity == "advice" and each.code not in ignore),
+        measurements=tuple(_measurement(key, examination) for key, examination in seen.items()),
+        unchecked=(*unchecked, *_unchecked(s, seen)),
+    )
+
+
+def _of_a_cluster(s: Goal, seen: Examinations, plan: Plan | None) -> Iterator[Diagnosis]:
+    yield from upkeep.from_status(s)
+    if status.overriding(s):
+        return
+    yield from upkeep.drift(s, plan)
+    for check in (
+        upkeep.monit,
+        network.peers,
+        network.leader_churn,
+        storage.hashes,
+        storage.space,
+        storage.compaction,
+        certificates.findings,
+        exposure.findings,
+    ):
+        yield from check(s, seen)
+
+
+def _unchecked(s: Goal, seen: Examinations) -> Iterator[str]:
+    for key, examination in seen.items():
+        if examination.probe and examination.probe.problem:
+            yield f"{key}: its disk could not be timed: {examination.probe.problem}"
+    left_out = [key for key in storage.hashable(s) if key not in storage.comparable(seen)]
+    if left_out:
+        yield f"{', '.join(left_out)}: no hash could be compared with another member's at one revision"
+
+
+def _measurement(key: str, examination: Examination) -> Measurement:
+    def in_ms(seconds: float | None) -> float | None:
+        return None if seconds is None else round(seconds * 1000, 1)
+
+    samples = examination.probe.samples if examination.probe else ()
+    trips = [trip.seconds for trip in examination.trips.values() if trip.seconds is not None]
+    return Measurement(
+        key,
+        len(samples),
+        in_ms(disk.percentile(samples, 0.5) if samples else None),
+        in_ms(disk.percentile(samples, 0.99) if samples else None),
+        in_ms(max(trips, default=None)),
+        in_ms(sum(examination.clock) / 2 if examination.clock else None),
+    )

@@ -1,0 +1,95 @@
+"""The database: whether every member has the same, and whether it can go on growing."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from etcdward.model.doctor import Counters, Diagnosis, Examinations, KeyHash
+from etcdward.planning.doctor.wording import mebibytes
+from etcdward.planning.goal import Goal
+from etcdward.planning.preflight import DATA_BYTES, MIB
+
+# Upstream alerts when under half of the file is in use, and leaves small files alone.
+_LEAST_WASTE = 100 * MIB
+# Less history than this is harmless, whoever last compacted.
+_SHORT_HISTORY = 10_000
+_HOUR = 3600
+
+
+def hashable(s: Goal) -> list[str]:
+    keys = [key for seat in s.seats if (key := s.host_of(seat)) and (health := s.health(key)) and health.quorate]
+    return keys if len(keys) > 1 else []
+
+
+def revision_to_hash(counters: list[Counters]) -> int:
+    """One that every member has reached. etcd hashes a compacted revision only as "the newest", which is 0."""
+    common = min((each.revision for each in counters), default=0)
+    return common if all(common > each.compacted for each in counters) else 0
+
+
+def comparable(seen: Examinations) -> dict[str, KeyHash]:
+    """The largest group of hashes that cover the same history, if there are two."""
+    found = {key: examination.hash for key, examination in seen.items() if examination.hash}
+    for history, count in Counter((each.revision, each.compacted) for each in found.values()).most_common(1):
+        return {key: each for key, each in found.items() if count > 1 and (each.revision, each.compacted) == history}
+    return {}
+
+
+def hashes(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+    found = comparable(seen)
+    votes = Counter(each.hash for each in found.values()).most_common()
+    if len(votes) < 2:
+        return
+    evidence = tuple(f"{key}: hash {each.hash} at revision {each.revision}" for key, each in found.items())
+    if votes[0][1] * 2 <= len(s.voters):
+        remedy = (
+            "Save each copy with `etcdward ctl --member NAME -- snapshot save FILE`, and decide which is right. "
+            "Rebuild the others with `etcdward apply --replace NAME`, or go back with `etcdward restore latest`."
+        )
+        message = "the members hold different data, and no majority agrees"
+        yield Diagnosis("hash-mismatch", "critical", message, remedy, None, evidence)
+        return
+    for key in (key for key, each in found.items() if each.hash != votes[0][0]):
+        remedy = f"Rebuild it from the others: etcdward apply --replace {key}"
+        yield Diagnosis("hash-mismatch", "critical", "its data differs from the majority's", remedy, key, evidence)
+
+
+def space(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+    wasteful = []
+    for key, facts in s.facts.items():
+        health, volume = facts.health, facts.data_volume
+        if health is None:
+            continue
+        # etcd reports nothing in use until its first commit.
+        if health.size_in_use and health.size - health.size_in_use > max(health.size_in_use, _LEAST_WASTE):
+            wasteful.append(f"{key}: {mebibytes(health.size_in_use)} of {mebibytes(health.size)} is in use")
+        if volume.free < DATA_BYTES + health.size_in_use:
+            needed = f"etcd's next log files and a defragmentation need {mebibytes(DATA_BYTES + health.size_in_use)}"
+            remedy = "Make room there, or set another `data_dir` in the spec and run `etcdward apply`."
+            evidence = (f"{volume.mount} has {mebibytes(volume.free)} free; {needed}",)
+            yield Diagnosis("disk-space", "warning", "its data's disk is nearly full", remedy, key, evidence)
+    if wasteful:
+        message = "most of the database file is free space, which still counts against the quota"
+        yield Diagnosis("fragmented", "warning", message, "etcdward defrag", None, tuple(wasteful))
+
+
+def _a_client_compacts(counters: Counters) -> bool:
+    """As kube-apiserver does every five minutes."""
+    hourly = counters.uptime < (counters.compactions + 1) * _HOUR
+    return counters.compacted > 0 and (hourly or counters.revision - counters.compacted < _SHORT_HISTORY)
+
+
+def compaction(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+    """Only the leader compacts, so a member without the setting stops it whenever it leads."""
+    evidence = []
+    for key, examination in seen.items():
+        process, counters = s.facts[key].process, examination.last
+        if not process or not counters or _a_client_compacts(counters):
+            continue
+        if not re.search("[1-9]", process.flag("auto-compaction-retention") or ""):
+            kept = counters.revision - max(counters.compacted, 0)
+            evidence.append(f"{key}: auto-compaction-retention is off, and it holds {kept} revisions")
+    if evidence:
+        remedy = 'Set auto-compaction-retention = "1h" in etcd.flags, and run `etcdward apply`.'
+        message = "nothing compacts the history of the keys, so the database will grow until it reaches its quota"
+        yield Diagnosis("no-compaction", "warning", message, remedy, None, tuple(evidence))
