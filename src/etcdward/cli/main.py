@@ -5,7 +5,7 @@ import gc
 import click
 
 from etcdward import __version__
-from etcdward.cli import backups, certificates, changing, looking, repairing, starting, watchdog
+from etcdward.cli import adopting, backups, certificates, changing, looking, repairing, starting, watchdog
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
