@@ -19,7 +19,7 @@ def cli() -> None:
     """
 
 
-for module in (starting, changing, looking, certificates, backups, repairing, watchdog):
+for module in (starting, adopting, changing, looking, certificates, backups, repairing, watchdog):
     for command in module.COMMANDS:
         cli.add_command(command)
 
