@@ -1,0 +1,1 @@
+"""The fault campaign: random operations under random faults on lab hosts. See docs/chaos.md."""
