@@ -63,8 +63,9 @@ class Cluster:
         on_event: Callable[[Event], None] | None = None,
         confirm: Confirm | None = None,
         timeout: float = DEFAULT_TIMEOUT,
+        text: str | None = None,
     ) -> Self:
-        return cls(load_spec(Path(path)), on_event=on_event, confirm=confirm, timeout=timeout)
+        return cls(load_spec(Path(path), text), on_event=on_event, confirm=confirm, timeout=timeout)
 
     def plan(
         self,
