@@ -67,6 +67,22 @@ class Cluster:
     ) -> Self:
         return cls(load_spec(Path(path), text), on_event=on_event, confirm=confirm, timeout=timeout)
 
+    @staticmethod
+    def adopt(
+        hosts: Sequence[str],
+        path: str | os.PathLike[str] = "etcdward.toml",
+        *,
+        name: str = "main",
+        source: str = "upstream",
+        ssh_user: str | None = None,
+        ssh_config: str | None = None,
+        port: int | None = None,
+    ) -> "Adoption":
+        """Write a spec for the cluster that runs on `hosts`. The `apply` of that spec takes it over."""
+        from etcdward.engine.adopt import adopt
+
+        return adopt(hosts, path, name=name, source=source, ssh_user=ssh_user, ssh_config=ssh_config, port=port)
+
     def plan(
         self,
         *,
