@@ -23,12 +23,11 @@ from etcdward.planning.goal import Goal
 from etcdward.planning.maintenance import why_it_must_run
 
 if TYPE_CHECKING:
-    from etcdward.model.clients import Client, ClientSettings
-
-if TYPE_CHECKING:
     from collections.abc import Generator
 
+    from etcdward.model.clients import Client, ClientSettings
     from etcdward.model.doctor import Checkup
+    from etcdward.model.survey import Adoption
     from etcdward.model.watch import Frame
 
 Confirm = Callable[[Plan], bool]
