@@ -134,7 +134,7 @@ class Agent:
 
         return [None if reaches(address) and not self.host.partitioned else "timed out" for address, _ in targets]
 
-    def releases_install(self, release, sha256):
+    def releases_install(self, release, sha256, known):
         self.host.releases[release] = {"intact": False}
         yield 0.5
         self.host.releases[release] = {"intact": True, "digests": {"sha256": sha256}}

@@ -95,17 +95,20 @@ class OwnCertificates:
             yield "is not valid yet", "Check this machine's clock, or wait."
         extensions = pki.load(leaf.certificate.pem)[0].extensions
         uses = [use for e in extensions if isinstance(e.value, x509.ExtendedKeyUsage) for use in e.value]
-        for name in _NEEDED_USES[role] if uses and ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE not in uses else ():
+        # A gateway that is asked for no certificate needs none.
+        needed = ("serverAuth",) if role == "server" and self._spec.tls.client_auth == "none" else _NEEDED_USES[role]
+        for name in needed if uses and ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE not in uses else ():
             if _USES[name] not in uses:
                 yield (
                     f"lacks the {name} usage",
                     "Reissue it with that usage: a member and its JSON gateway also dial out.",
                 )
         names = [name for e in extensions if isinstance(e.value, x509.SubjectAlternativeName) for name in e.value]
-        wanted = pki.general_name(member.address)
+        address = (member.client_address if role == "server" else None) or member.address
+        wanted = pki.general_name(address)
         if role != "admin" and not any(_covers(name, wanted) for name in names):
-            entry = f"{'IP' if isinstance(wanted, x509.IPAddress) else 'DNS'}:{member.address}"
-            yield f"does not name {member.address}", f"Reissue it with {entry} among its subject alternative names."
+            entry = f"{'IP' if isinstance(wanted, x509.IPAddress) else 'DNS'}:{address}"
+            yield f"does not name {address}", f"Reissue it with {entry} among its subject alternative names."
 
 
 def _covers(name: x509.GeneralName, wanted: x509.GeneralName) -> bool:

@@ -135,8 +135,11 @@ def set_aside(data_dir: str) -> str | None:
 
 
 def give_to(data_dir: str, user: str) -> None:
+    give_to_ids(data_dir, files.ids_of(user, user))
+
+
+def give_to_ids(data_dir: str, owner: tuple[int, int]) -> None:
     """Files left by a run as root would stop the service. Links are never followed."""
-    owner = files.ids_of(user, user)
     if not os.path.isdir(f"{data_dir}/member") or os.path.islink(f"{data_dir}/member"):
         return
     for _, _, names, folder in os.fwalk(f"{data_dir}/member"):

@@ -54,7 +54,9 @@ def running_member(site: Site) -> Process:
 
 def tool(process: Process, name: str) -> str:
     """A process chooses its own command line, so root runs what it names only from a place that is root's alone."""
-    path = part = os.path.realpath(f"{os.path.dirname(process.argv[0])}/{name}")
+    path = part = os.path.realpath(f"{process.tools or os.path.dirname(process.argv[0])}/{name}")
+    if not os.path.exists(path):
+        raise Failure(f"{path} is missing", "Run `etcdward apply`, which installs it.")
     while os.geteuid() == 0 and process.user != "root" and part != "/":
         status = os.stat(part)
         if status.st_uid or status.st_mode & 0o1002 == 0o002:
@@ -73,10 +75,17 @@ def environment(site: Site, process: Process, login: str | None = None) -> dict[
     advertised = (process.flag("advertise-client-urls") or "").split(",")[0]
     env = {"ETCDCTL_API": "3", "ETCDCTL_ENDPOINTS": endpoint}
     if endpoint.startswith("https"):
-        own = _issued_by_us(process)
-        env["ETCDCTL_ENDPOINTS"] = endpoint if own and "//127.0.0.1:" in endpoint else advertised
-        env.update(ETCDCTL_CACERT=process.flag("trusted-ca-file") or "", ETCDCTL_CERT=site.admin_leaf)
-        env["ETCDCTL_KEY"] = site.admin_leaf
+        authority = process.flag("trusted-ca-file")
+        if authority and process.settings is None:
+            own = _issued_by_us(process) and "//127.0.0.1:" in endpoint
+            env.update(ETCDCTL_ENDPOINTS=endpoint if own else advertised, ETCDCTL_CACERT=authority)
+        else:
+            # Its flags may name no CA that signed it, and it is a listener of a process that we found by its pid.
+            env["ETCDCTL_INSECURE_SKIP_TLS_VERIFY"] = "true"
+        identity = probes.client_identity(site, process)
+        if identity:
+            pair = (identity, identity) if isinstance(identity, str) else identity
+            env.update(ETCDCTL_CERT=pair[0], ETCDCTL_KEY=pair[1])
     if login is None:
         login = _own_login(site, process, endpoint)
     return {**env, "ETCDCTL_USER": login} if login else env
@@ -88,7 +97,7 @@ def _own_login(site: Site, process: Process, endpoint: str) -> str:
         return ""
     # Our own certificate logs in by its name, which is far quicker. On the way to the user's own certificates, it is
     # replaced while the process still runs with our flags.
-    if endpoint.startswith("https") and _issued_by_us(process):
+    if endpoint.startswith("https") and _issued_by_us(process) and process.flag("client-cert-auth"):
         parts = files.certificates_in(site.admin_leaf).split("-----")
         if len(parts) > 2 and _ADMIN_NAME in b64decode(parts[2]):
             return ""

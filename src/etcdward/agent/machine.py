@@ -12,6 +12,8 @@ from . import files, processes
 from .site import Site
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+# Giving back a large database's memory takes the kernel a moment, before it closes the sockets.
+_ENDING_SECONDS = 5
 
 
 def arch() -> str:
@@ -75,11 +77,19 @@ def taken_ports(site: Site, own: processes.Process | None) -> list[dict[str, Any
     for ip, port, inode in processes.listeners():
         if port in wanted and port not in taken and (ip in ours | everywhere or ours & everywhere):
             holder = processes.holder_of(inode)
+            if holder is None and _closes(inode):
+                continue
             # Another program's arguments may hold secrets.
             taken[port] = {"port": port, "holder": holder and holder.report(with_args=False)}
             if holder and holder.flag("data-dir") == site.data_dir and holder.flag("name") == site.name:
                 del taken[port]  # The member itself, started since we looked for it.
     return list(taken.values())
+
+
+def _closes(inode: str) -> bool:
+    """A socket that no process is seen to hold may be that of an etcd on its way out, such as a removed member."""
+    processes.wait_until(lambda: not processes.etcd_is_ending(), _ENDING_SECONDS)
+    return all(listener[2] != inode for listener in processes.listeners())
 
 
 def _mount_points() -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from . import account, backup, data, files, lock, machine, probes, releases, supervisors, watchdog
+from . import account, backup, data, files, incumbent, lock, machine, probes, releases, supervisors, watchdog
 from .site import Site
 
 STAGED_PREFIX = "member.incoming-restored-"
@@ -19,6 +19,10 @@ def observe(site: Site, peers: list[str], holder: str | None = None, patience: f
     candidates = supervisors.candidates(site)
     available = [name for name, supervisor in candidates.items() if supervisor.available(site)]
     process, held_by = supervisors.find_member(site)
+    old_service = incumbent.report(site, process)
+    obstacles = [obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site)]
+    # Each of these starts with the path at fault.
+    its_own = tuple(f"{path} " for path in old_service["paths"]) if old_service else ()
     return {
         "machine": {
             "arch": machine.arch(),
@@ -39,7 +43,8 @@ def observe(site: Site, peers: list[str], holder: str | None = None, patience: f
         "data": data.describe(site),
         "staged": _staged(site),
         "taken_ports": machine.taken_ports(site, process),
-        "obstacles": [obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site)],
+        "obstacles": [obstacle for obstacle in obstacles if not obstacle["message"].startswith(its_own)],
+        "incumbent": old_service,
         "watchdog": watchdog.report(site),
         "backups": backup.report(site),
         "mounted": site.require_mount is None or machine.is_mounted(site.require_mount),

@@ -10,13 +10,16 @@ import os
 import re
 import socket
 from functools import lru_cache
-from typing import Any
+from typing import Any, Union
 
 from .processes import Process
 from .site import Site
 
 # A healthy member answers in milliseconds; a frozen one never does. Status must not wait long for it.
 PROBE_SECONDS = 1.5
+
+# A file that holds a certificate and its key, or the two files.
+Identity = Union[str, tuple[str, str], None]
 
 _GAUGES = {
     "etcd_server_is_leader": ("leader", bool),
@@ -38,8 +41,31 @@ def local_url(process: Process, kind: str) -> str:
     return url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
 
 
+def metrics_url(process: Process) -> str:
+    """An etcd that something else set up may have no metrics port. Its client port serves the same paths."""
+    return local_url(process, "metrics") or local_url(process, "client")
+
+
+def client_identity(site: Site, process: Process) -> Identity:
+    """What opens the member's client port from its own host."""
+    if process.settings is None or os.path.exists(site.admin_leaf):
+        return site.admin_leaf
+    from .incumbent import credentials
+
+    return credentials.client_pair(process)
+
+
+def peer_identity(process: Process) -> Identity:
+    """A member with no certificate of its own for dialling peers uses the one that it serves with."""
+    for prefix in ("peer-client", "peer"):
+        certificate, key = process.flag(f"{prefix}-cert-file"), process.flag(f"{prefix}-key-file")
+        if certificate and key:
+            return certificate, key
+    return None
+
+
 def request(
-    url: str, path: str, identity: str | None = None, body: str | None = None, timeout: float = PROBE_SECONDS
+    url: str, path: str, identity: Identity = None, body: str | None = None, timeout: float = PROBE_SECONDS
 ) -> tuple[int, str, str]:
     """Status, headers and body. Plain HTTP/1.0, because importing http.client costs more than the whole probe."""
     scheme, _, authority = url.partition("://")
@@ -50,7 +76,7 @@ def request(
     try:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if scheme == "https":
-            connection = tls_context(identity or "").wrap_socket(connection)
+            connection = tls_context(identity).wrap_socket(connection)
         head = f"{'GET' if body is None else 'POST'} {path} HTTP/1.0\r\nHost: {authority}\r\n"
         connection.sendall(f"{head}Content-Length: {len(body or '')}\r\n\r\n{body or ''}".encode())
         reply = b""
@@ -65,20 +91,22 @@ def request(
     return int(headers[9:12]), headers, content
 
 
-def tls_context(identity: str, protocol: str | None = None) -> Any:
+def tls_context(identity: Identity, protocol: str | None = None) -> Any:
     """Kept for as long as the file stays the same: loading a key costs more than a handshake."""
-    return _tls_context(identity, protocol, os.stat(identity).st_ctime_ns)
+    pair = (identity, identity) if isinstance(identity, str) else identity
+    return _tls_context(pair, protocol, pair and os.stat(pair[0]).st_ctime_ns)
 
 
 @lru_cache(maxsize=4)
-def _tls_context(identity: str, protocol: str | None, changed: int) -> Any:
+def _tls_context(pair: tuple[str, str] | None, protocol: str | None, changed: int | None) -> Any:
     """The other end is a process on this host that we found by its pid, so there is nothing to verify."""
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
-    context.load_cert_chain(identity, password="")
+    if pair:
+        context.load_cert_chain(*pair, password="")
     if protocol:
         context.set_alpn_protocols([protocol])
     return context
@@ -105,9 +133,8 @@ def _numbers(version: str) -> list[int]:
 
 def health(site: Site, process: Process) -> dict[str, Any]:
     """The `health` and `silence` fields of a host's facts."""
-    metrics = local_url(process, "metrics")
     try:
-        facts = parse_metrics(request(metrics, "/metrics")[2])
+        facts = parse_metrics(request(metrics_url(process), "/metrics", client_identity(site, process))[2])
     except socket.timeout:
         return {"silence": "hung"}
     except OSError:
@@ -116,21 +143,24 @@ def health(site: Site, process: Process) -> dict[str, Any]:
         return {"silence": "loading"}
     # Without a leader, or during a defragmentation, these would hang rather than fail.
     if facts.get("has_leader") and not facts.get("defragmenting"):
-        facts.update(_quorum(site, process, metrics))
+        facts.update(_quorum(site, process))
     if facts.get("quorate"):
         facts.update(_client_port(site, process, facts["version"]))
     # Last, so that a member that passed the linearizable read has applied every earlier change of membership.
     return {"health": {**facts, **_membership(process)}}
 
 
-def _quorum(site: Site, process: Process, metrics: str) -> dict[str, Any]:
+def _quorum(site: Site, process: Process) -> dict[str, Any]:
+    def passes(path: str) -> bool:
+        return request(metrics_url(process), path, client_identity(site, process))[0] == 200
+
     try:
-        if request(metrics, "/health")[0] == 200:
+        if passes("/health"):
             return {"quorate": True}
-        if request(metrics, "/health?exclude=NOSPACE&exclude=CORRUPT")[0] != 200:
+        if not passes("/health?exclude=NOSPACE&exclude=CORRUPT"):
             return {}
         hidden = {"NOSPACE": "CORRUPT", "CORRUPT": "NOSPACE"}
-        kinds = [kind for kind, other in hidden.items() if request(metrics, f"/health?exclude={other}")[0] != 200]
+        kinds = [kind for kind, other in hidden.items() if not passes(f"/health?exclude={other}")]
     except OSError:
         return {}
     from . import etcdctl
@@ -139,15 +169,15 @@ def _quorum(site: Site, process: Process, metrics: str) -> dict[str, Any]:
 
 
 def _client_port(site: Site, process: Process, version: list[int]) -> dict[str, Any]:
-    url = local_url(process, "client")
+    url, identity = local_url(process, "client"), client_identity(site, process)
     try:
-        status, _, body = request(url, "/v3/maintenance/status", site.admin_leaf, "{}")
+        status, _, body = request(url, "/v3/maintenance/status", identity, "{}")
         facts: dict[str, Any] = {}
         # With auth on, a working gateway turns this request away. One that cannot reach etcd gives 503.
         if status in (404, 503):
             facts["gateway_problem"] = f"HTTP {status}: {body.strip()[:200]}"
         if version >= [3, 6]:
-            storage = json.loads(request(url, "/version", site.admin_leaf)[2]).get("storage", "")
+            storage = json.loads(request(url, "/version", identity)[2]).get("storage", "")
             facts["storage_line"] = _numbers(storage)[:2] or None
         return facts
     except (OSError, ValueError) as error:
@@ -157,7 +187,7 @@ def _client_port(site: Site, process: Process, version: list[int]) -> dict[str, 
 def _membership(process: Process) -> dict[str, Any]:
     """The list that joining members read. Unlike the client API's, it works on learners and whatever the auth."""
     try:
-        _, headers, body = request(local_url(process, "peer"), "/members", process.flag("peer-cert-file"))
+        _, headers, body = request(local_url(process, "peer"), "/members", peer_identity(process))
         members = [
             {
                 "id": f"{member['id']:x}",

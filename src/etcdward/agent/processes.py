@@ -21,8 +21,14 @@ class Process(NamedTuple):
     argv: list[str]
     user: str
     cgroup: str
+    # Only for an etcd that something else started: its settings from every source, with paths as the host sees
+    # them, and the folder to take etcdctl from.
+    settings: dict[str, str] | None = None
+    tools: str | None = None
 
     def flag(self, name: str) -> str | None:
+        if self.settings is not None:
+            return self.settings.get(name)
         prefix = f"--{name}="
         return next((arg[len(prefix) :] for arg in reversed(self.argv) if arg.startswith(prefix)), None)
 
@@ -33,10 +39,11 @@ class Process(NamedTuple):
 
     def report(self, supervisor: str | None = None, with_args: bool = True) -> dict[str, object]:
         argv = self.argv if with_args else self.argv[:1]
-        return {"pid": self.pid, "argv": argv, "user": self.user, "unit": self.unit, "supervisor": supervisor}
+        found = {"pid": self.pid, "argv": argv, "user": self.user, "unit": self.unit, "supervisor": supervisor}
+        return {**found, "settings": sorted(self.settings.items())} if self.settings and with_args else found
 
 
-def _proc(pid: int | str, name: str) -> str:
+def read(pid: int | str, name: str) -> str:
     try:
         with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
             return os.fsdecode(file.read())
@@ -44,17 +51,17 @@ def _proc(pid: int | str, name: str) -> str:
         return ""
 
 
-def _pids() -> Iterator[int]:
+def pids() -> Iterator[int]:
     return (int(name) for name in os.listdir("/proc") if name.isdigit())
 
 
 def inspect(pid: int) -> Process | None:
     """None for a process that has ended, even if nobody has reaped it."""
-    argv = _proc(pid, "cmdline").split("\0")[:-1]
-    uid = _proc(pid, "status").partition("\nUid:")[2].split()[:1]
+    argv = read(pid, "cmdline").split("\0")[:-1]
+    uid = read(pid, "status").partition("\nUid:")[2].split()[:1]
     if not argv or not uid:
         return None
-    lines = [line.split(":", 2) for line in _proc(pid, "cgroup").splitlines()]
+    lines = [line.split(":", 2) for line in read(pid, "cgroup").splitlines()]
     # A host can have both of these hierarchies, of which its systemd uses one.
     paths = [path for _, controller, path in lines if controller in ("name=systemd", "")]
     cgroup = max(paths, key=lambda path: (path.endswith(".service"), len(path)), default="")
@@ -62,8 +69,13 @@ def inspect(pid: int) -> Process | None:
 
 
 def etcd_processes() -> list[Process]:
-    found = (inspect(pid) for pid in _pids() if _proc(pid, "comm") == "etcd\n" and _shares_network(pid))
+    found = (inspect(pid) for pid in pids() if read(pid, "comm") == "etcd\n" and _shares_network(pid))
     return [process for process in found if process and _PASSING.isdisjoint(process.argv)]
+
+
+def etcd_is_ending() -> bool:
+    """An etcd has lost its command line, and so its identity, but may still hold its ports."""
+    return any(read(pid, "comm") == "etcd\n" and not read(pid, "cmdline") and not ended(pid) for pid in pids())
 
 
 def _shares_network(pid: int) -> bool:
@@ -76,7 +88,7 @@ def _shares_network(pid: int) -> bool:
 
 def ended(pid: int) -> bool:
     """Its ports and file locks are free only once its last thread is gone, which is after its command line is."""
-    state = _proc(pid, "stat").rpartition(") ")[2][:1]
+    state = read(pid, "stat").rpartition(") ")[2][:1]
     try:
         return state in ("", "Z", "X") and len(os.listdir(f"/proc/{pid}/task")) <= 1
     except OSError:
@@ -112,7 +124,7 @@ def listeners() -> Iterator[tuple[str, int, str]]:
 
 
 def holder_of(inode: str) -> Process | None:
-    for pid in _pids():
+    for pid in pids():
         with contextlib.suppress(OSError):
             for descriptor in os.listdir(f"/proc/{pid}/fd"):
                 with contextlib.suppress(OSError):

@@ -56,7 +56,8 @@ def demo(invocation: Invocation, folder: str) -> None:
     lines = [
         f'\nWrote {_DEMO_KEY} = "{value}" on {written.member}, and read it back on {read.member}.\n\nTry:',
         *(f"  {command_line(file, words)}" for words in tries),
-        f"\nTo remove it:\n  {command_line(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
+        "\nTo remove it:",
+        f"  {command_line(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
     ]
     answer = {"spec": str(path.absolute()), "source": origin, "status": state}
     invocation.answer(answer, lambda: "\n".join([text.status(state), *lines]))
@@ -89,7 +90,7 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
     lines = [
         f"Wrote {file}: cluster {spec.name}, etcd {spec.version}, {text.count(len(spec.members), 'member')}.",
         *text.warnings(warnings),
-        f"To time the hosts' disks and compare their clocks first: {_command(file, 'doctor')}",
+        f"To time the hosts' disks and compare their clocks first: {command_line(file, 'doctor')}",
         f"Next: read it, then run `{command_line(file, 'plan')}` and `{command_line(file, 'apply --create')}`.",
     ]
     invocation.answer({"spec": spec.path, "warnings": warnings}, lambda: "\n".join(lines))

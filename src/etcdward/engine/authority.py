@@ -14,6 +14,7 @@ from etcdward.model.errors import RefusedError
 from etcdward.model.layout import Entry, layout_of
 from etcdward.model.record import Authority
 from etcdward.model.steps import CreateAuthority, IssueCertificates
+from etcdward.model.takeover import ImportAuthority
 from etcdward.planning.situation import Situation
 from etcdward.render import host
 
@@ -99,6 +100,20 @@ class Keyring:
         member = s.hosts[step.host].member
         record = host.private_file(member, layout_of(member).record, record_text(replace(step.record, charter=charter)))
         return [record] if self._secret else [self.key_entry(s, step.host, signer), record]
+
+    def take_in(self, s: Situation, step: ImportAuthority) -> list[Entry]:
+        """As `create`, for the CA that another tool made."""
+        texts = (
+            self._fleet.call(name, "files.read_secret", path=step.key_path) or "" for name in s.facts if step.key_path
+        )
+        key = self.find(s, step.signer) or next(filter(None, (pki.key_of(step.signer, text) for text in texts)), None)
+        if key is None:
+            remedy = 'Correct adopt.ca_key, or give the key as tls.ca_key. Without it, use tls.mode = "external".'
+            raise RefusedError("the key of the cluster's CA is not where the spec says", remedy)
+        self._keys[step.signer.fingerprint] = key
+        member = s.hosts[step.host].member
+        record = host.private_file(member, layout_of(member).record, record_text(step.record))
+        return [self.key_entry(s, step.host, step.signer), record]
 
     def issue(self, s: Situation, step: IssueCertificates) -> list[Entry]:
         key, member = self.get(s, step.authority.signer), s.hosts[step.host].member

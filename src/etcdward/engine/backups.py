@@ -1,8 +1,6 @@
 """Finding backups on the hosts and at the destination, and bringing one to this machine."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -128,6 +126,8 @@ def _manifest_beside(path: Path, checker: Checker) -> Manifest | None:
 
 def download(fleet: Fleet, manifest: Manifest, ways: list[tuple[str, str]], path: Path, emit: Emit) -> Fetched:
     """`path` appears only once it is whole and checked."""
+    import shutil
+
     problems: list[str] = []
     try:
         if (free := shutil.disk_usage(path.parent).free) < manifest.size:
@@ -149,6 +149,8 @@ def download(fleet: Fleet, manifest: Manifest, ways: list[tuple[str, str]], path
 
 def _download_copy(fleet: Fleet, manifest: Manifest, key: str, place: str, path: Path, emit: Emit) -> str | None:
     """What was wrong with this copy, if anything."""
+    import tempfile
+
     checker = Checker()
     errors: list[OSError] = []
     descriptor, partial = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)

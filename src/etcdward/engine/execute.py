@@ -22,6 +22,7 @@ from etcdward.model.errors import RefusedError
 from etcdward.model.layout import Entry, layout_of
 from etcdward.model.rebuild import RebuildStep
 from etcdward.model.reports import Event
+from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
 from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
 from etcdward.model.watchdog import WatchdogStep
@@ -104,6 +105,12 @@ class Executor:
                 self._check_settings(step)
             case st.CreateAuthority():
                 self._write(key, self._keyring.create(s, step))
+            case ImportAuthority():
+                self._write(key, self._keyring.take_in(s, step))
+            case NoteIncumbent():
+                call(key, "incumbent.note")
+            case FinishTakeover():
+                self._emit(Event("note", f"its old service's files are kept in {call(key, 'incumbent.finish')}", key))
             case st.CopyAuthorityKey():
                 self._write(key, [self._keyring.key_entry(s, key, step.authority.signer)])
             case st.WithdrawAuthorityKey():
@@ -137,6 +144,9 @@ class Executor:
                     call(key, "lifecycle.await_loaded")
             case st.LaunchStep():
                 self._launch(step, s)
+            case GiveBack():
+                self._keep_evidence(key, s)
+                call(key, "incumbent.give_back")
             case st.StopMember():
                 call(key, "lifecycle.stop")
             case st.SetDataAside():
@@ -180,7 +190,8 @@ class Executor:
             self._emit(Event("transfer", step.describe(), step.host, done, total))
 
         name, upload = step.version.release_name(step.arch), Upload(str(release.path), progress)
-        self._fleet.call(step.host, "releases.install", upload=upload, release=name, sha256=release.sha256)
+        known = dict(release.digests)
+        self._fleet.call(step.host, "releases.install", upload=upload, release=name, sha256=release.sha256, known=known)
 
     def _check_settings(self, step: st.CheckSettings) -> None:
         launch = step.launch
@@ -214,14 +225,19 @@ class Executor:
             )
             raise RefusedError("the members cannot reach each other's peer ports", remedy, evidence=failures)
 
+    def _keep_evidence(self, key: str, s: Goal) -> None:
+        last = s.last_launch(key)
+        if last and key not in self.evidence:
+            self.evidence[key] = self.explain(key, last.launch.member.supervisor)
+
     def _launch(self, step: st.LaunchStep, s: Goal) -> None:
         member, last = step.launch.member, s.last_launch(step.host)
-        if isinstance(step, st.RevertMember) and last and step.host not in self.evidence:
-            self.evidence[step.host] = self.explain(step.host, last.launch.member.supervisor)
+        if isinstance(step, st.RevertMember):
+            self._keep_evidence(step.host, s)
         bootstrap = step.bootstrap if isinstance(step, st.StartMember) else None
         result = self._fleet.call(
             step.host,
-            "lifecycle.start",
+            "incumbent.take" if isinstance(step, TakeOver) else "lifecycle.start",
             BULK_SECONDS,
             supervisor=member.supervisor,
             entries=msgspec.to_builtins(service_files(step.launch)),

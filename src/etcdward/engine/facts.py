@@ -8,7 +8,7 @@ import msgspec
 from etcdward.model.certificate import Leaf
 from etcdward.model.errors import FailedError, RefusedError
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import Facts
+from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
 from etcdward.model.record import RECORD_FORMAT, Record
 from etcdward.model.spec import Member
 
@@ -48,6 +48,8 @@ def record_text(record: Record) -> str:
 def _with_certificates(member: Member, facts: Facts) -> Facts:
     layout = layout_of(member)
     texts = {path: fact.text for path, fact in facts.files.items() if path.startswith(layout.pki_dir) and fact.text}
+    if facts.incumbent and facts.incumbent.trust:
+        texts[INCUMBENT_BUNDLE] = facts.incumbent.trust
     if not texts:
         return facts
     from etcdward.adapters import pki

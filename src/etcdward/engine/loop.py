@@ -14,8 +14,9 @@ from etcdward.model.errors import EtcdwardError, FailedError, HostLostError, Pas
 from etcdward.model.outcomes import Blocked, Do, Done, Wait
 from etcdward.model.reports import Event, Plan, Result
 from etcdward.model.request import Request
+from etcdward.model.takeover import GiveBack, TakeOver
 from etcdward.planning import advice, describe, safety
-from etcdward.planning.auth import auth_matters, keep_auth
+from etcdward.planning.auth import auth_matters, auth_reader, keep_auth
 from etcdward.planning.backups import keep_backups
 from etcdward.planning.forecast import MAX_ROUNDS, Forecast, forecast
 from etcdward.planning.goal import Goal
@@ -77,7 +78,7 @@ class Run:
         if keep_backups in self._planner:
             observation = self._executor.backups.without_stale_copies(observation)
         s = Goal(spec, self._request, replace(observation, auth=self._auth), history)
-        if self._auth is None and self._minds_auth and auth_matters(s) and (delegate := s.delegate()):
+        if self._auth is None and self._minds_auth and auth_matters(s) and (delegate := auth_reader(s)):
             with contextlib.suppress(PassingError):
                 self._auth = auth.read(self._fleet, s, delegate)
             s = Goal(spec, self._request, replace(s.observation, auth=self._auth), history)
@@ -162,7 +163,7 @@ class Run:
         return self._world.monotonic() - self._waits.setdefault(key, self._world.monotonic())
 
     def _is_approved(self, step: st.Step) -> bool:
-        undoing = isinstance(step, st.RevertMember) or bool(self._s.done(st.RevertMember))
+        undoing = isinstance(step, st.RevertMember | GiveBack) or bool(self._s.done(st.RevertMember))
         return not step.disruptive or undoing or (type(step), step.subject) in self._approved
 
     def _ask_again(self, step: st.Step, confirm: Callable[[Plan], bool] | None) -> None:
@@ -196,7 +197,9 @@ class Run:
     def _fail_unless_undoable(self, step: st.Step, error: EtcdwardError) -> None:
         """A restart that broke off after the stop is like one that etcd did not survive: the member goes back."""
         facts = self._s.facts.get(step.host)
-        if not (isinstance(step, st.RestartMember) and step.undo and facts and facts.process is None):
+        stopped = isinstance(step, st.RestartMember) and step.undo and facts and facts.process is None
+        # A takeover may also have disabled the old service and left it running.
+        if not (stopped or (isinstance(step, TakeOver) and facts)):
             raise error
         self._history.append(step)
         self._executor.evidence[step.host] = (error.message, *error.evidence)

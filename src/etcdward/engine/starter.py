@@ -18,8 +18,7 @@ LOOPBACK = "127.0.0.1"
 _PORT_KEYS = ("client_port", "peer_port", "metrics_port")
 
 
-def _write(path: Path, text: str) -> Spec:
-    """A spec that does not load is not left behind."""
+def write_new(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -28,6 +27,16 @@ def _write(path: Path, text: str) -> Spec:
         raise RefusedError(f"{path} exists already", "Edit it, or name another file with -f.") from None
     except OSError as error:
         raise RefusedError(f"cannot write {path}: {error.strerror}", "Name another place with -f.") from None
+
+
+def source_setting(source: str) -> str:
+    """Paths on the command line start at the working folder, and those in a spec at its own."""
+    return source if re.fullmatch(r"upstream|apt|path|\w+://.*", source) else os.path.abspath(source)
+
+
+def _write(path: Path, text: str) -> Spec:
+    """A spec that does not load is not left behind."""
+    write_new(path, text)
     try:
         return load_spec(path)
     except SpecError as error:
@@ -53,15 +62,12 @@ def write_spec(
         login = {"ssh": given.strip()} if "@" in given else {}
         members.append({"name": chr(ord("a") + index), "address": address, **login})
     supervisor = "auto" if addresses or (os.geteuid() == 0 and Path("/run/systemd/system").is_dir()) else "process"
-    # Paths on the command line start at the working folder, and those in a spec at its own.
     config = ssh_config and os.path.abspath(ssh_config)
-    if not re.fullmatch(r"upstream|apt|path|\w+://.*", source):
-        source = os.path.abspath(source)
     members = members or [{"name": "a", "address": LOOPBACK}]
     text = spec_text(
         name,
         version or str(DEFAULT_VERSION),
-        source,
+        source_setting(source),
         members,
         supervisor=supervisor,
         ssh_user=ssh_user,

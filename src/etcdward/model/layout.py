@@ -59,7 +59,7 @@ class Layout(Struct, frozen=True):
 @lru_cache(maxsize=256)
 def layout_of(member: Member) -> Layout:
     service, folder = member.service, member.folder
-    config_dir = f"{folder}/etc" if folder else f"/etc/{service}"
+    config_dir = member.config_dir or (f"{folder}/etc" if folder else f"/etc/{service}")
     run_prefix = f"{folder}/etcd" if folder else f"/run/etcdward/{service}"
     system_links = "/usr/local/bin/" if service == "etcd" else f"/usr/local/bin/{service}-"
     return Layout(

@@ -8,9 +8,12 @@ from etcdward.model.auth import AuthState
 from etcdward.model.backup import BackupFacts
 from etcdward.model.certificate import Certificate, Leaf
 from etcdward.model.record import Launch, Platform, Record
-from etcdward.model.spec import Member
+from etcdward.model.spec import Flags, Member
 from etcdward.model.version import Version
 from etcdward.model.watchdog import WatchdogFacts
+
+# The key in `Facts.bundles` of the CAs that an incumbent trusts.
+INCUMBENT_BUNDLE = "incumbent.crt"
 
 
 class Machine(Struct, frozen=True):
@@ -60,6 +63,14 @@ class Process(Struct, frozen=True):
     # Which of our supervisors holds it; None if none does.
     supervisor: str | None = None
     unit: str | None = None
+    # Only for an etcd that something else started: its settings from flags, environment and file.
+    settings: Flags | None = None
+
+    def flag(self, name: str) -> str | None:
+        if self.settings is not None:
+            return dict(self.settings).get(name)
+        prefix = f"--{name}="
+        return next((arg.removeprefix(prefix) for arg in reversed(self.argv) if arg.startswith(prefix)), None)
 
     def describe(self) -> str:
         program = self.argv[0].rpartition("/")[2] if self.argv else "a process"
@@ -153,6 +164,18 @@ class Trouble(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
 
 
+class Incumbent(Struct, frozen=True):
+    """The service that something else set up for the member, from when it is seen until it is taken over."""
+
+    # Such as "the unit etcd.service"; None if nothing is known to run it.
+    keeper: str | None = None
+    # The host has kept a copy of its files, so it can be put back, running or not.
+    noted: bool = False
+    obstacles: tuple[Trouble, ...] = ()
+    # The CAs whose clients it lets in, as PEM.
+    trust: str = ""
+
+
 class Facts(Struct, frozen=True):
     """One host's report. `record` and `process` are None when absent."""
 
@@ -169,6 +192,7 @@ class Facts(Struct, frozen=True):
     taken_ports: tuple[TakenPort, ...] = ()
     # What a supervisor finds in its way.
     obstacles: tuple[Trouble, ...] = ()
+    incumbent: Incumbent | None = None
     watchdog: WatchdogFacts | None = None
     backups: BackupFacts = BackupFacts()
     staged: Staged | None = None

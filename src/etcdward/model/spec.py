@@ -9,6 +9,7 @@ from etcdward.model.version import Version
 
 Supervisor = Literal["auto", "systemd", "sysv", "static-pod", "process"]
 TlsMode = Literal["auto", "external", "off"]
+ClientAuth = Literal["login", "certificate", "none"]
 Access = Literal["read", "write", "readwrite"]
 # Names without dashes in front, sorted, and values as etcd reads them ("true", "10000").
 Flags = tuple[tuple[str, str], ...]
@@ -64,6 +65,14 @@ class Tls(Struct, frozen=True):
     mode: TlsMode = "auto"
     ca_key: Secret | None = None
     external: ExternalFiles | None = None
+    client_auth: ClientAuth = "login"
+
+
+class Adopt(Struct, frozen=True):
+    """Leave to take over the cluster with this ID. `ca_key` is a path on its hosts."""
+
+    cluster_id: str
+    ca_key: str | None = None
 
 
 class Permission(Struct, frozen=True):
@@ -114,6 +123,8 @@ class Watchdog(Struct, frozen=True):
     # A shell command, run on the host. It may hold a secret, so no record or plan shows it.
     on_event: str | None = None
     hang_seconds: int = 8
+    # A folder on the hosts.
+    metrics_dir: str | None = None
 
 
 class Member(Struct, frozen=True, cache_hash=True):
@@ -143,6 +154,10 @@ class Member(Struct, frozen=True, cache_hash=True):
     watchdog: bool = True
     # The cluster's flags, overridden by the member's own.
     flags: Flags = ()
+    # Where clients differ from peers, in the address that they dial or the IPs that they come in on.
+    client_address: str | None = None
+    client_listen: tuple[str, ...] = ()
+    config_dir: str | None = None
 
     @property
     def ports(self) -> tuple[int, ...]:
@@ -168,10 +183,11 @@ class Spec(Struct, frozen=True, cache_hash=True):
     path: str = "etcdward.toml"
     warnings: tuple[Problem, ...] = ()
     defrag: Defrag | None = None
+    adopt: Adopt | None = None
 
     @property
     def has_scheduled_jobs(self) -> bool:
-        return self.backup.enabled or self.defrag is not None
+        return self.backup.enabled or self.defrag is not None or self.watchdog.metrics_dir is not None
 
     def member(self, name: str) -> Member | None:
         return next((member for member in self.members if member.name == name), None)

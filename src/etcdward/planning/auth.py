@@ -18,7 +18,15 @@ def hosts_with_password(s: Goal) -> list[str]:
 
 def auth_matters(s: Goal) -> bool:
     """Auth stays on when [auth] leaves the spec, and a change of version must know if it was turned on by hand."""
-    return bool(s.spec.auth or hosts_with_password(s) or other_versions(s))
+    return bool(s.spec.auth or hosts_with_password(s) or other_versions(s) or s.incumbents)
+
+
+def auth_reader(s: Goal) -> str | None:
+    """A host that is yet to be taken over has no etcdctl until it has one of our releases."""
+    key = s.delegate()
+    if key not in s.incumbents or key not in s.desired:
+        return key
+    return key if s.installed(key, s.desired[key]) else None
 
 
 def keep_way_in(s: Goal) -> Outcome | None:

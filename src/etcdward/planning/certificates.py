@@ -127,6 +127,7 @@ def _orders(s: Goal, member: Member, facts: Facts) -> list[LeafOrder]:
     listen = [member.listen] if member.listen and not ip_address(member.listen).is_unspecified else []
     # The old address stays until the member has moved; the loopback names are for clients on the host itself.
     names = [member.address, *([current.member.address] if current else []), *listen, *member.sans]
+    names += filter(None, [member.client_address])
     names += ["localhost", "127.0.0.1", "::1"]
     # etcd checks a peer's certificate against the address that its connection comes from.
     peer_names = [*names, *facts.machine.sources]

@@ -75,4 +75,6 @@ def _files(step: st.Step, s: Goal) -> tuple[tuple[FileFact | None, Entry], ...]:
     entries = step.entries if isinstance(step, st.WriteFiles) else ()
     if isinstance(step, (st.LaunchStep, st.RepairService)):
         entries = s.unmet(step.host, service_files(step.launch))
-    return tuple((s.facts[step.host].files.get(entry.path), entry) for entry in entries)
+    # Another tool's files may hold secrets, so they are not quoted.
+    old = {} if step.host in s.incumbents else s.facts[step.host].files
+    return tuple((old.get(entry.path), entry) for entry in entries)

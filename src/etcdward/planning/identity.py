@@ -60,8 +60,18 @@ def existing_cluster(s: Situation) -> Blocked | None:
     return None
 
 
+def taken_over(s: Situation) -> Blocked | None:
+    """Only the takeover itself may stop, start or remove a member whose service is still another tool's."""
+    for key, incumbent in s.incumbents.items():
+        reason = f"it has not been taken over from {incumbent.keeper or 'its present service'}"
+        return Blocked(reason, "See `etcdward plan`, then take the cluster over: etcdward apply", key)
+    return None
+
+
 def no_other_etcd(s: Situation) -> Blocked | None:
     """We stop, overwrite and move nothing that we did not put there."""
+    if s.incumbents:
+        return taken_over(s)
     last = s.charter and s.charter.last_procedure
     fenced = last.fenced if last else ()
     for member, facts in s.present:
@@ -88,8 +98,9 @@ def no_other_etcd(s: Situation) -> Blocked | None:
 
 def other_etcd_remedy(member: Member) -> str:
     return (
-        "etcdward has not touched it. If it is not needed (a distribution's package starts one by itself), stop it and "
-        f"purge it. To keep it, give members.{member.name} another `service`, `data_dir` and ports."
+        f"etcdward has not touched it. To manage it from now on, write a spec for it: etcdward adopt {member.ssh} -f "
+        "adopted.toml. If it is not needed (a distribution's package starts one by itself), stop it and purge it. "
+        f"To run beside it, give members.{member.name} another `service`, `data_dir` and ports."
     )
 
 

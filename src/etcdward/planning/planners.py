@@ -16,6 +16,7 @@ from etcdward.planning import (
     rollout,
     staging,
     starting,
+    takeover,
     verdict,
     versions,
     watchdog,
@@ -45,11 +46,39 @@ PROOF: Planner = (
     verdict.finish,
 )
 
+# Until every member runs under our service, nothing else changes: the other tool's must be able to come back.
+_TAKEOVER: Planner = (
+    takeover.finish,
+    takeover.give_back,
+    identity.unreachable_host,
+    takeover.as_it_is,
+    preflight.hosts_qualify,
+    verdict.quota_holds_the_data,
+    takeover.note_incumbents,
+    staging.prepare_hosts,
+    records.keep_records,
+    takeover.import_authority,
+    certificates.keep_certificates,
+    staging.check_settings,
+    starting.start_members,
+    takeover.await_members,
+    auth.keep_way_in,
+    takeover.snapshot_first,
+    membership.remove_first,
+    takeover.take_next,
+)
+
+
+def _take_over(s: Goal) -> Outcome | None:
+    return decide(_TAKEOVER, s) if s.incumbents else takeover.cluster_found(s)
+
+
 APPLY: Planner = (
     # Is this the right cluster, and can its hosts do what the spec asks?
     rebuild_safety.nothing_unfinished,
     _founders_reachable,
     identity.one_cluster,
+    _take_over,
     identity.no_other_etcd,
     preflight.hosts_qualify,
     certificates.tls_stays_on,
@@ -86,7 +115,7 @@ APPLY: Planner = (
     *PROOF,
 )
 
-_KNOWN: Planner = (identity.one_cluster, identity.existing_cluster)
+_KNOWN: Planner = (identity.one_cluster, identity.existing_cluster, identity.taken_over)
 _TARGETED: Planner = (rebuild_safety.nothing_unfinished, *_KNOWN, maintenance.targets_are_members, records.keep_records)
 _END: Planner = (maintenance.all_targets_reached, maintenance.done)
 
@@ -97,6 +126,7 @@ RENEW: Planner = (*_TARGETED, certificates.keep_certificates, *_END)
 DESTROY: Planner = (
     maintenance.all_hosts_reached,
     identity.one_cluster,
+    identity.taken_over,
     maintenance.all_named_in_spec,
     maintenance.destroy,
     maintenance.done,

@@ -12,6 +12,7 @@ from etcdward.model.layout import Entry, layout_of
 from etcdward.model.observation import Data, Facts, FileFact, Health, InstalledRelease, LiveMember, Observation, Process
 from etcdward.model.rebuild import RebuildStep
 from etcdward.model.record import Authority, Launch
+from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent
 from etcdward.model.watchdog import WatchdogStep
 from etcdward.planning import backups, rebuild_prediction, watchdog
 from etcdward.planning.goal import Goal
@@ -85,6 +86,10 @@ class Prediction:
                 self._facts[key] = backups.predict(step, facts)
             case WatchdogStep():
                 self._facts[key] = watchdog.predict(self._s, step, facts)
+            case NoteIncumbent() if facts.incumbent:
+                self._set(key, incumbent=replace(facts.incumbent, noted=True))
+            case FinishTakeover():
+                self._set(key, incumbent=None)
             case st.Prune():
                 self._remove(key, *step.paths)
                 self._set(key, releases={name: r for name, r in facts.releases.items() if name not in step.releases})
@@ -101,6 +106,9 @@ class Prediction:
                 self._set(key, record=replace(step.record, charter=charter))
                 if not self._s.spec.tls.ca_key:
                     self._write(key, host.private_file(member, layout_of(member).ca_key("new")))
+            case ImportAuthority():
+                self._set(key, record=step.record)
+                self._write(key, host.private_file(member, layout_of(member).ca_key(step.signer.fingerprint)))
             case st.CopyAuthorityKey():
                 self._write(key, host.private_file(member, layout_of(member).ca_key(step.authority.signer.fingerprint)))
             case st.WithdrawAuthorityKey():
@@ -130,6 +138,9 @@ class Prediction:
                 self._install_service(key, step.launch)
                 self._write(key, host.data_folder(member))
                 self._members = [replace(m, started=True) if m.id == member_id else m for m in self._members]
+                self._ailing.discard(key)
+            case GiveBack():
+                self._set(key, process=Process(-1, ("etcd",), "", settings=()), silence=None)
                 self._ailing.discard(key)
             case st.StopMember() | st.SetDataAside() | st.RetireHost():
                 self._set(key, process=None, health=None)

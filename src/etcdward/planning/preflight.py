@@ -30,6 +30,11 @@ def hosts_qualify(s: Goal) -> Blocked | None:
         for check in (_platform, _address, _ports, _data_volume, _install_volume)
         for fault in check(s, member, facts)
     ]
+    return refusal_of(faults)
+
+
+def refusal_of(faults: list[tuple[str, str, str]]) -> Blocked | None:
+    """Each is a host, a reason and a remedy."""
     if not faults:
         return None
     if len(faults) == 1:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from etcdward.model.observation import Facts, Health, Host, LiveMember, former_key
+from etcdward.model.observation import Facts, Health, Host, Incumbent, LiveMember, former_key
 from etcdward.model.record import Charter, Seat
 from etcdward.model.spec import Member, Spec
 
@@ -37,6 +37,24 @@ def newest_charter(spec: Spec, hosts: dict[str, Host]) -> Charter | None:
     charters = [host.facts.record.charter for host in hosts.values() if host.facts and host.facts.record]
     ours = [charter for charter in charters if tokens and charter.token == tokens[0][0]]
     return max(ours, key=lambda charter: (charter.serial, charter.written), default=None)
+
+
+def incumbents(spec: Spec, facts: dict[str, Facts]) -> dict[str, Incumbent]:
+    """A takeover begins only with the spec's leave, but one that has begun binds whatever the spec says."""
+    return {
+        key: seen.incumbent
+        for key, seen in facts.items()
+        if seen.incumbent and (seen.incumbent.noted or (spec.adopt and seen.data.cluster_id == spec.adopt.cluster_id))
+    }
+
+
+def adopted_charter(spec: Spec, facts: dict[str, Facts], held: dict[str, Incumbent], token: str) -> Charter:
+    """A cluster that no host has recorded yet, as its members' own data tells of it."""
+    members = [member for member in spec.members if member.name in held]
+    seats = tuple(
+        Seat(m.name, m.url("http", m.peer_port), m, facts[m.name].data.member_id, joined=True) for m in members
+    )
+    return Charter(spec.name, token, cluster_id=facts[min(held)].data.cluster_id, seats=seats)
 
 
 def same_place(one: Member, other: Member) -> bool:

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TypeVar
 
-from etcdward.model.observation import Alarm, Facts, Health, Observation
+from etcdward.model.observation import Alarm, Facts, Health, Incumbent, Observation
 from etcdward.model.record import Charter, Launch, Record, Seat
 from etcdward.model.request import Request
 from etcdward.model.spec import Member, Spec
@@ -25,7 +25,11 @@ class Situation:
         self.history = history
         self.hosts = observation.hosts
         self.facts: dict[str, Facts] = {key: host.facts for key, host in self.hosts.items() if host.facts}
+        # The members that another tool's service runs, or may have to run again, until they are taken over.
+        self.incumbents: dict[str, Incumbent] = roster.incumbents(spec, self.facts)
         self.charter: Charter | None = roster.newest_charter(spec, self.hosts)
+        if self.charter is None and self.incumbents:
+            self.charter = roster.adopted_charter(spec, self.facts, self.incumbents, request.token)
         token = self.charter and self.charter.token
         self._records: dict[str | None, Record] = {
             key: facts.record

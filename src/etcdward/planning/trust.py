@@ -68,7 +68,9 @@ class Trust:
 
     @cached_property
     def _all_seen(self) -> bool:
-        return all(self._s.host_of(seat) in self._s.facts for seat in self._s.seats if seat.joined)
+        """What a member trusts is known only from a launch of ours."""
+        s = self._s
+        return not s.incumbents and all(s.host_of(seat) in s.facts for seat in s.seats if seat.joined)
 
     def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
         port = PORT_OF[role]
@@ -110,5 +112,6 @@ class Trust:
             bundle_name(self.wanted["client"]),
             bundle_name(self.wanted["peer"]),
             self.peer_scheme,
-            restrict_peers=self._s.spec.tls.mode == "auto" and ours,
+            restrict_peers=self._s.spec.tls.mode == "auto" and ours and not self._s.incumbents,
+            client_auth=self._s.spec.tls.client_auth,
         )

@@ -8,7 +8,7 @@ from msgspec import Struct
 from etcdward.model.certificate import PEER_NAME
 from etcdward.model.layout import layout_of
 from etcdward.model.record import Launch, Platform
-from etcdward.model.spec import Member
+from etcdward.model.spec import ClientAuth, Member
 from etcdward.model.steps import Bootstrap
 from etcdward.model.version import Version
 from etcdward.model.version_rules import merge_flags
@@ -23,13 +23,15 @@ class Posture(Struct, frozen=True):
     peer_bundle: str | None = None
     peer_scheme: str = "http"
     restrict_peers: bool = False
+    client_auth: ClientAuth = "login"
 
 
 @lru_cache(maxsize=256)
 def launch_of(member: Member, version: Version, arch: str, platform: Platform, own_ip: str, posture: Posture) -> Launch:
     """`own_ip` is the member's address as an IP: etcd does not listen on names."""
     listen = member.listen or own_ip
-    client_ips = dict.fromkeys([listen] if ip_address(listen).is_unspecified else [listen, LOOPBACK])
+    bound = member.client_listen or (listen,)
+    client_ips = [ip for ip in bound if ip_address(ip).is_unspecified][:1] or list(dict.fromkeys([*bound, LOOPBACK]))
     client_ports = [("https" if posture.client_bundle else "http", member.client_port)]
     if posture.client_bundle and member.plaintext_port:
         client_ports.append(("http", member.plaintext_port))
@@ -37,7 +39,7 @@ def launch_of(member: Member, version: Version, arch: str, platform: Platform, o
         "name": member.name,
         "data-dir": member.data_dir,
         "listen-client-urls": ",".join(member.url(*port, ip) for port in client_ports for ip in client_ips),
-        "advertise-client-urls": ",".join(member.url(*port) for port in client_ports),
+        "advertise-client-urls": ",".join(member.url(*port, member.client_address) for port in client_ports),
         "listen-peer-urls": member.url(posture.peer_scheme, member.peer_port, listen),
         "listen-metrics-urls": member.url("http", member.metrics_port, LOOPBACK),
         "initial-advertise-peer-urls": member.url(posture.peer_scheme, member.peer_port),
@@ -64,6 +66,11 @@ def _tls_flags(member: Member, posture: Posture) -> dict[str, str]:
         "peer-trusted-ca-file": f"{layout.pki_dir}/{posture.peer_bundle}",
         "peer-client-cert-auth": "true",
     }
+    # A trusted CA alone makes etcd demand a certificate; the other flag makes its name the client's user.
+    if posture.client_auth != "login":
+        del flags["client-cert-auth"]
+    if posture.client_auth == "none":
+        del flags["trusted-ca-file"]
     return {**flags, "peer-cert-allowed-cn": PEER_NAME} if posture.restrict_peers else flags
 
 

@@ -19,10 +19,10 @@ MAX_DOTS_IN_LINE = 1000
 _HOSTNAME_KEY = 'members."{hostname}"'
 
 
-def load_spec(path: str | os.PathLike[str]) -> Spec:
-    """Return the checked spec, or raise a `SpecError` that holds every mistake found."""
+def load_spec(path: str | os.PathLike[str], text: str | None = None) -> Spec:
+    """Return the checked spec, or raise a `SpecError` that holds every mistake found. `text` stands in for the file."""
     shown = os.fspath(path)
-    document = _parse(_read_text(shown), shown)
+    document = _parse(_decode(_read(shown) if text is None else text.encode(), shown), shown)
     declared = document.get("format")
     if isinstance(declared, int) and declared > FORMAT:
         # Any other complaint would be about keys that the newer format may well allow.
@@ -69,16 +69,19 @@ def _unreadable(path: str, message: str, suggestion: str) -> SpecError:
     return SpecError(path, [Problem("", message, suggestion)])
 
 
-def _read_text(path: str) -> str:
+def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except FileNotFoundError:
         suggestion = "Write one with `etcdward init ADDRESS...`, or name another with -f FILE."
         raise _unreadable(path, "There is no such file", suggestion) from None
     except OSError as error:
         suggestion = "Name a readable spec file with -f FILE."
         raise _unreadable(path, f"The file cannot be read: {error.strerror}", suggestion) from None
+
+
+def _decode(data: bytes, path: str) -> str:
     if len(data) > MAX_BYTES:
         message = f"The file is larger than the limit of {MAX_BYTES // 1024} KiB"
         raise _unreadable(path, message, "Check that -f names the spec.")

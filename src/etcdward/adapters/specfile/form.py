@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from etcdward.model.spec import Supervisor, TlsMode
+from etcdward.model.spec import ClientAuth, Supervisor, TlsMode
 
 FORMAT = 1
 
@@ -56,6 +56,12 @@ class SshTable(Table, frozen=True):
 
 class TlsTable(Table, frozen=True):
     mode: Annotated[TlsMode, about("`auto` issues certificates, `external` uses yours, `off` is plaintext.")] = "auto"
+    client_auth: Annotated[
+        ClientAuth,
+        about(
+            "`login`: clients need a certificate, whose name is their user. `certificate`: it is no user. Or `none`."
+        ),
+    ] = "login"
     ca_key: Annotated[SecretTable | None, about("Mode `auto`: a secret, to keep the CA's key off the hosts.")] = None
     ca: Annotated[str | None, about("Mode `external`: the CA certificates, in PEM.")] = None
     cert: Annotated[str | None, about("Mode `external`: a member's certificate; `{name}` is its name.")] = None
@@ -117,6 +123,15 @@ class WatchdogTable(Table, frozen=True):
         Meta(ge=1, le=3600),
         about("How long a member must be frozen before it is restarted. A wedged one gets six times as long."),
     ] = 8
+    metrics_dir: Annotated[
+        str | None,
+        about("node_exporter's textfile folder on the hosts, for metrics.", "/var/lib/prometheus/node-exporter"),
+    ] = None
+
+
+class AdoptTable(Table, frozen=True):
+    cluster_id: Annotated[str, about("The ID of the running cluster that `apply` may take over.", "cdf818194e3a8c32")]
+    ca_key: Annotated[str | None, about("Mode `auto`: the path, on one of its hosts, of its CA's key.")] = None
 
 
 class MemberTable(Table, frozen=True):
@@ -132,6 +147,10 @@ class MemberTable(Table, frozen=True):
         about("`systemd`, `sysv`, `static-pod` or `process`. Default: `auto`, by the init that is running."),
     ] = None
     listen: Annotated[str | None, about("The IP address to bind. Default: the address and loopback.")] = None
+    client_address: Annotated[str | None, about("The address that clients are told. Default: `address`.")] = None
+    client_listen: Annotated[
+        list[str] | None, about("The IP addresses to bind for clients, besides loopback. Default: `listen`.", ["::"])
+    ] = None
     client_port: Annotated[Port | None, about("The port for clients. Default: 2379.", 2379)] = None
     peer_port: Annotated[Port | None, about("The port for other members. Default: 2380.", 2380)] = None
     metrics_port: Annotated[Port | None, about("The loopback port for health and metrics. Default: 2381.", 2381)] = None
@@ -147,6 +166,9 @@ class MemberTable(Table, frozen=True):
     require_mount: Annotated[str | None, about("A mount point that must be mounted, and holds `data_dir`.")] = None
     install_dir: Annotated[
         str | None, about("Where releases are unpacked. Default: `/usr/local/src`, or `FOLDER/releases`.")
+    ] = None
+    config_dir: Annotated[
+        str | None, about("Holds its certificates and record, and cannot change later. Default: `/etc/SERVICE`.")
     ] = None
     service: Annotated[
         str | None, about("Names the unit, folders and logs; `{name}` is the member's name. Default: `etcd`.")
@@ -177,4 +199,5 @@ class SpecFile(Table, frozen=True):
     backup: Annotated[BackupTable, about("Scheduled backups.")] = field(default_factory=BackupTable)
     defrag: Annotated[DefragTable, about("Scheduled defragmentation.")] = field(default_factory=DefragTable)
     watchdog: Annotated[WatchdogTable, about("The watchdog.")] = field(default_factory=WatchdogTable)
+    adopt: Annotated[AdoptTable | None, about("Written by `etcdward adopt`; of no use after the takeover.")] = None
     defaults: Annotated[MemberTable, about("Any member key, for all members.")] = field(default_factory=MemberTable)

@@ -43,11 +43,26 @@ def _sans(names: list[str], key: str, found: Findings) -> tuple[str, ...]:
     return tuple(dict.fromkeys(values.certificate_name(name, f"{key}[{at}]", found) for at, name in enumerate(names)))
 
 
+def _client_listen(ips: list[str], key: str, found: Findings) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(values.listen_address(ip, f"{key}[{at}]", found) for at, ip in enumerate(ips)))
+
+
+def _config_dir(text: str, key: str, found: Findings) -> str:
+    """Units, scripts and monit's checks name files in it, and root runs one of them."""
+    if not re.fullmatch(r"/etc(/[A-Za-z0-9_][A-Za-z0-9._-]*){2,}/?", text):
+        suggestion = 'Write it like "/etc/etcdward/etcd", with letters, digits, "-", "_" and ".".'
+        found.mistake(key, f"{quoted(text)} is not a plain path of a folder two levels inside /etc", suggestion)
+    return text.rstrip("/")
+
+
 # A key that is in none of these goes into the Member as it was read.
 _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "address": values.address,
     "ssh": values.ssh_destination,
     "listen": values.listen_address,
+    "client_address": values.address,
+    "client_listen": _client_listen,
+    "config_dir": _config_dir,
     "sans": _sans,
     "service": _service,
     "user": values.system_user,
@@ -138,6 +153,8 @@ def _place_in_folder(
         found.mistake(keys["folder"], f"{quoted(folder)} holds a control character", "Use a folder with a plain name.")
     if name.lower() == "releases":
         found.mistake(keys["name"], "is the name of the folder that holds etcd's releases", "Choose another name.")
+    if "config_dir" in given:
+        found.mistake(keys["config_dir"], 'has no use with supervisor "process"', "Remove it, and use `folder`.")
     given["folder"] = os.path.join(folder, name)
     given.setdefault("data_dir", os.path.join(folder, name, "data"))
     given.setdefault("install_dir", os.path.join(folder, "releases"))

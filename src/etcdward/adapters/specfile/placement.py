@@ -115,6 +115,9 @@ def _check_neighbours(first: Entry, second: Entry, found: Findings) -> None:
         found.mistake(f"{table}.service", message, 'Put service = "etcd-{name}" in [defaults].')
         if other.data_dir == f"/var/lib/{other.service}":
             return
+    if other.config_dir and one.config_dir == other.config_dir:
+        message = f"{quoted(other.config_dir)} is also the config_dir of {neighbour}"
+        found.mistake(f"{table}.config_dir", message, "Give each its own.")
     if _data_dir_covers(one, other) or _data_dir_covers(other, one):
         message = f"{quoted(other.data_dir)} overlaps the folders of {neighbour}"
         found.mistake(f"{table}.data_dir", message, 'Give each its own, as in data_dir = "/var/lib/etcd-{name}".')

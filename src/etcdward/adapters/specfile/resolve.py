@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.backup import resolve_backup, resolve_defrag
 from etcdward.adapters.specfile.findings import Findings, child, quoted
-from etcdward.adapters.specfile.form import SpecFile, SshTable
+from etcdward.adapters.specfile.form import AdoptTable, SpecFile, SshTable, WatchdogTable
 from etcdward.adapters.specfile.members import Entry, resolve_members
 from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
-from etcdward.model.spec import Member, Spec, Ssh, Watchdog
+from etcdward.model.spec import LOCAL, Adopt, Member, Spec, Ssh, Watchdog
 from etcdward.model.version_rules import flag_problems
 
 MAX_MEMBERS = 9
@@ -41,9 +41,10 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         tls=tls,
         auth=resolve_auth(form.auth, tls, base, found),
         backup=resolve_backup(form.backup, members, tls, base, found),
-        watchdog=Watchdog(form.watchdog.enabled, form.watchdog.on_event, form.watchdog.hang_seconds),
+        watchdog=_watchdog(form.watchdog, members, base, found),
         path=path,
         defrag=resolve_defrag(form.defrag, len(form.members), found),
+        adopt=_adopt(form.adopt, found) if form.adopt else None,
     )
     check_placement(spec, entries, found)
     _check_flags_exist(spec, form, found)
@@ -75,6 +76,21 @@ def _ssh(table: SshTable, base: str, found: Findings) -> Ssh:
     )
 
 
+def _adopt(table: AdoptTable, found: Findings) -> Adopt:
+    if not re.fullmatch(r"[0-9a-fA-F]{1,16}", table.cluster_id):
+        message = f"{quoted(table.cluster_id)} is not a cluster's ID"
+        found.mistake("adopt.cluster_id", message, "Give it in hexadecimal, as `etcdward adopt` writes it.")
+    ca_key = None if table.ca_key is None else values.path(table.ca_key, "adopt.ca_key", found, None)
+    return Adopt(table.cluster_id.lower().lstrip("0"), ca_key)
+
+
+def _watchdog(table: WatchdogTable, members: tuple[Member, ...], base: str, found: Findings) -> Watchdog:
+    host_base = base if all(member.ssh == LOCAL for member in members) else None
+    folder = table.metrics_dir
+    metrics_dir = None if folder is None else values.path(folder, "watchdog.metrics_dir", found, host_base)
+    return Watchdog(table.enabled, table.on_event, table.hang_seconds, metrics_dir)
+
+
 def _check_count(count: int, found: Findings) -> None:
     if count == 0:
         if not any(key.startswith("members.") for key in found.mistakes):
@@ -96,7 +112,7 @@ def _without_plaintext_port(entry: Entry, found: Findings) -> Entry:
 
 
 def _is_exposed(member: Member) -> bool:
-    return not values.is_loopback(member.listen or member.address)
+    return not all(map(values.is_loopback, (member.listen or member.address, *member.client_listen)))
 
 
 def _warn_of_plaintext(spec: Spec, entries: list[Entry], found: Findings) -> None:

@@ -37,7 +37,7 @@ def resolve_tls(table: TlsTable, base: str, found: Findings) -> Tls:
     if table.mode != "external":
         for name in given:
             found.mistake(f"tls.{name}", f'has no use in mode "{table.mode}"', 'Set mode = "external", or remove it.')
-        return Tls(table.mode, ca_key)
+        return Tls(table.mode, ca_key, None, table.client_auth)
     files = {name: values.path(text, f"tls.{name}", found, base) for name, text in given.items()}
     for name, partner in (("peer_cert", "peer_key"), ("peer_key", "peer_cert")):
         if name in given and partner not in given:
@@ -48,7 +48,7 @@ def resolve_tls(table: TlsTable, base: str, found: Findings) -> Tls:
         elif name not in files:
             found.mistake(f"tls.{name}", 'is missing, and mode "external" needs it', "Give the path of the PEM file.")
             files[name] = ""
-    return Tls("external", None, ExternalFiles(**files))
+    return Tls("external", None, ExternalFiles(**files), table.client_auth)
 
 
 def resolve_auth(table: AuthTable | None, tls: Tls, base: str, found: Findings) -> Auth | None:
@@ -96,7 +96,8 @@ def _user(name: str, table: UserTable, known: Collection[str], tls: Tls, base: s
         if role not in known and not found.failed(child("auth.roles", role)):
             suggestion = f"{suggest(role, known)} A role is defined by an [auth.roles.NAME] table."
             found.mistake(f"{key}.roles[{index}]", f"{quoted(role)} is not a known role", suggestion)
-    if table.password is None and tls.mode == "off":
-        message = "is missing, and with TLS off the user cannot log in by certificate"
+    if table.password is None and (tls.mode == "off" or tls.client_auth != "login"):
+        setting = "TLS off" if tls.mode == "off" else f'client_auth = "{tls.client_auth}"'
+        message = f"is missing, and with {setting} the user cannot log in by certificate"
         found.mistake(f"{key}.password", message, SECRET_FORMS)
     return User(name, tuple(sorted(set(table.roles))), resolve_secret(table.password, f"{key}.password", base, found))

@@ -22,19 +22,19 @@ def spec_text(
         "# An etcd cluster. After an edit, `etcdward plan` shows what would change and `etcdward apply` does it.",
         "# Relative paths start at this file's folder.",
         f"format = {FORMAT}",
-        _setting("name", name),
+        setting("name", name),
         "",
         "[etcd]",
-        _setting("version", str(version)),
+        setting("version", str(version)),
         '# "upstream", "apt", "path", a mirror (a folder or URL that holds vX.Y.Z/), or one .tar.gz archive.',
-        _setting("source", source),
+        setting("source", source),
         "# Any etcd flag that etcdward does not own.",
         "# flags = { snapshot-count = 10000 }",
         "",
         "[ssh]",
         "# Your own OpenSSH configuration applies. The user is root, or anyone with passwordless sudo.",
-        '# user = "admin"' if ssh_user is None else _setting("user", ssh_user),
-        '# config = "ssh_config"' if ssh_config is None else _setting("config", ssh_config),
+        '# user = "admin"' if ssh_user is None else setting("user", ssh_user),
+        '# config = "ssh_config"' if ssh_config is None else setting("config", ssh_config),
         "",
         "[tls]",
         '# "auto" issues and renews certificates; "external" uses your own; "off" is plaintext.',
@@ -42,24 +42,24 @@ def spec_text(
         "",
         "# Any member key, for all members.",
         "[defaults]",
-        _setting("supervisor", supervisor),
-        *([] if folder is None else [_setting("folder", folder)]),
+        setting("supervisor", supervisor),
+        *([] if folder is None else [setting("folder", folder)]),
         *([] if supervisor == "process" else ['# data_dir = "/var/lib/etcd"']),
         "",
         "# Three members stand one failure, and five stand two.",
     ]
     for member in members:
-        lines.append(f"[members.{_key(str(member['name']))}]")
-        lines += [_setting(key, value) for key, value in member.items() if key != "name" and value is not None]
+        lines.append(f"[members.{key_text(str(member['name']))}]")
+        lines += [setting(key, value) for key, value in member.items() if key != "name" and value is not None]
         lines.append("")
     return "\n".join(lines)
 
 
-def _setting(key: str, value: object) -> str:
-    return f"{_key(key)} = {_value(value)}"
+def setting(key: str, value: object) -> str:
+    return f"{key_text(key)} = {_value(value)}"
 
 
-def _key(name: str) -> str:
+def key_text(name: str) -> str:
     return name if name.isascii() and name.replace("-", "").replace("_", "").isalnum() else _value(name)
 
 
@@ -69,6 +69,6 @@ def _value(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, Mapping):
-        return f"{{ {', '.join(_setting(key, item) for key, item in value.items())} }}"
+        return f"{{ {', '.join(setting(key, item) for key, item in value.items())} }}"
     text = str(value).replace("\\", "\\\\").replace('"', '\\"')
     return '"' + "".join(char if char.isprintable() else f"\\U{ord(char):08X}" for char in text) + '"'

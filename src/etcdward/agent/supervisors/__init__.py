@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any, Protocol, runtime_checkable
 
-from .. import data, processes
+from .. import data, files, incumbent, processes
 from ..processes import Process
 from ..site import Site
 
@@ -74,6 +74,10 @@ def as_rendered(text: str, stamp: str = "") -> str:
     return re.sub(r'(?<="etcdward/started": ")[^"]*', stamp, text)
 
 
+def is_ours(path: str) -> bool:
+    return os.path.isfile(path) and "# Managed by etcdward." in (files.read_text(path) or "")
+
+
 def named(name: str) -> Supervisor:
     return importlib.import_module(f".{name.replace('-', '_')}", __name__)
 
@@ -88,12 +92,16 @@ def find_member(site: Site) -> tuple[Process | None, str | None]:
     for process in running:
         for name, supervisor in candidates(site).items():
             held = supervisor.holds(site, process)
-            if held:
+            if held and _set_up_by_us(site, name):
                 return held, name
-    data_dir = data.location(site)
+    stranger = incumbent.using(site, running, data.location(site)) if running else None
     # One of ours that was exiting meanwhile is held by nobody, and is no stranger.
-    users = (process for process in running if process.flag("data-dir") == data_dir and processes.inspect(process.pid))
-    return next(users, None), None
+    return (stranger if stranger and processes.inspect(stranger.pid) else None), None
+
+
+def _set_up_by_us(site: Site, name: str) -> bool:
+    """Another tool's service may have the very name that ours would."""
+    return bool(site.folder) or os.path.exists(site.ledger) or any(map(is_ours, site.supervisors[name]))
 
 
 def installed(site: Site) -> dict[str, Supervisor]:

@@ -1,0 +1,151 @@
+"""Moving a member from the service that another tool set up to ours, and back."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import stat
+from typing import Any
+
+from .. import data, files, lifecycle, processes, supervisors
+from ..failure import Failure
+from ..processes import Process
+from ..site import Site
+from . import NOTE_FORMAT, keepers, note_path, read_note
+
+# Time for the old service to get the process going. The kubelet is the slowest, and rescans every 20 s.
+_LAUNCH_SECONDS = 45
+
+
+def _archive(site: Site) -> str:
+    return f"{site.config_dir}/before-etcdward"
+
+
+def obstacles(process: Process) -> list[dict[str, str]]:
+    """Settings that we cannot carry over, and that the member cannot do without."""
+    found = []
+    wal, own_wal = process.flag("wal-dir"), f"{process.flag('data-dir')}/member/wal"
+    if wal and os.path.realpath(wal) != os.path.realpath(own_wal):
+        remedy = f"One member at a time: stop it, move {wal} to {own_wal}, drop the setting, and start it."
+        found.append(("it keeps its write-ahead log apart from its data (wal-dir)", remedy))
+    if process.flag("force-new-cluster") == "true":
+        remedy = "Drop that setting and restart it now: at any restart it would throw out the other members."
+        found.append(("it runs with force-new-cluster", remedy))
+    for prefix, port in (("", "client"), ("peer-", "peer")):
+        if "https:" in (process.flag(f"listen-{port}-urls") or "") and not process.flag(f"{prefix}cert-file"):
+            remedy = "Give the members certificates from one CA with the present tool, then adopt again."
+            found.append((f"its {port} port has a certificate that no CA signed ({prefix}auto-tls)", remedy))
+    return [{"message": message, "remedy": remedy} for message, remedy in found]
+
+
+def _paths(site: Site, keeper: keepers.Keeper) -> list[str]:
+    """Its own files, and any others that are where ours will go."""
+    ours = [site.defaults_file, *(path for paths in site.supervisors.values() for path in paths)]
+    in_the_way = [path for path in ours if os.path.lexists(path) and not os.path.isdir(path)]
+    return list(dict.fromkeys([*keeper["files"], *in_the_way, *keeper["checks"]]))
+
+
+def _trust(process: Process) -> str:
+    path = process.flag("trusted-ca-file")
+    return files.certificates_in(path) if path and os.path.isfile(path) else ""
+
+
+def first_sight(site: Site, process: Process) -> dict[str, Any]:
+    found = {"obstacles": obstacles(process), "trust": _trust(process), "paths": []}
+    try:
+        keeper = keepers.identify(process)
+    except Failure as failure:
+        return {**found, "obstacles": [*obstacles(process), {"message": failure.message, "remedy": failure.remedy}]}
+    return {**found, "keeper": keeper["label"], "paths": _paths(site, keeper)}
+
+
+def write_note(site: Site) -> str:
+    process, held_by = supervisors.find_member(site)
+    if process is None or held_by:
+        raise Failure("the member's old service is not running", "Start it, then run the command again.", kind="retry")
+    keeper = keepers.identify(process)
+    os.makedirs(site.config_dir, 0o755, exist_ok=True)
+    # An environment file may hold a password.
+    os.makedirs(_archive(site), 0o700, exist_ok=True)
+    paths = _paths(site, keeper)
+    for path in paths:
+        _copy(path, f"{_archive(site)}{path}")
+    status = os.stat(site.data_dir)
+    note = {
+        "format": NOTE_FORMAT,
+        "keeper": keeper,
+        "paths": paths,
+        "trust": _trust(process),
+        "data": {"path": site.data_dir, "ids": [status.st_uid, status.st_gid], "mode": stat.S_IMODE(status.st_mode)},
+        "runs_as": [
+            int(processes.read(process.pid, "status").partition(f"\n{kind}:")[2].split()[0]) for kind in ("Uid", "Gid")
+        ],
+    }
+    files.replace(note_path(site), json.dumps(note, indent=1) + "\n")
+    return _archive(site)
+
+
+def _copy(source: str, target: str) -> None:
+    """Whole or not at all, with its owner and mode. The kubelet and monit skip names that start with a dot."""
+    folder, name = os.path.split(target)
+    os.makedirs(folder, exist_ok=True)
+    temporary, status = f"{folder}/.{name}.new", os.lstat(source)
+    files.unlink(temporary)
+    shutil.copy2(source, temporary, follow_symlinks=False)
+    os.chown(temporary, status.st_uid, status.st_gid, follow_symlinks=False)
+    if not os.path.islink(temporary):
+        files.sync(temporary)
+    files.rename(temporary, target)
+
+
+def _note(site: Site) -> dict[str, Any]:
+    note = read_note(site)
+    if note is None:
+        raise Failure(f"{note_path(site)} is gone", "Run the command again.")
+    return note
+
+
+def take(site: Site, start: dict[str, Any]) -> dict[str, Any]:
+    """One operation, so that an operator who is cut off leaves no member stopped."""
+    lifecycle.rehearse(site, start["supervisor"], start["entries"])
+    # Afresh, since the other tool may have changed its files since they were first copied.
+    write_note(site)
+    note = _note(site)
+    keepers.dismiss(note["keeper"], supervisors.find_member(site)[0], f"{site.service}.service")
+    files.remove(site, note["paths"])
+    return lifecycle.start(site, **start)
+
+
+def give_back(site: Site) -> None:
+    """Right from any point of `take`, and of an earlier `give_back`."""
+    note = _note(site)
+    for name, supervisor in supervisors.installed(site).items():
+        if any(map(supervisors.is_ours, site.supervisors[name])):
+            supervisor.stop(site)
+            supervisor.unload(site)
+    process, held_by = supervisors.find_member(site)
+    if held_by:
+        raise Failure(f"etcd (pid {process and process.pid}) does not stop", "End it, then run the command again.")
+    files.remove(
+        site, [*filter(supervisors.is_ours, (site.launcher, site.defaults_file)), site.first_start, site.ledger]
+    )
+    folder = note["data"]
+    if process is None:
+        os.chown(folder["path"], *folder["ids"])
+        os.chmod(folder["path"], folder["mode"])
+        data.give_to_ids(folder["path"], (note["runs_as"][0], note["runs_as"][1]))
+    keepers.unmask(note["keeper"])
+    for path in note["paths"]:
+        if not os.path.lexists(path):
+            _copy(f"{_archive(site)}{path}", path)
+    keepers.reinstate(note["keeper"], running=process is not None)
+    processes.wait_until(lambda: supervisors.find_member(site)[0], _LAUNCH_SECONDS)
+
+
+def finish(site: Site) -> str:
+    with contextlib.suppress(FileNotFoundError):
+        files.rename(note_path(site), f"{_archive(site)}/takeover.json")
+        files.sync(site.config_dir)
+    return _archive(site)

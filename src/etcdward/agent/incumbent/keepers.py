@@ -1,0 +1,189 @@
+"""Finding what runs another tool's etcd, and stopping and starting it in that tool's own way."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import signal
+from typing import Any
+
+from .. import files, machine, processes
+from ..commands import attempt, run
+from ..failure import Failure
+from ..processes import Process
+
+# `kind`, `name`, a `label` for people, its own `files`, its monit `checks`, and whether it is `enabled` at boot.
+Keeper = dict[str, Any]
+
+MANIFESTS = "/etc/kubernetes/manifests"
+_UNITS = "/etc/systemd/system"
+# A unit that holds anything else besides etcd is not etcd's, and stopping it would stop that too.
+_WRAPPERS = frozenset({"sh", "bash", "dash", "su", "runuser", "sudo", "tee", "logger", "cat"})
+_MONIT_FILES = ("/etc/monit/conf.d/*", "/etc/monit/conf-enabled/*", "/etc/monit.d/*")
+_MONIT_SETTINGS = ("/etc/monit/monitrc", "/etc/monitrc", "/etc/monit.conf")
+# Up to 20 s for the kubelet to rescan its folder, and then a pod's 30 s of grace.
+_KUBELET_SECONDS = 60
+_GRACE_SECONDS = 30
+_REMEDY = "Correct that on the host, then run the command again."
+
+
+def identify(process: Process) -> Keeper:
+    keeper = _pod(process) if "kubepods" in process.cgroup else _unit(process) if process.unit else _script(process)
+    if keeper is None:
+        remedy = (
+            "etcdward must be able to put the old service back. Run this etcd from a systemd unit or an init script "
+            "of its own, outside any container, one member at a time; then adopt again."
+        )
+        raise Failure(f"no unit, init script or static pod of its own runs etcd (pid {process.pid})", remedy)
+    return {**keeper, "checks": _monit_checks(keeper["name"].removesuffix(".service"))}
+
+
+def _unit(process: Process) -> Keeper | None:
+    unit = process.unit or ""
+    shown = run(["systemctl", "show", "-p", "FragmentPath,SourcePath,DropInPaths,UnitFileState", "--", unit], _REMEDY)
+    state = dict(line.partition("=")[::2] for line in shown.splitlines())
+    source = state.get("SourcePath") or state.get("FragmentPath", "")
+    mates = (pid for pid in processes.pids() if pid != process.pid and process.cgroup in processes.read(pid, "cgroup"))
+    shared = any(processes.read(pid, "comm").strip() not in (*_WRAPPERS, "") for pid in mates)
+    if shared or not source or source.startswith("/run/") or unit == "rc-local.service":
+        return None
+    # A package's files, and those that other units share, stay where they are.
+    own = [source] if source.startswith("/etc/") and "@." not in source else []
+    own += [path for path in state.get("DropInPaths", "").split() if path.startswith(f"{_UNITS}/{unit}.d/")]
+    enabled = state.get("UnitFileState") in ("enabled", "generated")
+    return {
+        "kind": "systemd",
+        "name": unit,
+        "label": f"the unit {unit}",
+        "files": own,
+        "enabled": enabled,
+        "source": source,
+    }
+
+
+def _script(process: Process) -> Keeper | None:
+    from ..supervisors import sysv
+
+    def mentions_it(name: str) -> bool:
+        text = files.read_text(f"/etc/init.d/{name}") or ""
+        named = re.findall(r"/[\w./-]+\.pid", text)
+        pid_files = [*named, f"/run/{name}.pid", f"/run/{name}/{name}.pid"]
+        return any(
+            os.path.isfile(path) and (files.read_text(path) or "").strip() == str(process.pid) for path in pid_files
+        )
+
+    if os.path.isdir("/run/systemd/system"):
+        return None
+    scripts = [name for name in files.names_in("/etc/init.d") if os.path.isfile(f"/etc/init.d/{name}")]
+    found = [name for name in scripts if mentions_it(name)]
+    if not found and len(processes.etcd_processes()) == 1:
+        found = [name for name in scripts if "etcd" in name]
+    name = next((name for name in found if sysv.starts_at_boot(name)), found[0] if len(found) == 1 else None)
+    if name is None:
+        return None
+    path = f"/etc/init.d/{name}"
+    label, enabled = f"the init script {path}", sysv.starts_at_boot(name)
+    return {"kind": "sysv", "name": name, "label": label, "files": [path], "enabled": enabled, "source": path}
+
+
+def _pod(process: Process) -> Keeper | None:
+    """Every manifest that listens where the process does: the kubelet loads stray copies too."""
+    urls = (process.flag("listen-peer-urls") or "").split(",")
+    paths = [f"{MANIFESTS}/{name}" for name in files.names_in(MANIFESTS) if not name.startswith(".")]
+    texts = {path: files.read_text(path) or "" for path in paths if os.path.isfile(path)}
+    found = [path for path, text in texts.items() if re.search(rf"{re.escape(urls[0])}(?!\d)", text)]
+    # The address may be filled in as the pod starts.
+    found = found or [
+        path for path, text in texts.items() if re.search(r"(?i)[\s/\"']etcd[\s\"'].*data[-_]dir", text, re.S)
+    ]
+    if not found or (len(found) > 1 and len(processes.etcd_processes()) > 1):
+        return None
+    name = os.path.basename(found[0]).partition(".")[0]
+    label = f"the manifest {found[0]}"
+    return {"kind": "static-pod", "name": name, "label": label, "files": found, "enabled": True, "source": found[0]}
+
+
+def _monit_checks(service: str) -> list[str]:
+    """monit would start the old service again as soon as it was stopped."""
+    starts = rf"(?im)^\s*(re)?start\b.*[\s/]{re.escape(service)}(\.service)?[\s\"']"
+    found = []
+    for path in (*(path for pattern in _MONIT_FILES for path in sorted(glob.glob(pattern))), *_MONIT_SETTINGS):
+        text = files.read_text(path) or "" if os.path.isfile(path) else ""
+        if not re.search(starts, text):
+            continue
+        if path in _MONIT_SETTINGS or len(re.findall(r"(?im)^\s*check\s+(process|program|host)\b", text)) > 1:
+            remedy = "Move etcd's check to a file of its own in the folder that monit includes, and reload monit."
+            raise Failure(f"monit's check of etcd shares {path} with other settings", remedy)
+        found.append(path)
+    return found
+
+
+def dismiss(keeper: Keeper, process: Process | None, our_unit: str) -> None:
+    """Stop it for good. Its files have been copied, so they go."""
+    from .. import monit
+    from ..supervisors import sysv
+
+    kind, name = keeper["kind"], keeper["name"]
+    for check in keeper["checks"]:
+        monit.remove(check)
+    if kind == "systemd":
+        attempt(["systemctl", "disable", "--", name], 60)
+        # Units that require this one would be stopped along with it, and nothing would start them again.
+        attempt(["systemctl", "stop", "--job-mode=ignore-dependencies", "--", name], 2 * _GRACE_SECONDS)
+    elif kind == "sysv" and os.path.exists(keeper["source"]):
+        sysv.disable_at_boot(name)
+        _run_script(keeper["source"], "stop")
+    for path in keeper["files"]:
+        files.unlink(path)
+        files.sync(os.path.dirname(path))
+    if process:
+        _end(process.pid, _KUBELET_SECONDS if kind == "static-pod" else 0)
+    if kind == "systemd":
+        run(["systemctl", *(["daemon-reload"] if name == our_unit else ["mask", "--", name])], _REMEDY)
+        attempt(["systemctl", "reset-failed", "--", name], 30)
+
+
+def _end(pid: int, patience: float) -> None:
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if processes.wait_until(lambda: processes.ended(pid), patience):
+            return
+        processes.send_signal(pid, number)
+        patience = _GRACE_SECONDS
+    processes.wait_until(lambda: processes.ended(pid), patience)
+
+
+def unmask(keeper: Keeper) -> None:
+    mask = f"{_UNITS}/{keeper['name']}"
+    if keeper["kind"] == "systemd" and os.path.realpath(mask) == os.devnull:
+        files.unlink(mask)
+
+
+def reinstate(keeper: Keeper, running: bool) -> None:
+    """Its files are back in place."""
+    from ..supervisors import sysv
+
+    kind, name = keeper["kind"], keeper["name"]
+    if kind == "systemd":
+        run(["systemctl", "daemon-reload"], _REMEDY)
+        if keeper["enabled"]:
+            attempt(["systemctl", "enable", "--", name], 60)
+        attempt(["systemctl", "reset-failed", "--", name], 30)
+        # Most such units report ready only once the member has a quorum.
+        run(["systemctl", "start", "--no-block", "--", name], _REMEDY)
+    elif kind == "sysv":
+        if keeper["enabled"]:
+            sysv.enable_at_boot(name)
+        if not running:
+            _run_script(keeper["source"], "start")
+    if keeper["checks"] and machine.has_program("monit") and attempt(["monit", "-t"], 30).returncode == 0:
+        attempt(["monit", "reload"], 30)
+
+
+def _run_script(path: str, action: str) -> None:
+    """With no pipe and in a session of its own, since the etcd that it starts may keep both."""
+    import subprocess
+
+    quiet = subprocess.DEVNULL
+    script = subprocess.Popen([path, action], stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+    processes.wait_until(lambda: script.poll() is not None, 2 * _GRACE_SECONDS)

@@ -1,0 +1,161 @@
+"""Writing a spec for a running cluster. Nothing on its hosts is changed."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from etcdward.adapters.own_certificates import OwnCertificates
+from etcdward.adapters.secrets import write_private
+from etcdward.adapters.specfile import load_spec, values
+from etcdward.adapters.specfile.adopted import adopted_text, member_header
+from etcdward.adapters.specfile.findings import Findings
+from etcdward.engine.adopted_tls import AdoptedTls, describe_tls, extra_names, with_copies
+from etcdward.engine.discovery import Discovery, refuse_unless_supported
+from etcdward.engine.starter import source_setting, write_new
+from etcdward.engine.world import World
+from etcdward.model.errors import RefusedError, SpecError, UsageError
+from etcdward.model.spec import Ssh
+from etcdward.model.survey import Adoption, Survey
+from etcdward.planning import adoption
+
+ROOT_PASSWORD = "ETCD_ROOT_PASSWORD"
+
+
+def adopt(
+    hosts: Sequence[str],
+    path: str | os.PathLike[str] = "etcdward.toml",
+    *,
+    name: str = "main",
+    source: str = "upstream",
+    ssh_user: str | None = None,
+    ssh_config: str | None = None,
+    port: int | None = None,
+) -> Adoption:
+    """`hosts` are SSH destinations; one is enough if the others can be reached at their peer addresses."""
+    file, ssh = Path(path), Ssh(ssh_user, ssh_config and os.path.abspath(ssh_config))
+    hosts = _checked(hosts, name, ssh_user)
+    folder = f"{name}-tls"
+    if os.path.lexists(file):
+        raise RefusedError(f"{file} exists already", "Name another file with -f.")
+    with Discovery(World(), ssh) as discovery:
+        surveys = discovery.members(hosts, port)
+        _refuse_what_is_not_for_us(surveys)
+        version = max(survey.health.version for survey in surveys if survey.health)
+        tls = describe_tls(surveys)
+        members = adoption.describe_members(surveys, version, tls.table["mode"] == "auto")
+        if tls.table["mode"] == "external":
+            by_name = {member.name: survey for member, survey in zip(members, surveys, strict=True)}
+            tls = with_copies(tls, by_name, folder, lambda s: discovery.call(s.ssh, "incumbent.read_keys", pid=s.pid))
+    if tls.files and os.path.lexists(file.parent / folder):
+        raise RefusedError(f"{file.parent / folder} exists already", "Move it away, or choose another --name.")
+    cluster_id = next(survey.health.cluster_id or "" for survey in surveys if survey.health)
+    left_out = _per_member([(member.name, member.left_out) for member in members])
+    obstacles = _per_member(
+        [(m.name, [f"{o.message}. {o.remedy}" for o in s.obstacles]) for m, s in zip(members, surveys, strict=True)]
+    )
+    obstacles += [
+        f"member {live.name or live.id} at {live.peer_url} is not in the spec ({why}). Bring it back or name its host, "
+        f"and adopt again; if it is gone for good, run `etcdward apply --remove {live.name or live.id}`."
+        for live, why in discovery.missing
+    ]
+    tables = {
+        "adopt": {"cluster_id": cluster_id, **({"ca_key": tls.ca_key} if tls.ca_key else {})},
+        "etcd": {"version": str(version), "source": source_setting(source)},
+        "etcd.flags": adoption.shared([member.flags for member in members]),
+        "ssh": {key: value for key, value in (("user", ssh.user), ("config", ssh.config)) if value},
+        "tls": tls.table,
+        "auth.users.root": {"roles": ["root"], "password": {"env": ROOT_PASSWORD}} if _has_auth(surveys) else {},
+        **_member_tables(members, surveys, tls),
+    }
+    warnings = adoption.warnings(surveys) + _credentials_warnings(surveys, tls, file.parent / folder)
+    write_new(
+        file, adopted_text(name, tables, [warnings[0], *obstacles, *(f"Not carried over: {n}" for n in left_out)])
+    )
+    for relative, text in tls.files.items():
+        write_private(file.parent / relative, text)
+    copies = tuple(str((file.parent / relative).absolute()) for relative in tls.files)
+    names = tuple(member.name for member in members)
+    obstacles += _mistakes(file)
+    return Adoption(
+        str(file.absolute()), cluster_id, str(version), names, copies, (*left_out,), (*obstacles,), (*warnings,)
+    )
+
+
+def _checked(hosts: Sequence[str], name: str, ssh_user: str | None) -> list[str]:
+    found = Findings()
+    values.safe_name(name, "--name", found, 40)
+    if ssh_user is not None:
+        values.login(ssh_user, "--ssh-user", found)
+    cleaned = [values.ssh_destination(host.strip(), f"host {number}", found) for number, host in enumerate(hosts, 1)]
+    if found.mistakes or not hosts:
+        evidence = [*map(str, found.mistakes.values())]
+        raise UsageError(
+            "adopt cannot use these arguments", "For example: etcdward adopt admin@10.0.0.1", evidence=evidence
+        )
+    return cleaned
+
+
+def _refuse_what_is_not_for_us(surveys: Sequence[Survey]) -> None:
+    for survey in surveys:
+        refuse_unless_supported(survey)
+        if survey.managed:
+            remedy = "Use the spec that it was applied from. Each host's record.json has the one last applied."
+            raise RefusedError("etcdward manages this member already", remedy, host=survey.ssh)
+        if not adoption.urls(adoption.peer_url_of(survey)) or not adoption.urls(survey.settings["listen-peer-urls"]):
+            remedy = "Give it a peer URL such as http://10.0.0.1:2380 with its present tool, then adopt again."
+            raise RefusedError("its peer URL is not a TCP address", remedy, host=survey.ssh)
+
+
+def _has_auth(surveys: Sequence[Survey]) -> bool:
+    return any(survey.auth for survey in surveys)
+
+
+def _per_member(notes: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+    """Each note once, with the members that it is true of."""
+    distinct = dict.fromkeys(note for _, own in notes for note in own)
+    return [f"{', '.join(name for name, own in notes if note in own)}: {note}" for note in distinct]
+
+
+def _member_tables(
+    members: Sequence[adoption.Described], surveys: Sequence[Survey], tls: AdoptedTls
+) -> dict[str, dict[str, Any]]:
+    common_flags = adoption.shared([member.flags for member in members])
+    tables = []
+    for member, survey in zip(members, surveys, strict=True):
+        names = extra_names(survey, [member.table["address"], member.table.get("client_address")]) if tls.ca_key else []
+        more = {"sans": [n for n in names if _can_be_issued(n)], "flags": _without(member.flags, common_flags)}
+        tables.append(member.table | {key: value for key, value in more.items() if value})
+    defaults = adoption.shared(tables, but=("address", "ssh", "listen", "client_address"))
+    own = {member_header(m.name): _without(table, defaults) for m, table in zip(members, tables, strict=True)}
+    return {"defaults": defaults, **own}
+
+
+def _without(table: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in shared}
+
+
+def _can_be_issued(name: str) -> bool:
+    found = Findings()
+    values.certificate_name(name, "", found)
+    return not found.mistakes
+
+
+def _credentials_warnings(surveys: Sequence[Survey], tls: AdoptedTls, folder: Path) -> list[str]:
+    found = []
+    if tls.files:
+        found.append(f"{folder} holds copies of the members' private keys. Keep it out of version control.")
+    if _has_auth(surveys):
+        found.append(f"Auth is on: put the password of etcd's user root in the variable {ROOT_PASSWORD}.")
+    return found
+
+
+def _mistakes(file: Path) -> list[str]:
+    """A cluster can be set up in ways that a spec refuses. The spec is kept, since an edit may be all it needs."""
+    try:
+        spec = load_spec(file)
+        if spec.tls.external:
+            OwnCertificates(spec, spec.tls.external, World().now()).check()
+    except SpecError as error:
+        return [str(problem) for problem in error.problems]
+    return []

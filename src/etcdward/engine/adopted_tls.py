@@ -1,0 +1,98 @@
+"""The [tls] table under which an adopted cluster's clients notice no change."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from etcdward.adapters import pki
+from etcdward.model.certificate import Certificate
+from etcdward.model.survey import Survey
+from etcdward.planning.adoption import uses_tls
+
+# etcdward's own certificates would not pass these.
+_NAME_CHECKS = ("peer-cert-allowed-cn", "peer-cert-allowed-hostname", "client-cert-allowed-hostname")
+_EVERY_LEAF_HAS = ("localhost", "127.0.0.1", "::1")
+
+
+class AdoptedTls(NamedTuple):
+    table: dict[str, Any]
+    ca_key: str | None = None
+    # For mode "external": the text of each file, by its path beside the spec.
+    files: dict[str, str] = {}  # noqa: RUF012
+
+
+def _pem(survey: Survey, flag: str) -> str:
+    """One port may be plaintext, and will get what the other has."""
+    other = flag.removeprefix("peer-") if flag.startswith("peer-") else f"peer-{flag}"
+    return survey.certificates.get(flag) or survey.certificates.get(other, "")
+
+
+def _issuers(survey: Survey, flag: str) -> list[Certificate]:
+    """Of a member's own certificate, which its list of trusted CAs need not hold."""
+    pem = _pem(survey, flag)
+    known = pki.read_certificates("".join(survey.certificates.values()) + survey.beside)
+    leaf = pki.read_leaf(pem, frozenset(known))
+    found = [ca for ca in known if leaf and ca.fingerprint in leaf.signed_by]
+    trusted = pki.read_certificates(_pem(survey, flag.replace("cert", "trusted-ca")))
+    return [] if set(found) & set(trusted) else found
+
+
+def _trust(surveys: Sequence[Survey], prefix: str) -> list[Certificate]:
+    trusted = [ca for s in surveys for ca in pki.read_certificates(_pem(s, f"{prefix}trusted-ca-file"))]
+    return list(dict.fromkeys([*trusted, *(ca for s in surveys for ca in _issuers(s, f"{prefix}cert-file"))]))
+
+
+def _client_auth(surveys: Sequence[Survey]) -> str:
+    """The least that any member asks, so that no client is shut out."""
+    secure = [s.settings for s in surveys if "https:" in s.settings["listen-client-urls"]]
+    if any(not settings.get("trusted-ca-file") for settings in secure):
+        return "none"
+    return "login" if all(settings.get("client-cert-auth") == "true" for settings in secure) else "certificate"
+
+
+def describe_tls(surveys: Sequence[Survey]) -> AdoptedTls:
+    """Mode "auto" needs one CA for everything, and its key."""
+    if not any(map(uses_tls, surveys)):
+        return AdoptedTls({"mode": "off"})
+    client_auth = _client_auth(surveys)
+    table = {} if client_auth == "login" else {"client_auth": client_auth}
+    authorities = {*_trust(surveys, ""), *_trust(surveys, "peer-")}
+    ca_key = next((survey.ca_key for survey in surveys if survey.ca_key), None)
+    checks_names = any(survey.settings.get(flag) for survey in surveys for flag in _NAME_CHECKS)
+    if ca_key and len(authorities) == 1 and not checks_names:
+        return AdoptedTls({"mode": "auto", **table}, ca_key)
+    return AdoptedTls({"mode": "external", **table})
+
+
+def with_copies(
+    tls: AdoptedTls, members: dict[str, Survey], folder: str, keys_of: Callable[[Survey], dict[str, str]]
+) -> AdoptedTls:
+    surveys = list(members.values())
+    files = {f"{prefix}ca.crt": "".join(ca.pem for ca in _trust(surveys, prefix)) for prefix in ("", "peer-")}
+    for name, survey in members.items():
+        keys = keys_of(survey)
+        for role, prefix, other in (("server", "", "peer-"), ("peer", "peer-", "")):
+            own = prefix if survey.certificates.get(f"{prefix}cert-file") else other
+            files[f"{name}-{role}.crt"] = survey.certificates.get(f"{own}cert-file", "")
+            files[f"{name}-{role}.key"] = keys.get(f"{own}key-file", "")
+        if "admin.crt" not in files:
+            files["admin.crt"] = keys.get("admin-cert") or files[f"{name}-server.crt"]
+            files["admin.key"] = keys.get("admin-key") or files[f"{name}-server.key"]
+    names = {
+        "ca": "ca.crt",
+        "cert": "{name}-server.crt",
+        "key": "{name}-server.key",
+        "peer_ca": "peer-ca.crt",
+        "peer_cert": "{name}-peer.crt",
+        "peer_key": "{name}-peer.key",
+        "admin_cert": "admin.crt",
+        "admin_key": "admin.key",
+    }
+    table = {**tls.table, **{key: f"{folder}/{name}" for key, name in names.items()}}
+    return AdoptedTls(table, None, {f"{folder}/{name}": text for name, text in files.items()})
+
+
+def extra_names(survey: Survey, known: Sequence[str | None]) -> list[str]:
+    """Clients may dial any name in the present certificate, so the next must have them all."""
+    leaves = (pki.read_certificates(survey.certificates.get(flag, ""))[:1] for flag in ("cert-file", "peer-cert-file"))
+    names = dict.fromkeys(name for leaf in leaves for certificate in leaf for name in certificate.sans)
+    return [name for name in names if name not in (*known, *_EVERY_LEAF_HAS)]

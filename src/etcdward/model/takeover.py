@@ -1,0 +1,49 @@
+"""The steps that move a member from another tool's service to ours."""
+
+from etcdward.model.certificate import Certificate
+from etcdward.model.record import Record
+from etcdward.model.steps import RestartMember, Step
+
+
+class NoteIncumbent(Step, frozen=True):
+    keeper: str
+
+    def describe(self) -> str:
+        return f"keep a copy of {self.keeper}"
+
+
+class ImportAuthority(Step, frozen=True):
+    """Make the CA that clients already trust the cluster's own. `key_path` is on any of the hosts."""
+
+    record: Record
+    signer: Certificate
+    key_path: str | None
+
+    def describe(self) -> str:
+        return f"go on using the CA {self.signer.common_name or self.signer.fingerprint[:16]}"
+
+
+class TakeOver(RestartMember, frozen=True):
+    """A restart like any other, as far as the gate is concerned."""
+
+    def describe(self) -> str:
+        launch = self.launch
+        return f"take over: disable {self.reason}, and run etcd {launch.version} under {launch.member.supervisor}"
+
+
+class GiveBack(Step, frozen=True):
+    keeper: str
+    cause: str
+    disruptive = True
+
+    def describe(self) -> str:
+        return f"go back to {self.keeper}: {self.cause}"
+
+
+class FinishTakeover(Step, frozen=True):
+    """From here on the old service is only a copy."""
+
+    changes = False
+
+    def describe(self) -> str:
+        return "note that the takeover is done"

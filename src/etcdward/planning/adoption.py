@@ -1,0 +1,192 @@
+"""Describing a running member in the spec's terms, and saying what those cannot hold."""
+
+import re
+from collections.abc import Iterator, Sequence
+from ipaddress import ip_address
+from itertools import count
+from typing import Any, NamedTuple
+
+from etcdward.model.flags import owned_flag_advice
+from etcdward.model.survey import Survey
+from etcdward.model.version import Version
+from etcdward.model.version_rules import flag_problems
+
+# Other keys of the spec stand for these, or they mean nothing once a member has data.
+_CARRIED = re.compile(
+    r"name|data-dir|wal-dir|config-file|(initial-|discovery).*|(listen|advertise)-\w+-urls|enable-grpc-gateway"
+    r"|(peer-)?(cert-file|key-file|trusted-ca-file|client-cert-auth|auto-tls)|force-new-cluster"
+)
+_SPEC_DECIDES = "initial-election-tick-advance"
+_HARMLESS = {"proxy": "off", "strict-reconfig-check": "true", "unsafe-no-fsync": "false"}
+_SECRET = re.compile(r"password|secret")
+_DEFAULTS = {"client_port": 2379, "peer_port": 2380, "metrics_port": 2381, "user": "etcd", "service": "etcd"}
+
+
+class Url(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
+class Described(NamedTuple):
+    name: str
+    table: dict[str, Any]
+    flags: dict[str, str]
+    left_out: list[str]
+
+
+def urls(text: str | None) -> list[Url]:
+    found = (re.fullmatch(r"(https?)://\[?(.+?)\]?:(\d+)/?", url.strip().lower()) for url in (text or "").split(","))
+    return [Url(match[1], match[2], int(match[3])) for match in found if match]
+
+
+def peer_url_of(survey: Survey) -> str:
+    """The cluster's word: the member's own flag counts only at its first start."""
+    health = survey.health
+    own = (live.peer_url for live in health.members or () if live.id == health.member_id) if health else ()
+    return next(iter(own), survey.settings.get("initial-advertise-peer-urls", ""))
+
+
+def uses_tls(survey: Survey) -> bool:
+    return "https:" in survey.settings["listen-client-urls"] + survey.settings["listen-peer-urls"]
+
+
+def describe_members(surveys: Sequence[Survey], version: Version, auto_tls: bool) -> list[Described]:
+    members: list[Described] = []
+    for survey in surveys:
+        neighbours = [member for member, other in zip(members, surveys, strict=False) if other.ssh == survey.ssh]
+        name = _unique(
+            re.sub(r"[^A-Za-z0-9._-]+", "-", survey.settings["name"]).strip("-._")[:60] or "member",
+            [m.name for m in members],
+        )
+        left_out = list(survey.ignored)
+        table = _addresses(survey, neighbours, left_out) | _place(survey, name, neighbours, version, left_out)
+        table = {key: value for key, value in table.items() if value is not None and value != _DEFAULTS.get(key)}
+        members.append(Described(name, table, dict(_flags(survey, version, auto_tls, left_out)), left_out))
+    return members
+
+
+def _unique(name: str, taken: Sequence[str]) -> str:
+    lowered = {other.lower() for other in taken} | {"throwaway"}
+    return next(new for new in (f"{name}-{n}" if n > 1 else name for n in count(1)) if new.lower() not in lowered)
+
+
+def _ips(listeners: Sequence[Url]) -> list[str]:
+    return list(dict.fromkeys("127.0.0.1" if url.host == "localhost" else url.host for url in listeners))
+
+
+def _is_ip(host: str) -> bool:
+    try:
+        return bool(ip_address(host))
+    except ValueError:
+        return False
+
+
+def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[str]) -> dict[str, Any]:
+    settings = survey.settings
+    peer, *other_peers = urls(peer_url_of(survey))
+    clients, told = urls(settings["listen-client-urls"]), urls(settings["advertise-client-urls"])
+    secure = next((url for url in (*told, *clients) if url.scheme == "https"), None)
+    plain = next((url for url in (*told, *clients) if url.scheme == "http"), None)
+    main = secure or plain or peer
+    taken = {
+        *survey.listening,
+        *(m.table.get(key, _DEFAULTS.get(key)) for m in neighbours for key in ("client_port", "metrics_port")),
+    }
+    free = (port for port in count(2381) if port not in taken)
+    metrics = urls(settings.get("listen-metrics-urls"))
+    peer_ips = _ips(urls(settings["listen-peer-urls"]))
+    listen = peer.host if peer.host in peer_ips else next((ip for ip in peer_ips if ip != "127.0.0.1"), peer_ips[0])
+    client_ips = [ip for ip in _ips([url for url in clients if url.port == main.port]) if _is_ip(ip)]
+    # A plaintext port that only its own host could use must not be opened to the network.
+    exposed = {url.host for url in clients if url.scheme == "http"} - {"localhost", "127.0.0.1", "::1"}
+    plaintext_port = plain.port if plain and uses_tls(survey) and (exposed or not secure) else None
+    table = {
+        "address": peer.host,
+        "ssh": None if survey.ssh == peer.host else survey.ssh,
+        "listen": listen if listen != peer.host and _is_ip(listen) else None,
+        "client_address": told[0].host if told and told[0].host not in (peer.host, "0.0.0.0", "::") else None,
+        "client_listen": client_ips if client_ips and {*client_ips, "127.0.0.1"} != {listen, "127.0.0.1"} else None,
+        "client_port": next(free) if plaintext_port and not secure else main.port,
+        "plaintext_port": plaintext_port,
+        "peer_port": peer.port,
+        "metrics_port": metrics[0].port if metrics else next(free),
+    }
+    kept = {(main.scheme, main.port), ("http", plaintext_port)}
+    lost = [url for url in clients if (url.scheme, url.port) not in kept] + other_peers
+    left_out += [f"it also uses {url.scheme}://{url.host}:{url.port}, which will close" for url in lost]
+    if any(url.host not in ("localhost", "127.0.0.1") or url.scheme != "http" for url in metrics):
+        left_out.append("its metrics port will be plaintext on loopback only; scrape /metrics on the client port")
+    return table
+
+
+def _place(
+    survey: Survey, name: str, neighbours: Sequence[Described], version: Version, left_out: list[str]
+) -> dict[str, Any]:
+    keeper, data_dir = survey.keeper, survey.settings["data-dir"]
+    # Under the same name, what depends on the service goes on finding it.
+    service = keeper.name.removesuffix(".service") if keeper else "etcd"
+    service = service if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,50}", service) else "etcd"
+    service = _unique(service, [m.table.get("service", "etcd") for m in neighbours])
+    if survey.tuning:
+        left_out.append(f"its unit sets {', '.join(survey.tuning)}; put what you need in a drop-in afterwards")
+    if name != survey.settings["name"]:
+        left_out.append(f"its name, {survey.settings['name']!r}, cannot stand in a spec")
+    return {
+        "supervisor": keeper.kind if keeper else None,
+        "service": service,
+        "user": None if survey.user == "root" or survey.user.isdigit() else survey.user,
+        "data_dir": None if data_dir == f"/var/lib/{service}" else data_dir,
+        "require_mount": None
+        if survey.mount == "/"
+        else survey.mount
+        if f"{data_dir}/".startswith(f"{survey.mount}/")
+        else None,
+        # The other tool's folders are left as they are, with their owners and modes.
+        "config_dir": f"/etc/etcdward/{service}" if service in survey.in_etc else None,
+        "install_dir": "/opt/etcdward" if survey.install_dir_used else None,
+        "image": survey.image and survey.image.partition("@")[0].replace(survey.version or str(version), "{version}"),
+    }
+
+
+def _flags(survey: Survey, version: Version, auto_tls: bool, left_out: list[str]) -> Iterator[tuple[str, str]]:
+    flags = {name: survey.settings.get(name, value) for name, value in survey.given.items()}
+    # etcdward's default would discard history that this cluster has always kept.
+    flags.setdefault("auto-compaction-retention", "0")
+    unknown = {
+        problem.key.rpartition(".")[2]: problem.message for problem in flag_problems(version, tuple(flags.items()))
+    }
+    for name, value in sorted(flags.items()):
+        if (_CARRIED.fullmatch(name) and name != _SPEC_DECIDES) or _HARMLESS.get(name) == value or not value:
+            continue
+        reason = unknown.get(name) or owned_flag_advice(name, auto_tls=auto_tls)
+        if reason or _SECRET.search(name):
+            left_out.append(f"the flag {name}: {reason or 'it may hold a secret'}")
+        else:
+            yield name, value
+
+
+def shared(tables: Sequence[dict[str, Any]], but: Sequence[str] = ()) -> dict[str, Any]:
+    """What every table has alike, and so need be said only once."""
+    return {
+        key: value for key, value in tables[0].items() if key not in but and all(t.get(key) == value for t in tables)
+    }
+
+
+def warnings(surveys: Sequence[Survey]) -> list[str]:
+    found = [
+        "The tool that set these hosts up must stop managing etcd before you apply: its next run would put its own "
+        "service back, and may restart every member at once."
+    ]
+    keepers = [survey.keeper for survey in surveys if survey.keeper]
+    if any(keeper.source.startswith(("/lib/", "/usr/lib/")) for keeper in keepers):
+        found.append(
+            "A package installed this etcd. Hold it (apt-mark hold etcd-server), since its upgrades restart the "
+            "service, and never purge it: that deletes /var/lib/etcd with the data."
+        )
+    if any("/kubernetes/pki/etcd/" in survey.settings.get("cert-file", "") for survey in surveys):
+        found.append(
+            "kubeadm must treat this etcd as external from now on: set etcd.external in its ClusterConfiguration, or "
+            "pass --etcd-upgrade=false to every `kubeadm upgrade`. `kubeadm reset` may delete the data."
+        )
+    return found

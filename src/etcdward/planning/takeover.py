@@ -1,0 +1,177 @@
+"""Taking over a running cluster: one member at a time, as it is, and back to its old service if it fails."""
+
+from collections.abc import Iterator
+
+from etcdward.model.layout import layout_of
+from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
+from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.model.record import Authority, Launch, Seat
+from etcdward.model.steps import SaveSnapshot
+from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
+from etcdward.planning import starting
+from etcdward.planning.goal import Goal
+from etcdward.planning.membership import hand_over
+from etcdward.planning.preflight import Fault, refusal_of
+from etcdward.planning.records import wanted_charter, wanted_record
+from etcdward.planning.rollout import next_in_turn
+
+_LATER = "Take the cluster over as `etcdward adopt` described it; then make this change, and apply again."
+
+
+def cluster_found(s: Goal) -> Blocked | None:
+    """A spec that was written to adopt a cluster never founds an empty one in its place."""
+    if s.spec.adopt is None or s.charter is not None:
+        return None
+    evidence = tuple(
+        f"{m.name}: etcd is {'' if f.process else 'not '}running on {f.data.path}, "
+        + (f"which holds cluster {f.data.cluster_id}" if f.data.cluster_id else "which holds no data")
+        for m, f in s.present
+    )
+    remedy = "Start it with its present service, or run `etcdward adopt` again. For a new cluster, delete [adopt]."
+    return Blocked(f"no host runs cluster {s.spec.adopt.cluster_id}, which the spec adopts", remedy, None, evidence)
+
+
+def _keeper(s: Goal, key: str) -> str:
+    return s.incumbents[key].keeper or "its old service"
+
+
+def finish(s: Goal) -> Outcome | None:
+    """Once it is on record as having served under our service."""
+    steps = tuple(FinishTakeover(key) for key in s.incumbents if s.good(key))
+    return Do(steps) if steps else None
+
+
+def give_back(s: Goal) -> Outcome | None:
+    """Whoever stopped it, and whenever: a member that has yet to serve under our service returns to the old one."""
+    for key, incumbent in s.incumbents.items():
+        facts, seat = s.facts[key], s.seat_on(key)
+        ours = facts.process is not None and facts.process.supervisor is not None
+        if not incumbent.noted or not s.holds_own_data(key) or seat is None:
+            continue
+        undone = _undone(s, key)
+        if facts.process is None and undone:
+            remedy = "Its files are back in place. See its log on the host, start it there, and apply again."
+            return Blocked(f"{_keeper(s, key)} does not start etcd again", remedy, key, kind="failed")
+        if facts.process is None:
+            return Do((GiveBack(key, _keeper(s, key), "etcd exited" if s.last_launch(key) else "etcd is not running"),))
+        if s.last_launch(key) and not ours and not undone:
+            return Do((GiveBack(key, _keeper(s, key), "the takeover broke off"),))
+        if ours and s.serving(seat) and s.running(key) is None:
+            return Do((GiveBack(key, _keeper(s, key), "something on the host overrides our settings"),))
+    return None
+
+
+def _undone(s: Goal, key: str) -> GiveBack | None:
+    """The last thing that this run did to the member, if that was to give it back."""
+    last = next(
+        (step for step in reversed(s.history) if isinstance(step, GiveBack | TakeOver) and step.host == key), None
+    )
+    return last if isinstance(last, GiveBack) else None
+
+
+def as_it_is(s: Goal) -> Blocked | None:
+    """Clients and the members still to move must notice nothing but a restart."""
+    faults = [(member.name, *fault) for member, facts in s.present for fault in _faults(s, member.name, facts)]
+    return refusal_of(faults)
+
+
+def _faults(s: Goal, key: str, facts: Facts) -> Iterator[Fault]:
+    seat, incumbent, desired = s.seat_on(key), s.incumbents.get(key), s.desired[key]
+    if incumbent is None:
+        if not s.record(key):
+            remedy = f"If it is a member, start it with its present service and check its data_dir. Otherwise: {_LATER}"
+            yield f"no etcd of this cluster is running on {facts.data.path}", remedy
+        return
+    yield from ((obstacle.message, obstacle.remedy) for obstacle in incumbent.obstacles)
+    if seat is None or not s.holds_own_data(key):
+        yield f"{facts.data.path} is not the data of a present member", "Run `etcdward adopt` again, for a new spec."
+        return
+    if s.witness and desired.peer_url.lower() not in seat.peer_url.lower().split(","):
+        yield f"its peer URL is {seat.peer_url}, and the spec would make it {desired.peer_url}", _LATER
+    layout = layout_of(desired.member)
+    if not s.record(key) and any(path.startswith(layout.pki_dir) for path in facts.files):
+        yield f"{layout.pki_dir} is in use already", f'Set config_dir = "/etc/etcdward/{desired.member.service}".'
+    if facts.process and facts.process.settings:
+        yield from _client_faults(s, facts, desired)
+        yield from _version_faults(s, facts)
+
+
+def _client_faults(s: Goal, facts: Facts, desired: Launch) -> Iterator[Fault]:
+    assert facts.process
+    member, secured = desired.member, s.spec.tls.mode != "off"
+    url = (facts.process.flag("advertise-client-urls") or "").split(",")[0]
+    scheme, port = url.partition(":")[0], url.rpartition(":")[2]
+    served = {("https" if secured else "http", str(member.client_port)), ("http", str(member.plaintext_port))}
+    if (scheme, port) not in served:
+        yield f"its clients use {url}, which the spec would close", _LATER
+    elif secured and not (facts.process.flag("cert-file") or facts.process.flag("peer-cert-file")):
+        yield "it runs without TLS, and the spec would turn TLS on", _LATER
+
+
+def _version_faults(s: Goal, facts: Facts) -> Iterator[Fault]:
+    """The old service can come back only while the cluster stays on its line."""
+    lines = [health.version.line for key in s.facts if (health := s.health(key))]
+    if facts.health and s.spec.version.line != max(lines):
+        yield f"it runs etcd {facts.health.version}, and the spec asks for {s.spec.version}", _LATER
+    elif facts.health and s.spec.version < facts.health.version and not s.request.allow_downgrade:
+        remedy = "If your spec is out of date, update it. To go back, add --allow-downgrade."
+        yield f"it runs etcd {facts.health.version}, and the spec asks for {s.spec.version}", remedy
+
+
+def note_incumbents(s: Goal) -> Outcome | None:
+    """On every host before any has a record, so that a record without a note always means a member of ours."""
+    steps = tuple(NoteIncumbent(key, _keeper(s, key)) for key, incumbent in s.incumbents.items() if not incumbent.noted)
+    if steps and not s.witness:
+        evidence = tuple(f"{seat.name}: {starting.why_not_serving(s, seat)}" for seat in s.seats)
+        remedy = "Only a cluster that works can be taken over. Repair it with its present tool first."
+        refusal = Blocked("no member is in touch with a quorum", remedy, None, evidence)
+        return Wait("leader", "a leader", starting.SETTLE_SECONDS, refusal)
+    return Do(steps) if steps else None
+
+
+def import_authority(s: Goal) -> Outcome | None:
+    if s.spec.tls.mode != "auto" or s.trust.authority:
+        return None
+    trusted = {ca for key in s.incumbents for ca in s.facts[key].bundles.get(INCUMBENT_BUNDLE, ())}
+    if len(trusted) != 1:
+        remedy = 'Use tls.mode = "external" with the present certificates, as `etcdward adopt` would write it.'
+        return Blocked(f"the members trust {len(trusted)} CAs, so etcdward has not one CA to go on with", remedy)
+    key, signer = min(s.incumbents), trusted.pop()
+    record = wanted_record(s, key, wanted_charter(s, authority=Authority(signer)))
+    return Do((ImportAuthority(key, record, signer, s.spec.adopt.ca_key if s.spec.adopt else None),))
+
+
+def await_members(s: Goal) -> Outcome | None:
+    waiting = [seat for seat in s.seats if seat.name in s.facts and not s.serving(seat)]
+    for seat in waiting:
+        if seat.name in s.incumbents and (process := s.facts[seat.name].process) and process.supervisor:
+            return _await_or_give_back(s, seat)
+    if waiting:
+        return starting.await_serving(s, waiting)
+    for key in s.incumbents:
+        if s.done(TakeOver, key) and (undone := _undone(s, key)):
+            reason = f"it did not serve under etcdward ({undone.cause}), so {undone.keeper} runs it again"
+            remedy = "Correct the spec, or the host, and apply again. The members after it were not touched."
+            return Blocked(reason, remedy, key, kind="failed", quote_log=True)
+    return None if s.witness and s.leader else starting.await_members(s)
+
+
+def _await_or_give_back(s: Goal, seat: Seat) -> Wait:
+    key, why = seat.name, starting.why_not_serving(s, seat)
+    loading = s.facts[key].silence == "loading"
+    seconds = s.request.timeout * (starting.LOADING_FACTOR if loading else 1)
+    back = GiveBack(key, _keeper(s, key), f"it did not serve within {seconds:g} s ({why})")
+    return Wait("loading" if loading else "serving", f"{key} to serve ({why})", seconds, Do((back,)), key)
+
+
+def snapshot_first(s: Goal) -> Outcome | None:
+    if s.done(SaveSnapshot) or not s.serving_voters:
+        return None
+    # A follower, so that the leader's disk is left to the log.
+    seat = min(s.serving_voters, key=lambda seat: seat == s.leader)
+    return Do((SaveSnapshot(seat.name, "takeover"),))
+
+
+def take_next(s: Goal) -> Outcome:
+    seat = next_in_turn(s, [seat for key in s.incumbents if (seat := s.seat_on(key))])
+    return hand_over(s, seat) or Do((TakeOver(seat.name, s.desired[seat.name], _keeper(s, seat.name)),))
