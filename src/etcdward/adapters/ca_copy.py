@@ -70,7 +70,7 @@ def unseal(text: str, passphrase: str, name: str) -> tuple[Authority, str]:
             remedy = "Give the passphrase that was last applied. Without backup.passphrase, a new CA is made."
             raise RefusedError(f"backup.passphrase does not open the copy of the CA, {name}", remedy)
         plain = AESGCM(key).decrypt(sealed.nonce, sealed.ciphertext, sealed.header.authority.encode())
-    except (msgspec.DecodeError, InvalidTag, ValueError):
+    except (msgspec.DecodeError, InvalidTag, ValueError, RecursionError):
         remedy = "Put a sound copy in its place. Without backup.passphrase, a new CA is made."
         raise RefusedError(f"the copy of the CA, {name}, is damaged", remedy) from None
     content = msgspec.json.decode(plain, type=_Content)

@@ -31,33 +31,42 @@ class _Database:
         first = _META.unpack(os.pread(descriptor, _META.size, _PAGE.size))
         second = _META.unpack(os.pread(descriptor, _META.size, first[2] + _PAGE.size))
         magic, _, self._page_size, _, self._root, _, _, self._pages, _ = max(first, second, key=lambda meta: meta[-1])
-        if magic != _MAGIC or os.fstat(descriptor).st_size < self._pages * self._page_size:
+        whole = (
+            _PAGE.size + _META.size <= self._page_size <= self._pages * self._page_size <= os.fstat(descriptor).st_size
+        )
+        if magic != _MAGIC or not whole:
             raise ValueError("it is cut short, or is not an etcd database")
 
-    def _page(self, number: int) -> bytes:
+    def _page(self, number: int, seen: set[int]) -> bytes:
+        # In a tree, one way leads to each page. With more, a walk of a small file could take for ever.
+        if number in seen or number >= self._pages:
+            raise ValueError("its tree of pages is damaged")
+        seen.add(number)
         page = os.pread(self._descriptor, self._page_size, number * self._page_size)
         own_number, _, _, overflow = _PAGE.unpack_from(page)
         if own_number != number or number + overflow >= self._pages:
             raise ValueError(f"page {number} is damaged")
         return page + os.pread(self._descriptor, overflow * self._page_size, (number + 1) * self._page_size)
 
-    def _entries(self, page: bytes, backward: bool, depth: int = 0) -> Iterator[tuple[bytes, bytes]]:
+    def _entries(self, page: bytes, backward: bool, seen: set[int], depth: int = 0) -> Iterator[tuple[bytes, bytes]]:
         _, kind, count, _ = _PAGE.unpack_from(page)
         if kind not in (_BRANCH, _LEAF) or depth > _DEEPEST:
             raise ValueError("its tree of pages is damaged")
         offsets = range(_PAGE.size, _PAGE.size + count * _LEAF_ENTRY.size, _LEAF_ENTRY.size)
         for at in reversed(offsets) if backward else offsets:
             if kind == _BRANCH:
-                yield from self._entries(self._page(_BRANCH_ENTRY.unpack_from(page, at)[2]), backward, depth + 1)
+                below = self._page(_BRANCH_ENTRY.unpack_from(page, at)[2], seen)
+                yield from self._entries(below, backward, seen, depth + 1)
             else:
                 _, distance, key_size, value_size = _LEAF_ENTRY.unpack_from(page, at)
                 value_at = at + distance + key_size
                 yield page[at + distance : value_at], page[value_at : value_at + value_size]
 
     def bucket(self, name: bytes, backward: bool = False) -> Iterator[tuple[bytes, bytes]]:
-        header = dict(self._entries(self._page(self._root), False))[name]
+        seen: set[int] = set()
+        header = dict(self._entries(self._page(self._root, seen), False, seen))[name]
         root = int.from_bytes(header[:8], "little")
-        return self._entries(self._page(root) if root else header[_BUCKET_HEADER_BYTES:], backward)
+        return self._entries(self._page(root, seen) if root else header[_BUCKET_HEADER_BYTES:], backward, seen)
 
     def revision(self) -> int:
         newest = next(self.bucket(b"key", backward=True), (b"", b""))[0]
@@ -82,6 +91,8 @@ def _keys(database: _Database, prefix: bytes) -> dict[bytes, Stored]:
     for revision, stored in database.bucket(b"key", backward=True):
         fields = protobuf_fields(stored)
         key = fields.get(1, b"")
+        if not isinstance(key, bytes) or not isinstance(fields.get(5, b""), bytes):
+            raise ValueError("one of its keys is damaged")
         if key and key.startswith(prefix) and key not in newest:
             deleted = len(revision) > _REVISION_BYTES
             newest[key] = None if deleted else Stored(fields.get(5, b""), bool(fields.get(6)))

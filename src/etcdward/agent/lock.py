@@ -10,6 +10,8 @@ import select
 import threading
 import time
 
+from . import files
+
 # Time for a holder to notice that its operator is gone and say so.
 _NOTICE_SECONDS = 0.25
 
@@ -18,7 +20,7 @@ _held: list[int] = []
 
 def take(path: str, holder: str, patience: float = 0, yielding: bool = False) -> int | tuple[str, bool]:
     """The descriptor that holds the lock, or else who has it and whether they are `yielding`: about to let go."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    files.make_folder(os.path.dirname(path))
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     began = time.monotonic()
     while True:
@@ -61,8 +63,5 @@ def _write_holder(descriptor: int, holder: str, yielding: bool) -> None:
 
 
 def _read_holder(descriptor: int) -> tuple[str, bool]:
-    try:
-        note = json.loads(os.pread(descriptor, 4096, 0))
-        return note["holder"], note["yielding"]
-    except ValueError:
-        return "a process that left no name", False
+    note = files.understood(os.pread(descriptor, 4096, 0), {"holder": str, "yielding": bool})
+    return (note["holder"], note["yielding"]) if note else ("a process that left no name", False)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 import time
 
-from . import supervisors
+from . import files, supervisors
 from .failure import Failure
 from .site import Site
 
@@ -25,7 +24,13 @@ def read(site: Site, supervisor: str | None, after: str | None, lines: int) -> t
     supervisor = supervisor or next(iter(supervisors.installed(site)), None)
     if supervisor is None:
         raise Failure("no etcd is installed for this member", "Run `etcdward apply`.")
-    return supervisors.named(supervisor).log(site, after, lines)
+    found, position = supervisors.named(supervisor).log(site, after, lines)
+    return list(map(_inert, found)), position
+
+
+def _inert(line: str) -> str:
+    """etcd writes what it likes, and the operator's terminal would obey its escape sequences."""
+    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], line)
 
 
 def mark(site: Site, supervisor: str) -> None:
@@ -45,13 +50,12 @@ def telling_lines(lines: list[str]) -> list[str]:
     lines = [line for line in lines if line.strip() and not re.search(_ROUTINE, line)]
     fatal = [line for line in lines if re.search(_FATAL, line)]
     chosen = fatal or [line for line in lines if re.search(_ALARMING, line)] or lines
-    return list(dict.fromkeys(map(_readable, chosen)))[-_QUOTED_LINES:]
+    return list(dict.fromkeys(_inert(_readable(line)) for line in chosen))[-_QUOTED_LINES:]
 
 
 def _readable(line: str) -> str:
-    try:
-        entry = json.loads(line)
-        detail = entry.get("error")
-        return f"{entry['level']}: {entry['msg']}{f': {detail}' if detail else ''}"[:400]
-    except (ValueError, KeyError, AttributeError):
+    entry = files.understood(line, {"level": str, "msg": str})
+    if not entry:
         return line[:400]
+    detail = entry.get("error")
+    return f"{entry['level']}: {entry['msg']}{f': {detail}' if detail else ''}"[:400]

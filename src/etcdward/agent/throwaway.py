@@ -13,7 +13,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from . import bolt, data, files, logfile, logs, machine, probes, processes
+from . import bolt, custody, files, logfile, logs, machine, probes, processes
 from .children import die_with_parent
 from .failure import Failure
 from .site import Site
@@ -62,19 +62,21 @@ def running(
         *flags,
     ]
     with contextlib.ExitStack() as cleanup:
-        # A socket's path holds only 107 bytes, so it is reached through our descriptor for the folder.
-        folder = os.open(data_dir, os.O_RDONLY | os.O_DIRECTORY)
-        cleanup.callback(os.close, folder)
-        cleanup.callback(files.remove, site, [f"{data_dir}.log", f"{data_dir}/{_CLIENT}", f"{data_dir}/{_PEER}"])
-        child = _spawn(site, argv, data_dir)
+        # This path is also short enough for a socket's, which holds only 107 bytes.
+        folder = cleanup.enter_context(custody.pinned(data_dir))
+        cleanup.callback(files.remove, site, [f"{folder}/{_CLIENT}", f"{folder}/{_PEER}"])
+        # In memory, where neither a full disk nor the service user can get at it.
+        log = os.memfd_create("throwaway")
+        cleanup.callback(os.close, log)
+        child = _spawn(site, argv, folder, log)
         cleanup.callback(_stop, child)
         # If the host runs out of memory, this is the etcd to kill.
         with contextlib.suppress(OSError), open(f"/proc/{child.pid}/oom_score_adj", "w") as score:
             score.write("1000")
         processes.wait_until(lambda: child.poll() is not None or _serves(metrics_url), _BOOT_SECONDS)
         if child.poll() is not None or not _serves(metrics_url):
-            raise why_not_serving(child.poll(), logfile.tail(f"{data_dir}.log", None, 400)[0])
-        yield Throwaway(f"{unix}:///proc/{os.getpid()}/fd/{folder}/{_CLIENT}", metrics_url)
+            raise why_not_serving(child.poll(), logfile.tail(f"/proc/self/fd/{log}", None, 400)[0])
+        yield Throwaway(f"{unix}://{folder}/{_CLIENT}", metrics_url)
 
 
 def why_not_serving(status: int | None, log: list[str]) -> Failure:
@@ -88,29 +90,29 @@ def why_not_serving(status: int | None, log: list[str]) -> Failure:
 
 def switch_auth_off(data_dir: str) -> None:
     """Lets a scratch copy be read whatever its passwords were. No key, revision or hash changes."""
-    bolt.overwrite(f"{data_dir}/member/snap/db", b"auth", b"authEnabled", b"\0")
+    try:
+        bolt.overwrite(f"{data_dir}/member/snap/db", b"auth", b"authEnabled", b"\0")
+    except ValueError as error:
+        raise BadData("the database is damaged", "Use another copy of it.", [str(error)]) from None
 
 
-def _spawn(site: Site, argv: list[str], data_dir: str) -> subprocess.Popen[bytes]:
-    user, group = files.ids_of(site.user, site.user) if site.user else (None, None)
-    os.chmod(data_dir, 0o700)
+def _spawn(site: Site, argv: list[str], folder: str, log: int) -> subprocess.Popen[bytes]:
+    user, group = ids = files.ids_of(site.user, site.user)
+    os.chmod(folder, 0o700)
     if site.user:
-        data.give_to(data_dir, site.user)
-        os.chown(data_dir, *files.ids_of(site.user, site.user), follow_symlinks=False)
-    files.unlink(f"{data_dir}.log")
-    with open(os.open(f"{data_dir}.log", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as log:
-        return subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=data_dir,
-            env={"ETCD_UNSUPPORTED_ARCH": machine.arch()},
-            user=user,
-            group=group,
-            extra_groups=[] if site.user else None,
-            preexec_fn=die_with_parent(),
-        )
+        custody.hand_over(folder, ids)
+    return subprocess.Popen(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        cwd=folder,
+        env={"ETCD_UNSUPPORTED_ARCH": machine.arch()},
+        user=user if site.user else None,
+        group=group if site.user else None,
+        extra_groups=[] if site.user else None,
+        preexec_fn=die_with_parent(),
+    )
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

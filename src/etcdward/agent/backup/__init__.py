@@ -44,13 +44,13 @@ def now(
 def copy(site: Site, to: dict[str, Any], backup: str) -> None:
     from . import copying, store
 
-    copying.copy(site, to, store.destination(to), backup)
+    copying.copy(site, to, store.destination(site, to), backup)
 
 
 def verify(site: Site, to: dict[str, Any] | None, backup: str, boot: bool) -> dict[str, Any]:
     from . import store, trial
 
-    return trial.verify(site, store.destination(to) if to else store.Folder(site.backup_dir), backup, boot)
+    return trial.verify(site, store.destination(site, to) if to else store.Folder(site.backup_dir), backup, boot)
 
 
 def remove(site: Site, delete_data: bool) -> None:
@@ -65,7 +65,7 @@ def remove(site: Site, delete_data: bool) -> None:
     shutil.rmtree(f"{here.path}/.trial", ignore_errors=True)
     here.sweep()
     locks = [f"{here.path}/.{job}.lock" for job in ("take", "copy", "verify")]
-    files.remove(site, [*locks, state.ca_copy_path(site), state.path(site)])
+    files.remove(site, [*locks, state.ca_copy_path(site), state.path(site), state.lock_path(site)])
     with contextlib.suppress(OSError):
         os.rmdir(here.path)
 
@@ -74,13 +74,13 @@ def catalog(site: Site, to: dict[str, Any] | None) -> list[dict[str, Any]]:
     """This host's backups or, given settings as `to`, the destination's."""
     from . import store
 
-    return store.manifests(store.destination(to) if to else store.Folder(site.backup_dir))
+    return store.manifests(store.destination(site, to) if to else store.Folder(site.backup_dir))
 
 
 def send(site: Site, to: dict[str, Any] | None, backup: str, download: Callable[[bytes], None]) -> None:
     from . import store
 
-    for chunk in (store.destination(to) if to else store.Folder(site.backup_dir)).read(f"{backup}.db"):
+    for chunk in (store.destination(site, to) if to else store.Folder(site.backup_dir)).read(f"{backup}.db"):
         download(chunk)
 
 
@@ -88,6 +88,6 @@ def send_authority(site: Site, to: dict[str, Any]) -> tuple[str, str] | None:
     """The name and text of the newest encrypted copy of the CA."""
     from . import store
 
-    place = store.destination(to)
+    place = store.destination(site, to)
     name = max(store.ca_copies(place), default=None)
     return (name, b"".join(place.read(name)).decode(errors="replace")) if name else None

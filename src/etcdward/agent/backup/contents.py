@@ -5,19 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import commands, data
+from .. import commands, data, room
 from ..failure import Failure
 from ..site import Site
 
 # A slow disk moves 10 MB/s, and a database may be 8 GiB.
 BULK_SECONDS = 1200
 _TRAILER = 32
-# etcd's next two 64 MB log files, and as much again.
-_LOG_ROOM = 256 << 20
 
 # Runs etcdctl with these arguments, and gives its output or raises Failure.
 Etcdctl = Callable[..., str]
@@ -43,16 +40,12 @@ def flaw(chunks: Iterable[bytes], manifest: dict[str, Any]) -> str | None:
     return None if sha256 == manifest["sha256"] else "it does not match its checksum"
 
 
-def require_room(site: Site, folder: str, size: int) -> None:
-    """On the data's own disk, etcd must be left room for its log and for a defragmentation."""
-    database, reserve = f"{data.location(site)}/member/snap/db", 0
+def require_room(site: Site, folder: str, size: int, log_files: int = 0) -> None:
+    """On the data's own disk, the member must be left room for a defragmentation and for its log."""
+    database, purpose = f"{data.location(site)}/member/snap/db", "the backup"
     if os.path.exists(database) and os.stat(database).st_dev == os.stat(folder).st_dev:
-        reserve = os.path.getsize(database) + _LOG_ROOM
-    free = shutil.disk_usage(folder).free
-    if free < size + reserve + (1 << 20):
-        why = f", and {reserve >> 20} MiB left for etcd's own data" if reserve else ""
-        message = f"{folder} has {free >> 20} MiB free; this needs {(size >> 20) + 2} MiB{why}"
-        raise Failure(message, "Make room on that disk, or lower backup.keep and apply.", kind="refused")
+        size, log_files, purpose = size + os.path.getsize(database), log_files + 4, "the backup beside etcd's own data"
+    room.require(folder, size, purpose, "Make room on that disk, or lower backup.keep and apply.", log_files)
 
 
 def unpack(site: Site, release_dir: str, snapshot: str, data_dir: str, flags: Iterable[str] = ()) -> None:

@@ -25,6 +25,7 @@ def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) 
         if newest is None:
             raise Failure(f"{backup} is no longer on this host", "Take another: etcdward backup now")
         if isinstance(there, store.Folder):
+            state.claim(site, there.path)
             there.sweep(_ABANDONED_SECONDS)
         found = store.manifests(there)
         wanted = retention.to_copy(newest, local, found, settings["every"])
@@ -44,7 +45,6 @@ def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) 
 def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:
     name = f"{manifest['id']}.db"
     if isinstance(there, store.Folder):
-        os.makedirs(there.path, 0o700, exist_ok=True)
         contents.require_room(site, there.path, manifest["size"])
     there.put(f"{site.backup_dir}/{name}", name)
     if flaw := contents.flaw(there.read(name), manifest):

@@ -17,7 +17,7 @@ def run(site: Site, job: str) -> int:
             defragmenting.run(site, settings["defrag"])
             return 0
         if job == "copy":
-            copying.copy(site, settings, store.destination(settings), state.read(site)["done"]["take"]["id"])
+            copying.copy(site, settings, store.destination(site, settings), state.read(site)["done"]["take"]["id"])
             return 0
         with turn.taken(site, min(settings["every"] / 2, _LONGEST_WAIT_SECONDS)):
             if job == "take":

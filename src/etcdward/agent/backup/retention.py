@@ -35,7 +35,7 @@ def to_copy(newest: Manifest, here: Sequence[Manifest], there: Sequence[Manifest
     """Every host takes a backup in each period, and the destination needs only one of them."""
     there = sound(there, newest["cluster"])
     ours = [each for each in there if each["cluster_id"] == newest["cluster_id"]]
-    covered = newest["reason"] == "scheduled" and any(e["time"] // every == newest["time"] // every for e in ours)
+    covered = newest.get("reason") == "scheduled" and any(e["time"] // every == newest["time"] // every for e in ours)
     latest_change = _before_change(sorted([*sound(here, newest["cluster"]), *there], key=lambda each: each["time"]))
     wanted = {each["id"]: each for each in [*latest_change, *([] if covered else [newest])]}
     return [each for each in wanted.values() if each["id"] not in {copy["id"] for copy in there}]

@@ -66,7 +66,7 @@ class Jobs:
             return
         for job, when in self._failed.items():
             known["failed"].setdefault(job, {"time": when})
-        with contextlib.suppress(ValueError, OSError):
+        with contextlib.suppress(Failure, OSError):
             for job in due(known, state.charter(self._site), self._site.name, time.time()):
                 if job not in self._running:
                     self._running[job] = (self._fork(job), time.monotonic())

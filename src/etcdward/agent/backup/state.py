@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -17,10 +18,39 @@ from ..site import Site
 FORMAT = 1
 State = dict[str, Any]
 
+_POSITIVE = range(1, 1 << 60)
+_TEXT = re.compile(".+")
+_SETTINGS = {
+    "cluster": _TEXT,
+    "every": _POSITIVE,
+    "keep": _POSITIVE,
+    "verify_every": _POSITIVE,
+    "scheduled": bool,
+    "to": (_TEXT, None),
+    "rclone_config": (files.PATH, None),
+    "defrag?": ({"threshold": _POSITIVE, "least_gain": _POSITIVE, "every": _POSITIVE}, None),
+}
+_STATE = {
+    "format": FORMAT,
+    "settings?": (_SETTINGS, None),
+    "since?": float,
+    "done?": {"*": {"id": _TEXT, "time": float, "cluster_id": str}},
+    "failed?": {"*": {"time": float, "message": str, "remedy": str, "evidence?": [str]}},
+    "ca_copy?": ({"name": _TEXT, "authority": str, "salt": str, "check": str}, None),
+    "offered?": (list, None),
+    "defrag_looked?": float,
+}
+_CHARTER = {"name?": str, "cluster_id?": (str, None), "seats?": [{"name": str}]}
+
 
 def path(site: Site) -> str:
     """Not among the backups, so that it can say when their disk is full."""
     return f"{site.config_dir}/backups.json"
+
+
+def lock_path(site: Site) -> str:
+    """A file of its own: whoever can read a file or folder can lock it, and so hold up every backup."""
+    return f"{site.config_dir}/.backups.lock"
 
 
 def ca_copy_path(site: Site) -> str:
@@ -30,11 +60,7 @@ def ca_copy_path(site: Site) -> str:
 def read(site: Site) -> State:
     """A file that cannot be understood reads as empty: `status` says so, and `apply` writes it anew."""
     empty: State = {"format": FORMAT, "settings": None, "since": 0, "done": {}, "failed": {}, "ca_copy": None}
-    with contextlib.suppress(ValueError, TypeError, KeyError):
-        found = json.loads(files.read_text(path(site)) or "")
-        if found["format"] == FORMAT:
-            return {**empty, **found}
-    return empty
+    return {**empty, **(files.understood(files.read_text(path(site)), _STATE) or {})}
 
 
 def offer(known: State, backup: str) -> list[str | None]:
@@ -43,19 +69,37 @@ def offer(known: State, backup: str) -> list[str | None]:
 
 
 def charter(site: Site) -> dict[str, Any]:
-    return dict(json.loads(files.read_text(site.record) or "{}").get("charter", {}))
+    record = files.understood(files.read_text(site.record) or "{}", {"charter?": _CHARTER})
+    if record is None:
+        raise Failure(f"{site.record} is damaged", "See `etcdward status`.", kind="refused")
+    return dict(record.get("charter", {}))
 
 
 @contextlib.contextmanager
 def changing(site: Site) -> Iterator[State]:
-    folder = os.open(site.config_dir, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with _locked(lock_path(site)):
         state = read(site)
         yield state
         files.replace(path(site), json.dumps(state) + "\n")
-    finally:
-        os.close(folder)
+
+
+@contextlib.contextmanager
+def _locked(lock: str) -> Iterator[None]:
+    with open(os.open(lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def claim(site: Site, folder: str) -> None:
+    """Make a folder for backups, unless it is there. The service user must not be able to forge or divert them."""
+    from ..custody import require_out_of_reach
+
+    why = "Root keeps backups there"
+    require_out_of_reach(folder, site.user, why)
+    if not os.path.isdir(folder):
+        files.make_folder(folder, 0o700)
+        # In a folder like /var/tmp, someone may have been quicker.
+        require_out_of_reach(folder, site.user, why)
 
 
 def note_done(site: Site, job: str, manifest: dict[str, Any], **more: object) -> None:
@@ -78,10 +122,8 @@ def note_failure(site: Site, job: str, failure: Failure) -> None:
 def job(site: Site, name: str) -> Iterator[None]:
     """One of each job at a time, whether scheduled or asked for. The host's lock stays free for `apply`."""
     try:
-        os.makedirs(os.path.dirname(site.backup_dir), exist_ok=True)
-        os.makedirs(site.backup_dir, 0o700, exist_ok=True)
-        with open(os.open(f"{site.backup_dir}/.{name}.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        claim(site, site.backup_dir)
+        with _locked(f"{site.backup_dir}/.{name}.lock"):
             yield
     except OSError as error:
         raise Failure(f"the host refused to {name} a backup", "Correct that on the host.", [str(error)]) from None

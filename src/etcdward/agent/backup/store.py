@@ -14,8 +14,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Union
 
-from .. import files
+from .. import custody, files
 from ..failure import Failure
+from ..site import Site
 
 FORMAT = 1
 CHUNK = 1 << 20
@@ -23,7 +24,25 @@ ID = r"\d{8}T\d{6}Z-[\w.-]+"
 CA_COPY = r"ca-[\w.-]+\.sealed"
 Manifest = dict[str, Any]
 
-_NEEDED = {"id", "time", "cluster", "cluster_id", "size", "sha256"}
+_COUNT = range(1 << 63)
+_MANIFEST = {
+    "format": FORMAT,
+    "id": re.compile(ID, re.ASCII),
+    "time": float,
+    "cluster": str,
+    "cluster_id": str,
+    "size": _COUNT,
+    "sha256": str,
+    "reason?": str,
+    "verified?": (float, None),
+    "damaged?": (str, None),
+    "member": str,
+    "etcd_version": str,
+    "revision": _COUNT,
+    "keys": _COUNT,
+    "hash": _COUNT,
+    "compact_revision": range(-1, 1 << 63),
+}
 # One try, as the job is retried as a whole; a destination that is down should say so in seconds.
 _RCLONE_FLAGS = ("--contimeout=10s", "--timeout=60s", "--retries=1", "--low-level-retries=2", "--ask-password=false")
 _NO_SUCH_FOLDER = 3
@@ -43,15 +62,15 @@ class Folder:
 
     def manifest_lines(self) -> list[str]:
         names = [name for name in files.names_in(self.path) if re.fullmatch(rf"{ID}\.json", name)]
-        return [files.read_text(f"{self.path}/{name}") or "" for name in names]
+        return [files.read_text(path) or "" for name in names if os.path.isfile(path := f"{self.path}/{name}")]
 
     def read(self, name: str) -> Iterator[bytes]:
-        with open(f"{self.path}/{name}", "rb") as file:
+        with files.open_plain(f"{self.path}/{name}") as file:
             while chunk := file.read(CHUNK):
                 yield chunk
 
     def put(self, source: str, name: str) -> None:
-        os.makedirs(self.path, 0o700, exist_ok=True)
+        files.make_folder(self.path, 0o700)
         # Several hosts may share the folder, so the name is not one that another could be using.
         descriptor, partial = tempfile.mkstemp(".partial" if name.endswith(".db") else ".new", f"{name}.", self.path)
         try:
@@ -115,7 +134,8 @@ class Remote:
 
     def sizes(self) -> dict[str, int]:
         lines = self._text("lsf", "--files-only", "--format=sp", self.path, may_be_empty=True).splitlines()
-        return {name: int(size) for size, _, name in (line.partition(";") for line in lines)}
+        # Someone else's file may have a line break in its name.
+        return {found[2]: int(found[1]) for line in lines if (found := re.fullmatch("([0-9]{1,19});(.+)", line))}
 
     def manifest_lines(self) -> list[str]:
         arguments = ("cat", "--max-depth=1", "--include=*Z-*.json", self.path)
@@ -149,11 +169,15 @@ def _last_words(log: bytes) -> list[str]:
     return [re.sub(r"^[\d/]+ [\d:]+ |(?<=://)[^/\s]*@|\?[^\s\"]*=[^\s\"]*", "", line.strip()) for line in lines]
 
 
-def destination(settings: dict[str, Any]) -> Store:
+def destination(site: Site, settings: dict[str, Any]) -> Store:
     """Each cluster's name has a folder of its own."""
     to = settings["to"].rstrip("/")
     path = f"{to}{'' if to.endswith(':') else '/'}{settings['cluster']}"
-    return Folder(path) if path.startswith("/") else Remote(path, settings["rclone_config"])
+    if path.startswith("/"):
+        return Folder(path)
+    if config := settings["rclone_config"]:
+        custody.require_out_of_reach(config, site.user, "rclone's configuration can name commands, which root runs")
+    return Remote(path, config)
 
 
 def manifest_text(manifest: Manifest) -> str:
@@ -163,12 +187,7 @@ def manifest_text(manifest: Manifest) -> str:
 
 def manifests(store: Store) -> list[Manifest]:
     """Oldest first. One that cannot be understood is left out, and so is never pruned."""
-    found = []
-    for line in store.manifest_lines():
-        with contextlib.suppress(ValueError, TypeError, KeyError):
-            manifest = json.loads(line)
-            if manifest["format"] == FORMAT and set(manifest) >= _NEEDED and re.fullmatch(ID, manifest["id"]):
-                found.append(manifest)
+    found = [manifest for line in store.manifest_lines() if (manifest := files.understood(line, _MANIFEST))]
     sizes = store.sizes() if found else {}
     for manifest in found:
         size = sizes.get(f"{manifest['id']}.db")

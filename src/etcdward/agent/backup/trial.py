@@ -15,9 +15,6 @@ from . import contents, state, store
 from .copying import condemn, rewrite
 from .store import Manifest
 
-# The two log files that the throwaway etcd makes at once.
-_LOG_SIZE = 128 << 20
-
 
 def verify(site: Site, place: store.Store, backup: str, boot: bool = True) -> dict[str, Any]:
     """Without `boot`, only the checksum: for a copy whose twin has been booted."""
@@ -53,9 +50,9 @@ def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | 
         return contents.flaw(place.read(name), manifest), None
     release_dir, snapshot = _release_for(site, manifest["etcd_version"]), f"{scratch}/{name}"
     local = place.path == site.backup_dir
-    contents.require_room(site, scratch, manifest["size"] * (1 if local else 2) + _LOG_SIZE)
+    contents.require_room(site, scratch, manifest["size"] * (1 if local else 2), log_files=2)
     # Through a descriptor, since the backup may be pruned meanwhile.
-    with open(f"{place.path}/{name}", "rb") if local else open(snapshot, "w+b") as file:
+    with files.open_plain(f"{place.path}/{name}") if local else open(snapshot, "w+b") as file:
         chunks = iter(lambda: file.read(store.CHUNK), b"") if local else _saving(place.read(name), file)
         if flaw := contents.flaw(chunks, manifest):
             return flaw, None

@@ -5,7 +5,13 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from .. import files
+
 _MOUNT_GUARD = "/required/mount"
+_VOLUMES = {
+    "containers": [{"volumeMounts": [{"name": str, "mountPath": str}]}],
+    "volumes": [{"name": str, "hostPath": {"path": files.PATH}}],
+}
 
 
 def parse(text: str) -> dict[str, Any]:
@@ -23,9 +29,9 @@ def environment(pod: dict[str, Any]) -> dict[str, str]:
 
 def mount_markers(text: str) -> list[str]:
     """The folders by which the pod knows that its required mount is there. None in a manifest that was mangled."""
-    try:
-        spec = parse(text)["spec"]
-        names = [each["name"] for each in spec["containers"][0]["volumeMounts"] if each["mountPath"] == _MOUNT_GUARD]
-        return [volume["hostPath"]["path"] for volume in spec["volumes"] if volume["name"] in names]
-    except (ValueError, LookupError):
+    pod = files.understood(text.partition("\n")[2], {"spec": _VOLUMES})
+    if not pod:
         return []
+    mounts = (each for container in pod["spec"]["containers"] for each in container["volumeMounts"])
+    names = [each["name"] for each in mounts if each["mountPath"] == _MOUNT_GUARD]
+    return [volume["hostPath"]["path"] for volume in pod["spec"]["volumes"] if volume["name"] in names]

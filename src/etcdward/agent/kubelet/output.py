@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import re
+from collections.abc import Iterator
 from datetime import datetime
 
 from .. import logfile, machine
@@ -19,14 +21,17 @@ def pod_folders(name: str) -> list[str]:
 
 def written(name: str, since: float, lines: int) -> list[tuple[float, str]]:
     """The last lines of all its containers, with their times."""
-    found = []
-    for folder in pod_folders(name):
-        for path in glob.glob(f"{folder}/{name}/*.log"):
-            for match in filter(None, map(_LINE.fullmatch, logfile.tail(path, None, lines)[0])):
-                second, fraction, zone, text = match.groups()
-                moment = datetime.fromisoformat(second + zone.replace("Z", "+00:00")).timestamp()
-                found.append((moment + float(fraction or 0), text))
+    paths = [path for folder in pod_folders(name) for path in glob.glob(f"{folder}/{name}/*.log")]
+    found = [line for path in paths for line in timed(logfile.tail(path, None, lines)[0])]
     return sorted((line for line in found if line[0] > since), key=lambda line: line[0])[-lines:]
+
+
+def timed(lines: list[str]) -> Iterator[tuple[float, str]]:
+    for match in filter(None, map(_LINE.fullmatch, lines)):
+        second, fraction, zone, text = match.groups()
+        # After a carriage return, what looks like the runtime's time is the container's own text.
+        with contextlib.suppress(ValueError):
+            yield datetime.fromisoformat(second + zone.replace("Z", "+00:00")).timestamp() + float(fraction or 0), text
 
 
 def complaints(name: str, since: float) -> list[str]:
@@ -34,7 +39,7 @@ def complaints(name: str, since: float) -> list[str]:
     if not machine.has_program("journalctl"):
         return []
     argv = ["journalctl", "--quiet", "--all", "--output=cat", f"--since=@{since:.6f}", "_COMM=kubelet"]
-    return complaints_in(attempt(argv, 30).stdout, name)
+    return complaints_in(attempt([*argv, "_UID=0"], 30).stdout, name)
 
 
 def complaints_in(journal: str, name: str) -> list[str]:

@@ -16,8 +16,7 @@ STOP_SECONDS = 30
 
 
 def _pid(site: Site) -> int | None:
-    text = (files.read_text(site.pid_file) or "").strip()
-    return int(text) if text.isdigit() else None
+    return files.read_pid(site.pid_file)
 
 
 def available(site: Site) -> bool:

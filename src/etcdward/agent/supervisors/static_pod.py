@@ -66,7 +66,7 @@ def _running(site: Site) -> list[Process]:
 
 def available(site: Site) -> bool:
     pids = filter(str.isdigit, os.listdir("/proc")) if os.path.isdir(os.path.dirname(_manifest(site))) else ()
-    return any(_read_proc(pid, "comm") == "kubelet\n" for pid in pids)
+    return any(_read_proc(pid, "comm") == "kubelet\n" and "\nUid:\t0\t" in _read_proc(pid, "status") for pid in pids)
 
 
 def holds(site: Site, process: Process) -> Process | None:
@@ -154,7 +154,7 @@ def load(site: Site) -> None:
     from ..kubelet import manifest
 
     for marker in manifest.mount_markers(files.read_text(_manifest(site)) or ""):
-        os.makedirs(marker, exist_ok=True)
+        files.make_folder(marker)
         files.sync(os.path.dirname(marker))
     files.remove(site, [_parked(site), _trial(site), _seed_log(site)])
 

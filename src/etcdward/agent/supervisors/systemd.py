@@ -27,7 +27,8 @@ def available(site: Site) -> bool:
 
 
 def holds(site: Site, process: Process) -> Process | None:
-    return process if process.unit == _unit(site) else None
+    """Any user can give a unit of their own the same name."""
+    return process if process.unit == _unit(site) and "/user@" not in process.cgroup else None
 
 
 def obstacles(site: Site) -> list[dict[str, str]]:

@@ -25,7 +25,7 @@ def _state(site: Site, kind: str) -> str:
 def _pid(site: Site) -> int | None:
     """The process that the script started, known by its start time too, since IDs are used again."""
     noted = (files.read_text(_state(site, "process")) or "").split()
-    if len(noted) != 2:
+    if len(noted) != 2 or not files.understood(noted[0], files.PIDS):
         return None
     try:
         born = (files.read_text(f"/proc/{noted[0]}/stat") or "").rpartition(") ")[2].split()[19:20]
