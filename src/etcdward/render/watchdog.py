@@ -33,6 +33,8 @@ def files(spec: Spec, member: Member, platform: Platform) -> tuple[Entry, ...]:
         "hang_seconds": spec.watchdog.hang_seconds,
         "site": site_of(member),
     }
+    if spec.watchdog.metrics_dir:
+        settings["metrics_file"] = f"{spec.watchdog.metrics_dir}/etcdward-{spec.name}-{member.name}.prom"
     texts = [(f"{folder}/settings.json", 0o600, json.dumps(settings, indent=1) + "\n")]
     if spec.watchdog.on_event:
         texts.append((f"{folder}/on-event", 0o600, spec.watchdog.on_event.replace("\r\n", "\n") + "\n"))

@@ -37,8 +37,8 @@ def code_of(site: Site, places: Places) -> dict[str, Any]:
 
 
 def running_pid(places: Places) -> int | None:
-    text = (files.read_text(places.pid_file) or "").strip()
-    process = processes.inspect(int(text)) if text.isdigit() else None
+    pid = files.read_pid(places.pid_file)
+    process = processes.inspect(pid) if pid else None
     return process.pid if process and process.argv[-1] == places.program else None
 
 

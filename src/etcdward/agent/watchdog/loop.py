@@ -10,11 +10,11 @@ import sys
 import time
 from typing import Any
 
-from .. import lock, supervisors
+from .. import files, lock, supervisors
 from ..backup import schedule
 from ..failure import Failure
 from ..site import Site
-from . import inspection, policy, remedies
+from . import inspection, metrics, policy, remedies
 from .jobs import Jobs
 from .journal import Journal
 from .places import Places, read, text_of
@@ -62,6 +62,9 @@ class Watchdog:
         self._held_back: str | None = None
         # What was reported since the member was last well, so that nobody is paged twice for it.
         self._reported: set[str] = set()
+        self._acts: dict[str, int] = dict.fromkeys(policy.BUDGET, 0)
+        self._metrics_file = path = settings.get("metrics_file")
+        self._metrics = metrics.Publisher(self._site, self._cluster, path) if path else None
 
     def run(self) -> None:
         try:
@@ -131,6 +134,7 @@ class Watchdog:
         message = f"{_SYMPTOMS[self._condition]}; {_ACTS[act]}"
         self._reported.add(message)
         self._journal.spend(act)
+        self._acts[act] += 1
         self._announce(act, message)
         self._beat(_BEAT_WITHIN_ACTING)
         self._journal.save()
@@ -159,16 +163,20 @@ class Watchdog:
             self._jobs.start("on_event", ["/bin/sh", self._places.on_event], env, _ON_EVENT_SECONDS)
 
     def _beat(self, next_within: float) -> None:
+        condition = self._condition if self._watching else None
         state = {
-            "condition": self._condition if self._watching else None,
+            "condition": condition,
             "held_back": self._held_back,
             "loaded": self._loaded,
+            "metrics_file": self._metrics_file,
         }
         path = self._places.heartbeat
         with contextlib.suppress(OSError):
             with open(f"{path}.new", "w") as file:
                 file.write(text_of(pid=os.getpid(), at=time.monotonic(), next_within=next_within, **state))
             os.replace(f"{path}.new", path)
+        if self._metrics:
+            self._metrics.publish(metrics.Watch(condition, self._held_back, dict(self._acts)))
 
 
 def main(folder: str) -> None:
@@ -180,15 +188,16 @@ def main(folder: str) -> None:
     settings = read(f"{folder}/settings.json")
     if not settings:
         sys.exit(f"{folder}/settings.json is missing or damaged. Run `etcdward apply`.")
-    _be_the_only_one(Places(Site(**settings["site"])).pid_file)
+    _be_the_only_one(Places(Site(**settings["site"])))
     Watchdog(settings).run()
 
 
-def _be_the_only_one(pid_file: str) -> None:
-    os.makedirs(os.path.dirname(pid_file), exist_ok=True)
-    descriptor = os.open(pid_file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+def _be_the_only_one(places: Places) -> None:
+    files.make_folder(os.path.dirname(places.pid_file))
+    descriptor = os.open(places.pid_file, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # Not the pid file: whoever can read a file can lock it.
+        fcntl.flock(os.open(places.folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         sys.exit("This member's watchdog is already running.")
     os.ftruncate(descriptor, 0)

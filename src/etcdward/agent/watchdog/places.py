@@ -9,6 +9,23 @@ from .. import files
 from ..site import Site
 
 FORMAT = 1
+_TEXT = (str, None)
+_METRICS = {"metrics_file?": _TEXT}
+_EVENT = {"at": float, "event": str, "condition": str, "message": str}
+# What each file must hold, by the end of its name.
+_SHAPES: dict[str, dict[str, object]] = {
+    "settings.json": {"cluster": str, "watching": bool, "hang_seconds": float, "site": dict, **_METRICS},
+    "journal.json": {"acts?": [[float, str]], "events?": [_EVENT]},
+    "pause.json": {"until": float, "by?": _TEXT},
+    "watchdog.json": {
+        "pid": int,
+        "at": float,
+        "next_within": float,
+        "condition?": _TEXT,
+        "held_back?": _TEXT,
+        **_METRICS,
+    },
+}
 
 
 class Places:
@@ -35,11 +52,11 @@ class Places:
 
 def read(path: str) -> dict[str, Any]:
     """Empty if the file is missing, damaged or of another format: none of them is worth stopping the watchdog for."""
+    shape = next((shape for ending, shape in _SHAPES.items() if path.endswith(ending)), {})
     try:
-        found = json.loads(files.read_text(path) or "{}")
-    except (ValueError, OSError):
+        return files.understood(files.read_text(path), {"format": FORMAT, **shape}) or {}
+    except OSError:
         return {}
-    return found if isinstance(found, dict) and found.get("format") == FORMAT else {}
 
 
 def text_of(**fields: object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import shutil
@@ -14,7 +15,7 @@ from .. import commands, files, monit, processes
 from ..failure import Failure
 from ..site import Site
 from ..supervisors import systemd, sysv
-from . import inspection
+from . import inspection, metrics
 from .places import Places, read, text_of
 
 # Python has to compile it, and its first look may run into a frozen member.
@@ -37,6 +38,10 @@ def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[
     """Returns once the new watchdog has taken its first look."""
     places = Places(site)
     paths = [entry["path"] for entry in entries]
+    metrics_file = json.loads(entries[paths.index(places.settings)]["text"]).get("metrics_file")
+    if metrics_file:
+        _require_writable(metrics_file)
+    abandoned = _metrics_files(places) - {metrics_file}
     _unload(site, places, keep=paths)
     files.write(site, entries)
     files.remove(site, [] if places.on_event in paths else [places.on_event])
@@ -46,11 +51,24 @@ def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[
     files.replace(places.launcher, launcher, 0o755)
     files.replace(places.receipt, text_of(code=inspection.code_of(site, places)))
     _end(places)
-    files.unlink(places.heartbeat)
+    files.remove(site, [*abandoned, places.heartbeat])
     _start(places, init)
     if not processes.wait_until(lambda: read(places.heartbeat), _FIRST_BEAT_SECONDS):
         remedy = f"Run `sh {places.launcher}` on the host to see why. etcd is not affected."
         raise Failure("the watchdog did not start", remedy)
+
+
+def _require_writable(metrics_file: str) -> None:
+    try:
+        files.unlink(metrics.draft(metrics_file, ""))
+    except OSError as error:
+        message = f"metrics cannot be written in {os.path.dirname(metrics_file)}: {error.strerror}"
+        raise Failure(message, "Correct watchdog.metrics_dir, or that folder. etcd is not affected.") from None
+
+
+def _metrics_files(places: Places) -> set[str]:
+    """One that was left behind would raise the alert for a dead watchdog for ever."""
+    return {path for source in (places.settings, places.heartbeat) if (path := read(source).get("metrics_file"))}
 
 
 def _python() -> str:
@@ -122,6 +140,7 @@ def remove(site: Site) -> None:
     places = Places(site)
     _unload(site, places, keep=[])
     _end(places)
+    files.remove(site, sorted(_metrics_files(places)))
     if os.path.lexists(places.folder):
         shutil.rmtree(places.folder)
     files.remove(site, [places.pid_file, f"{places.heartbeat}.new", places.heartbeat])

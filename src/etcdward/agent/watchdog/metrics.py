@@ -1,0 +1,122 @@
+"""What etcd's own metrics leave out, as a file for node_exporter's textfile collector.
+
+Times are written, never ages: the file of a watchdog that has died must not go on looking fresh.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from typing import Any, NamedTuple, get_args
+
+from .. import files
+from ..backup import state
+from ..site import Site
+from . import policy
+from .expiry import expiries
+
+# Under Prometheus's shortest usual scrape interval.
+_EVERY_SECONDS = 10.0
+# A healthy disk takes milliseconds. The watchdog must go on when this is the disk that has stalled.
+_WRITE_SECONDS = 0.2
+# Each metric's label, if it has one, and its meaning.
+FAMILIES = {
+    "heartbeat_timestamp_seconds": ("", "When the watchdog wrote this."),
+    "member_condition": ("condition", "1 for what the watchdog makes of the member."),
+    "watchdog_held_back": ("reason", "1 while the member needs a remedy that the watchdog withholds."),
+    "watchdog_actions_total": ("action", "Remedies applied since the watchdog started."),
+    "backup_timestamp_seconds": ("stage", "When the newest backup to pass this stage here was taken, or 0."),
+    "backup_due_timestamp_seconds": ("stage", "When this stage becomes overdue here."),
+    "job_failing": ("stage", "1 if this scheduled job failed the last time."),
+    "certificate_expiry_timestamp_seconds": ("role", "When the certificate expires, or 0 if it is damaged."),
+}
+Readings = dict[str, dict[str, float]]
+
+
+class Watch(NamedTuple):
+    """`condition` is None where the process runs only for the scheduled jobs."""
+
+    condition: str | None
+    held_back: str | None
+    acts: dict[str, int]
+
+
+class Publisher:
+    def __init__(self, site: Site, cluster: str, path: str) -> None:
+        self._site, self._path = site, path
+        # Not "cluster", which Prometheus set-ups commonly attach to every target.
+        self._labels = f'etcd_cluster="{cluster}",member="{site.name}"'
+        self._writer: threading.Thread | None = None
+        self._last: Watch | None = None
+        self._due = 0.0
+
+    def publish(self, watch: Watch) -> None:
+        if (watch == self._last and time.monotonic() < self._due) or (self._writer and self._writer.is_alive()):
+            return
+        self._last, self._due = watch, time.monotonic() + _EVERY_SECONDS
+        self._writer = threading.Thread(target=self._write, args=(watch,), daemon=True)
+        self._writer.start()
+        self._writer.join(_WRITE_SECONDS)
+
+    def _write(self, watch: Watch) -> None:
+        # The heartbeat then grows old, and that has an alert.
+        with contextlib.suppress(OSError):
+            readings: Readings = {
+                "heartbeat_timestamp_seconds": {"": time.time()},
+                **_of_watch(watch),
+                **of_jobs(state.read(self._site)),
+                "certificate_expiry_timestamp_seconds": {**expiries(self._site.pki_dir)},
+            }
+            os.replace(draft(self._path, _text(readings, self._labels)), self._path)
+
+
+def draft(path: str, text: str) -> str:
+    """Writes beside `path`, under a name that the collector ignores. Not synced: etcd may need that disk."""
+    files.make_folder(os.path.dirname(path), 0o755)
+    # The folder may be the collector's, so whatever is there is not followed.
+    files.unlink(f"{path}.new")
+    with open(f"{path}.new", "x") as file:
+        file.write(text)
+    return f"{path}.new"
+
+
+def _of_watch(watch: Watch) -> Readings:
+    if watch.condition is None:
+        return {}
+    return {
+        "member_condition": {each: each == watch.condition for each in get_args(policy.Condition)},
+        "watchdog_held_back": {watch.held_back: 1} if watch.held_back else {},
+        "watchdog_actions_total": {**watch.acts},
+    }
+
+
+def of_jobs(known: dict[str, Any]) -> Readings:
+    """Overdue as `status` has it: one miss is allowed, though of no more than an hour."""
+    settings = known["settings"] or {}
+    stages = ["take", "verify", *["copy"] * bool(settings["to"])] if settings.get("scheduled") else []
+    done = {stage: known["done"].get(stage, {}).get("time", 0) for stage in stages}
+
+    def due(stage: str) -> float:
+        period = settings["every"] + (settings["verify_every"] if stage == "verify" else 0)
+        return float((done[stage] or known["since"]) + period + min(max(settings["every"], 10), 3600))
+
+    jobs = stages + ["defrag"] * bool(settings.get("defrag"))
+    return {
+        "backup_timestamp_seconds": done,
+        "backup_due_timestamp_seconds": {stage: due(stage) for stage in stages},
+        "job_failing": {job: job in known["failed"] for job in jobs},
+    }
+
+
+def _text(readings: Readings, labels: str) -> str:
+    lines = []
+    for family, values in readings.items():
+        name, (label, meaning) = f"etcdward_{family}", FAMILIES[family]
+        kind = "counter" if name.endswith("_total") else "gauge"
+        lines += [f"# HELP {name} {meaning}", f"# TYPE {name} {kind}"] if values else []
+        for key, value in values.items():
+            own = f',{label}="{key}"' if label else ""
+            lines.append(f"{name}{{{labels}{own}}} {int(value)}")
+    return "\n".join(lines) + "\n"
