@@ -11,9 +11,13 @@ from .failure import Failure
 
 
 def attempt(
-    argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, stdin: str = ""
+    argv: Sequence[str],
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    ids: tuple[int, int] | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run to the end or to the deadline; a timeout reads as exit status 124."""
+    """Run to the end or to the deadline; a timeout reads as exit status 124. `ids` are the user and group to run as."""
     try:
         return subprocess.run(
             argv,
@@ -23,6 +27,9 @@ def attempt(
             env={**os.environ, **(env or {})},
             encoding="utf-8",
             errors="surrogateescape",
+            user=ids[0] if ids else None,
+            group=ids[1] if ids else None,
+            extra_groups=[] if ids else None,
         )
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(argv, 124, "", f"timed out after {timeout:g} s")

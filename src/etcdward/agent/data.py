@@ -16,15 +16,19 @@ LEDGER_FORMAT = 1
 ASIDE_PREFIX = "member.set-aside-"
 _METADATA_RECORD, _CHECKSUM_RECORD, _SNAPSHOT_RECORD = 1, 4, 5
 _FIRST_WAL = "0000000000000000-0000000000000000.wal"
+_LEDGER = {
+    "format?": LEDGER_FORMAT,
+    "member_id?": (str, None),
+    "data_dir?": files.PATH,
+    "moving_to?": files.PATH,
+    "aside?": files.PATH,
+}
 
 
 def read_ledger(site: Site) -> dict[str, Any]:
-    try:
-        ledger: dict[str, Any] = json.loads(files.read_text(site.ledger) or "{}")
-        if ledger.get("format", LEDGER_FORMAT) == LEDGER_FORMAT:
-            return ledger
-    except (ValueError, AttributeError):
-        pass
+    ledger: dict[str, Any] | None = files.understood(files.read_text(site.ledger) or "{}", _LEDGER)
+    if ledger is not None and ("moving_to" in ledger) == ("aside" in ledger):
+        return ledger
     remedy = "Upgrade etcdward. If the file is damaged, check that data_dir in the spec is right, then delete it."
     raise Failure(f"{site.ledger} is damaged or from a newer etcdward", remedy, kind="refused")
 
@@ -49,7 +53,7 @@ def wal_files(data_dir: str) -> list[str]:
 def _is_blank(wal: str) -> bool:
     """A first start can die with a log that holds no vote and no entry, from which etcd never finds its cluster."""
     try:
-        with open(wal, "rb") as file:
+        with files.open_plain(wal) as file:
             records = list(_frames(file.read(512)))
         opening = [record.get(1) for record in records[:3]] == [_CHECKSUM_RECORD, _METADATA_RECORD, _SNAPSHOT_RECORD]
         return opening and len(records) > 3 and not any(records[3:]) and not protobuf_fields(records[2][3]).get(1)
@@ -80,7 +84,7 @@ _BLANK_DB_BYTES = 8 * os.sysconf("SC_PAGE_SIZE")
 
 def identity(data_dir: str) -> dict[str, str]:
     """Every WAL file opens with a checksum record and then the member's and cluster's IDs. Empty if damaged."""
-    with open(wal_files(data_dir)[-1], "rb") as file:
+    with files.open_plain(wal_files(data_dir)[-1]) as file:
         head = file.read(512)
     try:
         for record in _frames(head):
@@ -130,7 +134,7 @@ def set_aside(data_dir: str) -> str | None:
     if not os.path.lexists(f"{data_dir}/member"):
         return None
     aside = aside_name(data_dir)
-    files.rename(f"{data_dir}/member", aside)
+    files.move(f"{data_dir}/member", aside)
     return aside
 
 
@@ -140,10 +144,7 @@ def give_to(data_dir: str, user: str) -> None:
 
 def give_to_ids(data_dir: str, owner: tuple[int, int]) -> None:
     """Files left by a run as root would stop the service. Links are never followed."""
-    if not os.path.isdir(f"{data_dir}/member") or os.path.islink(f"{data_dir}/member"):
-        return
-    for _, _, names, folder in os.fwalk(f"{data_dir}/member"):
-        for name in (".", *names):
-            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-            if (status.st_uid, status.st_gid) != owner and (name == "." or status.st_nlink == 1):
-                os.chown(name, *owner, dir_fd=folder, follow_symlinks=False)
+    from .custody import hand_over
+
+    if os.path.isdir(f"{data_dir}/member") and not os.path.islink(f"{data_dir}/member"):
+        hand_over(f"{data_dir}/member", owner)

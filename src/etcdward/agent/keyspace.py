@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import shutil
 
-from . import data, etcdctl
+from . import data, etcdctl, room
 from .failure import Failure
 from .site import Site
 
@@ -43,11 +42,8 @@ def compact(site: Site, revision: int) -> None:
 
 def defragment(site: Site, size_in_use: int) -> None:
     """etcd writes a second copy of the database, and dies if the disk fills meanwhile."""
-    folder = data.location(site)
-    free, needed = shutil.disk_usage(folder).free, int(size_in_use * 1.2) + (64 << 20)
-    if free < needed:
-        message = f"{folder} has {free >> 20} MiB free, and defragmenting needs {needed >> 20} MiB"
-        raise Failure(message, "Make room there, then run the command again.", kind="refused")
+    remedy = "Make room there, then run the command again."
+    room.require(data.location(site), size_in_use, "defragmenting", remedy, log_files=1)
     try:
         etcdctl.request(site, "defrag", seconds=_BULK_SECONDS)
     except Failure as failure:

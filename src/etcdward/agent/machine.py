@@ -120,6 +120,7 @@ def volume(path: str, user: str | None) -> dict[str, Any]:
         mode = fact["mode"]
         if not (mode & 0o001 or fact["owner"] == user or (fact["group"] == user and mode & 0o010)):
             facts.setdefault("closed_folder", folder)
-        if fact["owner"] != "root" or (mode & 0o002 and not mode & 0o1000):
+        writable = mode & 0o002 or (mode & 0o020 and fact["group"] == user)
+        if fact["owner"] != "root" or (writable and not mode & 0o1000):
             facts.setdefault("open_folder", folder)
     return facts

@@ -117,7 +117,7 @@ def _check_file(path: Path, emit: Emit) -> Fetched:
 
 def _manifest_beside(path: Path, checker: Checker) -> Manifest | None:
     """A backup that was copied by hand may have its manifest with it."""
-    with suppress(OSError, msgspec.DecodeError):
+    with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
         manifest = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=Manifest)
         if manifest.sha256 == checker.sha256:
             return manifest

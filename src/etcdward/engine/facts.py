@@ -36,7 +36,7 @@ def read_record(member: Member, text: str) -> Record:
         if msgspec.json.decode(text, type=_Format).format > RECORD_FORMAT:
             raise RefusedError(f"{path} was written by a newer etcdward", "Upgrade etcdward.", host=member.name)
         return msgspec.json.decode(text, type=Record)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         remedy = "If another member's host has its record, move this file away and apply: it is rebuilt from theirs."
         raise RefusedError(f"{path} is damaged", remedy, host=member.name, evidence=[str(error)]) from None
 

@@ -15,6 +15,8 @@ Access = Literal["read", "write", "readwrite"]
 Flags = tuple[tuple[str, str], ...]
 
 LOCAL = "local"
+# The supervisor that every host can offer, since it needs neither root nor an init.
+UNPRIVILEGED: Supervisor = "process"
 ADMIN_USER = "etcdward"
 
 

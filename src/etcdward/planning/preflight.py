@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 from etcdward.model.observation import Facts, Volume
 from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.spec import LOCAL, Member
+from etcdward.model.spec import LOCAL, UNPRIVILEGED, Member
 from etcdward.model.steps import CheckPeers, Route
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import other_etcd_remedy
@@ -56,7 +56,7 @@ def _platform(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
         reason = (
             "no init system that etcdward knows is running" if supervisor == "auto" else f"{supervisor} is not running"
         )
-        choices = ", ".join(f'"{name}"' for name in (*machine.supervisors, "process"))
+        choices = ", ".join(f'"{name}"' for name in (*machine.supervisors, UNPRIVILEGED))
         yield reason, f"Set `supervisor` to one that this host has: {choices}."
 
 

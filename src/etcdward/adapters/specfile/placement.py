@@ -6,6 +6,7 @@ import os
 from etcdward.adapters.specfile.findings import Findings, quoted
 from etcdward.adapters.specfile.members import Entry
 from etcdward.adapters.specfile.values import holds, is_loopback
+from etcdward.model.layout import layout_of
 from etcdward.model.spec import LOCAL, Member, Spec
 
 _PORTS = ("client_port", "peer_port", "metrics_port", "plaintext_port")
@@ -27,6 +28,7 @@ def check_placement(spec: Spec, entries: list[Entry], found: Findings) -> None:
     for entry in entries:
         _check_own_ports(spec, entry, found)
         _check_data_dir(spec, entry, found)
+        _check_reach_of_user(spec, entry, found)
     for first, second in itertools.combinations(entries, 2):
         if first.member.name.lower() == second.member.name.lower():
             message = f"differs from {first.keys['name']} only by letter case"
@@ -90,6 +92,20 @@ def _check_data_dir(spec: Spec, entry: Entry, found: Findings) -> None:
     if member.require_mount and not holds(member.require_mount, data_dir) and not found.failed(key):
         message = f"{quoted(member.require_mount)} does not hold data_dir, {quoted(data_dir)}"
         found.mistake(keys["require_mount"], message, "Put `data_dir` at or under the mount point.")
+
+
+def _check_reach_of_user(spec: Spec, entry: Entry, found: Findings) -> None:
+    """etcd's user is given its data and home folders, and so could replace anything in them."""
+    member, keys = entry
+    if member.folder or found.failed(keys["service"], keys["install_dir"]):
+        return
+    layout = layout_of(member)
+    trusted = (member.install_dir, layout.backup_dir, layout.lock, spec.backup.to, spec.backup.rclone_config)
+    for field, folder in (("data_dir", member.data_dir), ("home", member.home)):
+        for path in filter(None, trusted):
+            if folder and holds(folder, path):
+                message = f"{quoted(folder)} is given to etcd's user, and holds {quoted(path)}, which must be root's"
+                found.mistake(keys[field], message, "Keep the two apart.")
 
 
 def _check_neighbours(first: Entry, second: Entry, found: Findings) -> None:

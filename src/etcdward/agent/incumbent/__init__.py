@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Any
 
@@ -12,6 +11,14 @@ from ..processes import Process
 from ..site import Site
 
 NOTE_FORMAT = 1
+_NOTE = {
+    "format": NOTE_FORMAT,
+    "keeper": {"kind": str, "name": str, "label": str, "files": [files.PATH], "checks": [files.PATH]},
+    "paths": [files.PATH],
+    "trust": str,
+    "data": {"path": files.PATH, "ids": [int, int], "mode": int},
+    "runs_as": [int, int],
+}
 
 
 def note_path(site: Site) -> str:
@@ -21,23 +28,21 @@ def note_path(site: Site) -> str:
 def read_note(site: Site) -> dict[str, Any] | None:
     """It exists from before the first change to the host until the member has served under our service."""
     text = files.read_text(note_path(site))
-    try:
-        note: dict[str, Any] | None = None if text is None else json.loads(text)
-        if note is None or note["format"] == NOTE_FORMAT:
-            return note
-    except (ValueError, LookupError, TypeError):
-        pass
+    note: dict[str, Any] | None = files.understood(text, _NOTE)
+    if text is None or note:
+        return note
     remedy = "Upgrade etcdward. If the file is damaged, see that the old service runs, then delete it."
     raise Failure(f"{note_path(site)} is damaged or from a newer etcdward", remedy, kind="refused")
 
 
 def using(site: Site, strangers: list[Process], data_dir: str) -> Process | None:
     """The one that has this data, however it was told so."""
-    from .. import releases
+    from .. import custody, releases
     from .running import with_settings
 
     for process in map(with_settings, strangers):
-        if os.path.realpath(process.flag("data-dir") or "") == os.path.realpath(data_dir):
+        named = os.path.realpath(process.flag("data-dir") or "") == os.path.realpath(data_dir)
+        if named and custody.could_use(process, data_dir):
             intact = [name for name, release in releases.installed(site).items() if release["intact"]]
             return process._replace(tools=f"{site.install_dir}/{intact[-1]}" if intact else None)
     return None

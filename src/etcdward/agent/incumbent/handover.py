@@ -9,7 +9,7 @@ import shutil
 import stat
 from typing import Any
 
-from .. import data, files, lifecycle, processes, supervisors
+from .. import custody, data, files, lifecycle, processes, supervisors
 from ..failure import Failure
 from ..processes import Process
 from ..site import Site
@@ -133,8 +133,9 @@ def give_back(site: Site) -> None:
     )
     folder = note["data"]
     if process is None:
-        os.chown(folder["path"], *folder["ids"])
-        os.chmod(folder["path"], folder["mode"])
+        with custody.pinned(folder["path"]) as held:
+            os.chown(held, *folder["ids"])
+            os.chmod(held, folder["mode"])
         data.give_to_ids(folder["path"], (note["runs_as"][0], note["runs_as"][1]))
     keepers.unmask(note["keeper"])
     for path in note["paths"]:
