@@ -5,6 +5,7 @@ An operation with several parts is a generator. It yields, between parts, the se
 
 from etcdward.model.errors import FailedError, RefusedError
 from tests.simulation.host import DATA_DIR, FIRST_START, LAUNCHER, PKI, RECORD, SETTINGS, UNIT
+from tests.simulation.incumbent import IncumbentAgent
 from tests.simulation.rebuild_agent import RebuildAgent
 from tests.simulation.requests import Requests
 
@@ -31,6 +32,8 @@ class Agent:
         module, name = op.split(".")
         if module == "etcdctl":
             return getattr(Requests(self.etcd, self.host), name)(**args)
+        if module == "incumbent":
+            return getattr(IncumbentAgent(self), name)(**args)
         if module == "rebuild":
             return getattr(RebuildAgent(self), name)(**args)
         return getattr(self, f"{module}_{name}")(**args)
@@ -68,7 +71,7 @@ class Agent:
                 report["health"] = self._health(server, data)
             else:
                 report["silence"] = "hung" if server.frozen else "loading"
-        return report
+        return IncumbentAgent(self).seen_in(report) if host.old else report
 
     def _health(self, server, data):
         etcd, host, flags, log = self.etcd, self.host, server.command.flags, data.log
@@ -206,10 +209,12 @@ class Agent:
         self.host.ledger = self.host.data.id if self.host.data else self.host.ledger
 
     def _stop(self, restarting=False):
+        self.watch.touching_the_service(self.host)
         self.watch.stopping(self.etcd, self.host, restarting)
         self.etcd.shut_down(self.host)
 
     def lifecycle_repair(self, entries, **_):
+        self.watch.touching_the_service(self.host)
         yield from self.files_write(entries)
         yield 0
         self.host.enabled = True

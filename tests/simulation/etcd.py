@@ -144,7 +144,8 @@ class Etcd:
 
     def admits_admin(self, host):
         flags, trust = host.server.command.flags, host.server.client_trust
-        leaves = (flags.get("cert-file"), f"{PKI}/admin.pem")
+        # Under another tool's service, the agent lets itself in with the certificates that it finds.
+        leaves = (flags.get("cert-file"), *(() if host.old and host.old.in_place else [f"{PKI}/admin.pem"]))
         return not trust or all(tls.accepts(trust, host.files.get(leaf), self.now) for leaf in leaves)
 
     def _calls(self, source, target):

@@ -98,7 +98,8 @@ def _can_spare(play, host):
 
 def wipe(play, link, fault):
     host = _aimed_at(play, link, fault)
-    if host.data and _can_spare(play, host):
+    # What another tool's service does without its data is that tool's affair.
+    if host.data and not host.old and _can_spare(play, host):
         host.data = None
         if host.server:
             host.exit(play.sim.etcd.now, "its data is gone")
@@ -136,6 +137,7 @@ def edit(play, link, fault):
         play.edit(with_members(play.spec, add="" if play.spec.member("g") else "g"))
     else:
         play.edit(_other_spec(play, fault))
+        play.went_back |= fault.aim % 3 == 0
     raise Killed
 
 

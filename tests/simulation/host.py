@@ -68,6 +68,14 @@ class Command(Struct, frozen=True):
     version: tuple[int, int, int]
 
 
+class OldService(Struct, frozen=True):
+    """Another tool's unit, under the name that ours will have."""
+
+    command: Command
+    in_place: bool = True
+    noted: bool = False
+
+
 class Server(Struct, eq=False):
     """An etcd process. It reads its CAs once, and its own certificates at every handshake."""
 
@@ -111,6 +119,7 @@ class Host:
         # Beside the data: a procedure's token with what was staged for it, and the log of a copy that was read.
         self.staged = self.reading = None
         self.has_account = self.enabled = False
+        self.old = None
         self.last_words = ""
 
     def copy(self):
@@ -132,6 +141,8 @@ class Host:
 
     def missing_for_start(self):
         """The first thing that the service needs and the host lacks."""
+        if self.old and self.old.in_place:
+            return None
         for path in (UNIT, LAUNCHER, SETTINGS):
             if path not in self.files:
                 return path
@@ -149,7 +160,10 @@ class Host:
             return self.exit(now, f"{missing} is missing")
         if self.data is None and FIRST_START not in self.files:
             return self.exit(now, "refusing to start etcd: no data")
-        command = read_settings(self.files[SETTINGS], "" if self.data else self.files[FIRST_START])
+        if self.old and self.old.in_place:
+            command = self.old.command
+        else:
+            command = read_settings(self.files[SETTINGS], "" if self.data else self.files[FIRST_START])
         trust = (self.files.get(command.flags.get(flag)) for flag in ("trusted-ca-file", "peer-trusted-ca-file"))
         self.server = Server(command, pid, now + load_seconds, *trust)
         return None

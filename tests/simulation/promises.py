@@ -74,6 +74,10 @@ class Watch:
         alone = not restarting or up >= set(self.log.voters)
         require(alone, "one voter down at a time", f"{host.name} was restarted while another voter was down")
 
+    def touching_the_service(self, host):
+        foreign = host.old and host.old.in_place and host.data and self.log.peer(host.data.id)
+        require(not foreign, "another tool's service is only taken over", f"that of {host.name} was treated as ours")
+
     def launched(self, host):
         """Undoing a failed upgrade needs no leave; going back because a spec says so does."""
         before = self.actor.versions_found.get(host.name)
@@ -121,8 +125,10 @@ class Watch:
         require(not log.alarms, promise, "an alarm stands")
         scheme = "http" if spec.tls.mode == "off" else "https"
         for member in spec.members:
-            host = next(host for host in etcd.hosts.values() if member.address in host.addresses)
+            host = next((host for host in etcd.hosts.values() if member.address in host.addresses), None)
+            require(host, promise, f"no host has the address of {member.name}")
             require(etcd.leader_of(host) and etcd.admits_admin(host), promise, f"{member.name} does not serve")
+            require(host.old is None, promise, f"{member.name} has not been taken over")
             command, url = host.server.command, f"{scheme}://{member.address}"
             wanted = {**dict(member.flags), "name": member.name, "advertise-client-urls": f"{url}:2379"}
             runs = command.version == spec.version and wanted.items() <= command.flags.items()

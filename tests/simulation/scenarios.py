@@ -7,11 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from etcdward.model.errors import FailedError, RefusedError
-from etcdward.model.spec import Backup, Member, Spec, Tls, Watchdog
+from etcdward.model.spec import Adopt, Backup, Member, Spec, Tls, Watchdog
 from etcdward.model.version import Version
 from tests.simulation.agent import DEFAULT_QUOTA, UNKNOWN_FLAG
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG
 from tests.simulation.host import Data, Log, Peer
+from tests.simulation.incumbent import CA_KEY, CLUSTER_ID, run_by_another_tool
 from tests.simulation.world import Simulation, address_of
 
 DAY = 86400
@@ -44,6 +45,10 @@ def with_address(spec, name, address):
 
 def with_version(spec, version):
     return replace(spec, version=Version.parse(version))
+
+
+def adopting(spec):
+    return replace(spec, adopt=Adopt(CLUSTER_ID, CA_KEY))
 
 
 @cache
@@ -148,11 +153,16 @@ def _mistake(before, spec, commands=(("apply", {}),), prepare=None, error=Refuse
     return Scenario(before, spec, commands, prepare, error, then=before, weight=weight)
 
 
+def _before_takeover(spec, commands=(("apply", {}),), error=RefusedError):
+    return Scenario(THREE, adopting(spec), commands, run_by_another_tool, error, then=adopting(THREE), weight=1)
+
+
 ONE, THREE, FIVE, SECURE = spec_of("a"), spec_of(), spec_of("abcde"), spec_of(tls="auto")
 V34, V36 = spec_of(version="3.4.45"), spec_of(version="3.6.14")
 LAX = spec_of(flags=(("strict-reconfig-check", "false"),))
 _TUNED = ("snapshot-count", "5000")
 _FOUR, _MOVED = with_members(THREE, add="d"), "10.0.1.3"
+_SUCCEEDED = adopting(with_members(THREE, add="d", drop="c"))
 _DOWNTIME = {"allow_downtime": True}
 _ROTATION = (("rotate_ca", {}), ("rotate_ca", {"finish": True}))
 
@@ -195,6 +205,17 @@ SCENARIOS = {
     "start-by-apply": Scenario(THREE, THREE, prepare=stopped("abc"), weight=8),
     "restart": Scenario(THREE, THREE, (("restart", {}),), weight=8),
     "destroy": Scenario(THREE, THREE, (("destroy", {"confirm_name": "main"}),), weight=8),
+    "takeover": Scenario(THREE, adopting(THREE), prepare=run_by_another_tool, weight=4),
+    "takeover-one": Scenario(ONE, adopting(ONE), _apply(**_DOWNTIME), run_by_another_tool, weight=4),
+    "takeover-tls": Scenario(SECURE, adopting(SECURE), prepare=run_by_another_tool, weight=1),
+    "takeover-less-one": Scenario(
+        THREE, _SUCCEEDED, _apply(remove=["c"]), lambda sim: run_by_another_tool(sim) or dead("c")(sim)
+    ),
+    "failed-takeover": _before_takeover(with_flags(THREE, FATAL_FLAG), error=FailedError),
+    "isolating-takeover": _before_takeover(with_flags(THREE, ISOLATING_FLAG), error=FailedError),
+    "takeover-and-upgrade": _before_takeover(V36),
+    "takeover-and-tls": _before_takeover(SECURE),
+    "stop-before-takeover": _before_takeover(THREE, (("stop", {"member": "a"}),)),
     "no-create": Scenario(THREE, THREE, exists=False, error=RefusedError),
     "unknown-flag": _mistake(THREE, with_flags(THREE, UNKNOWN_FLAG)),
     "unnamed-removal": _mistake(_FOUR, THREE),

@@ -35,7 +35,9 @@ class Play:
         self.before, self.spec = self.scenario.before, self.scenario.spec
         self.sim = (founded(self.before) if self.scenario.exists else Simulation()).copy(schedule.seed, rules)
         self.last_command = None
-        self.struck, self.violation, self.beyond_repair, self.edited = [], None, False, False
+        self.struck, self.violation, self.beyond_repair = [], None, False
+        # The spec is the old one again, perhaps with later edits.
+        self.went_back = False
         for name in "abcde":
             if any(member.address == address_of(name) for member in self.spec.members):
                 self.sim.host(name)
@@ -54,7 +56,7 @@ class Play:
             self.sim.shake()
 
     def edit(self, spec):
-        self.spec, self.edited = spec, True
+        self.spec, self.went_back = spec, self.went_back and spec != self.scenario.spec
         self.sim.tell(f"    the spec is now etcd {spec.version} on {[m.name for m in spec.members]}")
 
     def run(self):
@@ -149,9 +151,9 @@ class Play:
             wanted["create"] = True
         # There is no way back to a spec whose host or room is gone, nor from TLS or a later line.
         barred = self.scenario.prepare or re.search("tls.mode back|To go back regardless", remedy)
-        if self.edited and self.spec == self.before and barred and not self.scenario.error:
+        if self.went_back and barred and not self.scenario.error:
             self.edit(self.scenario.spec)
-        elif "To go back regardless" in remedy and self.spec == self.before:
+        elif "To go back regardless" in remedy and (self.went_back or self.spec == self.before):
             # A failed upgrade can now only be finished, so the operator mends the host that it failed on.
             for host in self.sim.etcd.hosts.values():
                 host.broken_versions = ()

@@ -2,6 +2,7 @@ from itertools import islice
 
 import pytest
 
+from etcdward.model.errors import RefusedError
 from etcdward.planning import safety
 from tests.simulation.faults import Fault
 from tests.simulation.scenarios import SCENARIOS
@@ -21,7 +22,7 @@ def test_a_sample_of_single_faults_breaks_no_promise(scenario):
         assert keeps_its_promises(schedule).struck
 
 
-@pytest.mark.parametrize("scenario", ["create-one", "settings", "replace-wiped", "shrink", "destroy"])
+@pytest.mark.parametrize("scenario", ["create-one", "settings", "replace-wiped", "shrink", "destroy", "takeover"])
 def test_a_run_killed_inside_or_after_any_change_is_finished_by_the_next(scenario):
     for point, (_, phase) in enumerate(points_of(scenario)):
         if phase != "before":
@@ -32,6 +33,38 @@ def test_a_run_killed_inside_or_after_any_change_is_finished_by_the_next(scenari
 def test_seeded_combinations_of_faults_break_no_promise(first):
     for seed in range(first, first + 50):
         keeps_its_promises(seeded(seed))
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        Schedule("remove-dead", (Fault(1, "edit", 3), Fault(3, "edit", 4))),
+        Schedule("remove-dead", (Fault(16, "edit", 0), Fault(22, "edit", 2))),
+        Schedule("changed-address", (Fault(42, "rival", 2), Fault(45, "edit", 3)), 28009),
+    ],
+    ids=str,
+)
+def test_schedules_that_long_runs_have_found(schedule):
+    keeps_its_promises(schedule)
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("destroy", {"confirm_name": "main"}),
+        ("restart", {}),
+        ("stop", {"member": "b"}),
+        ("restore", {"backup": "any", "confirm_name": "main"}),
+    ],
+)
+def test_nothing_but_apply_touches_a_cluster_that_is_half_taken_over(command, options):
+    play = Play(Schedule("failed-takeover"))
+    play.sim.etcd.snapshots["any"] = play.sim.watch.log
+    assert "runs it again" in str(play.sim.run(play.spec, "apply"))
+    # The hosts remember the takeover, even for a spec that does not.
+    refusal = play.sim.run(play.before, command, options)
+    assert isinstance(refusal, RefusedError)
+    assert "has not been taken over" in refusal.message
 
 
 def test_a_seed_replays_the_same_story():

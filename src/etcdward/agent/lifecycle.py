@@ -7,7 +7,7 @@ import os
 import re
 from typing import Any
 
-from . import backup, data, files, logs, machine, probes, processes, releases, supervisors, watchdog
+from . import backup, data, files, incumbent, logs, machine, probes, processes, releases, supervisors, watchdog
 from .failure import Failure
 from .site import Site
 
@@ -179,7 +179,7 @@ def retire(site: Site, delete_data: bool) -> dict[str, Any]:
     keys = [path for path in pki if _is_ours(os.path.basename(path))]
     files.remove(site, [*ours, *keys, site.admin_password, site.launcher, site.defaults_file, site.first_start])
     releases.prune(site, list(releases.installed(site)))
-    files.remove(site, [site.ledger, site.record])
+    files.remove(site, [incumbent.note_path(site), site.ledger, site.record])
     empty = [site.pki_dir, site.config_dir]
     if site.folder:
         files.remove(site, [site.lock, *([site.log] if delete_data else [])])

@@ -70,11 +70,11 @@ def taken_over(s: Situation) -> Blocked | None:
 
 def no_other_etcd(s: Situation) -> Blocked | None:
     """We stop, overwrite and move nothing that we did not put there."""
-    if s.incumbents:
-        return taken_over(s)
     last = s.charter and s.charter.last_procedure
     fenced = last.fenced if last else ()
     for member, facts in s.present:
+        if member.name in s.incumbents:
+            continue
         ours = s.record(member.name) is not None or s.holds_own_data(member.name)
         # After a restore onto blank hosts, the fenced ones come back with the record of the cluster before it.
         ours = ours or (facts.record is not None and member.name in fenced)

@@ -46,25 +46,31 @@ PROOF: Planner = (
     verdict.finish,
 )
 
-# Until every member runs under our service, nothing else changes: the other tool's must be able to come back.
+# Until every member runs under our service, neither version nor TLS changes: the old one must be able to come back.
 _TAKEOVER: Planner = (
     takeover.finish,
     takeover.give_back,
-    identity.unreachable_host,
     takeover.as_it_is,
+    identity.no_other_etcd,
     preflight.hosts_qualify,
     verdict.quota_holds_the_data,
     takeover.note_incumbents,
+    identity.clear_stale_data,
+    preflight.peers_reachable,
     staging.prepare_hosts,
     records.keep_records,
     takeover.import_authority,
     certificates.keep_certificates,
     staging.check_settings,
     starting.start_members,
-    takeover.await_members,
     auth.keep_way_in,
-    takeover.snapshot_first,
     membership.remove_first,
+    takeover.await_members,
+    identity.unreachable_host,
+    takeover.snapshot_first,
+    # A dead member's successor comes first, so that the others can be restarted with no outage.
+    membership.remove_replaced,
+    membership.grow,
     takeover.take_next,
 )
 

@@ -22,6 +22,7 @@ REBUILD: Planner = (
     rebuild_safety.nothing_unfinished,
     rebuild_checks.nothing_to_recover,
     rebuild_checks.source_is_usable,
+    identity.taken_over,
     identity.no_other_etcd,
     preflight.hosts_qualify,
     preflight.peers_reachable,

@@ -44,7 +44,9 @@ def incumbents(spec: Spec, facts: dict[str, Facts]) -> dict[str, Incumbent]:
     return {
         key: seen.incumbent
         for key, seen in facts.items()
-        if seen.incumbent and (seen.incumbent.noted or (spec.adopt and seen.data.cluster_id == spec.adopt.cluster_id))
+        if seen.incumbent
+        and spec.member(key)
+        and (seen.incumbent.noted or (spec.adopt and seen.data.cluster_id == spec.adopt.cluster_id))
     }
 
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.record import Authority, Launch, Seat
-from etcdward.model.steps import SaveSnapshot
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
 from etcdward.planning import starting
 from etcdward.planning.goal import Goal
+from etcdward.planning.identity import unreachable_host
 from etcdward.planning.membership import hand_over
 from etcdward.planning.preflight import Fault, refusal_of
 from etcdward.planning.records import wanted_charter, wanted_record
 from etcdward.planning.rollout import next_in_turn
+from etcdward.planning.versions import snapshot_once
 
 _LATER = "Take the cluster over as `etcdward adopt` described it; then make this change, and apply again."
 
@@ -78,16 +81,21 @@ def as_it_is(s: Goal) -> Blocked | None:
 def _faults(s: Goal, key: str, facts: Facts) -> Iterator[Fault]:
     seat, incumbent, desired = s.seat_on(key), s.incumbents.get(key), s.desired[key]
     if incumbent is None:
-        if not s.record(key):
-            remedy = f"If it is a member, start it with its present service and check its data_dir. Otherwise: {_LATER}"
-            yield f"no etcd of this cluster is running on {facts.data.path}", remedy
+        if not s.record(key) and facts.data.state != "absent" and facts.data.cluster_id == s.cluster_id:
+            yield f"no etcd is running on {facts.data.path}", "Start it with its present service, and apply again."
         return
     yield from ((obstacle.message, obstacle.remedy) for obstacle in incumbent.obstacles)
-    if seat is None or not s.holds_own_data(key):
-        yield f"{facts.data.path} is not the data of a present member", "Run `etcdward adopt` again, for a new spec."
+    if seat is None or not s.holds_own_data(key) or key in s.request.replace:
+        note = f"{layout_of(desired.member).config_dir}/takeover.json"
+        remedy = (
+            f"To rebuild it, stop and remove its old service, delete {note} "
+            f"if that is there, move {facts.data.path}/member away, and run `etcdward apply --replace {key}`."
+        )
+        yield "it cannot be taken over with its own data, and its service is not ours to replace", remedy
         return
-    if s.witness and desired.peer_url.lower() not in seat.peer_url.lower().split(","):
-        yield f"its peer URL is {seat.peer_url}, and the spec would make it {desired.peer_url}", _LATER
+    peer_url = desired.member.url(s.trust.peer_scheme, desired.member.peer_port)
+    if s.witness and peer_url not in seat.peer_url.lower().split(","):
+        yield f"its peer URL is {seat.peer_url}, and the spec would make it {peer_url}", _LATER
     layout = layout_of(desired.member)
     if not s.record(key) and any(path.startswith(layout.pki_dir) for path in facts.files):
         yield f"{layout.pki_dir} is in use already", f'Set config_dir = "/etc/etcdward/{desired.member.service}".'
@@ -121,6 +129,8 @@ def _version_faults(s: Goal, facts: Facts) -> Iterator[Fault]:
 def note_incumbents(s: Goal) -> Outcome | None:
     """On every host before any has a record, so that a record without a note always means a member of ours."""
     steps = tuple(NoteIncumbent(key, _keeper(s, key)) for key, incumbent in s.incumbents.items() if not incumbent.noted)
+    if steps and (unreachable := unreachable_host(s)):
+        return replace(unreachable, after_repairs=False)
     if steps and not s.witness:
         evidence = tuple(f"{seat.name}: {starting.why_not_serving(s, seat)}" for seat in s.seats)
         remedy = "Only a cluster that works can be taken over. Repair it with its present tool first."
@@ -142,7 +152,7 @@ def import_authority(s: Goal) -> Outcome | None:
 
 
 def await_members(s: Goal) -> Outcome | None:
-    waiting = [seat for seat in s.seats if seat.name in s.facts and not s.serving(seat)]
+    waiting = [seat for seat in s.seats if seat.name in s.facts and not s.leaving(seat) and not s.serving(seat)]
     for seat in waiting:
         if seat.name in s.incumbents and (process := s.facts[seat.name].process) and process.supervisor:
             return _await_or_give_back(s, seat)
@@ -165,11 +175,7 @@ def _await_or_give_back(s: Goal, seat: Seat) -> Wait:
 
 
 def snapshot_first(s: Goal) -> Outcome | None:
-    if s.done(SaveSnapshot) or not s.serving_voters:
-        return None
-    # A follower, so that the leader's disk is left to the log.
-    seat = min(s.serving_voters, key=lambda seat: seat == s.leader)
-    return Do((SaveSnapshot(seat.name, "takeover"),))
+    return snapshot_once(s, "takeover")
 
 
 def take_next(s: Goal) -> Outcome:

@@ -68,9 +68,7 @@ class Trust:
 
     @cached_property
     def _all_seen(self) -> bool:
-        """What a member trusts is known only from a launch of ours."""
-        s = self._s
-        return not s.incumbents and all(s.host_of(seat) in s.facts for seat in s.seats if seat.joined)
+        return all(self._s.host_of(seat) in self._s.facts for seat in self._s.seats if seat.joined)
 
     def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
         port = PORT_OF[role]
@@ -86,9 +84,10 @@ class Trust:
         if old is None or old.certificate.not_after <= self._s.observation.now:
             return True
         same_standing = bool(old.signed_by & signed_by) and old.issuer in signed_by
-        return (same_standing and old.certificate.common_name == name) or self.accepted_everywhere(
-            role, signed_by, name
-        )
+        if same_standing and old.certificate.common_name == name:
+            return True
+        # What a member accepts is known only from a launch of ours.
+        return not self._s.incumbents and self.accepted_everywhere(role, signed_by, name)
 
     @cached_property
     def peer_scheme(self) -> str:
@@ -103,6 +102,13 @@ class Trust:
         return "https" if ready and all(map(s.good, self._member_hosts)) else "http"
 
     @cached_property
+    def _others_may_dial(self) -> bool:
+        """A member that is yet to be taken over has its old certificate, even while its host is out of reach."""
+        s = self._s
+        restricted = any(launch.flag("peer-cert-allowed-cn") for _, launch in self._launches)
+        return bool(s.incumbents) or (s.spec.adopt is not None and not self._all_seen and not restricted)
+
+    @cached_property
     def posture(self) -> Posture:
         if not self.wanted["client"]:
             return Posture()
@@ -112,6 +118,6 @@ class Trust:
             bundle_name(self.wanted["client"]),
             bundle_name(self.wanted["peer"]),
             self.peer_scheme,
-            restrict_peers=self._s.spec.tls.mode == "auto" and ours and not self._s.incumbents,
+            restrict_peers=self._s.spec.tls.mode == "auto" and ours and not self._others_may_dial,
             client_auth=self._s.spec.tls.client_auth,
         )

@@ -57,11 +57,15 @@ def v2_checker(s: Goal, key: str) -> Version | None:
 
 def snapshot_first(s: Goal) -> Outcome | None:
     others = other_versions(s)
-    if not others or s.done(SaveSnapshot) or not s.serving_voters:
+    return snapshot_once(s, f"{others[0]}-to-{s.spec.version}") if others else None
+
+
+def snapshot_once(s: Goal, label: str) -> Outcome | None:
+    if s.done(SaveSnapshot) or not s.serving_voters:
         return None
     # A follower, so that the leader's disk is left to the log.
     seat = min(s.serving_voters, key=lambda seat: (s.leaving(seat), seat == s.leader))
-    return Do((SaveSnapshot(s.host_of(seat) or seat.name, f"{others[0]}-to-{s.spec.version}"),))
+    return Do((SaveSnapshot(s.host_of(seat) or seat.name, label),))
 
 
 def prepare_downgrade(s: Goal) -> Outcome | None:
