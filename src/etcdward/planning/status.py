@@ -113,8 +113,9 @@ def coded_findings(s: Goal) -> Iterator[Coded]:
         else:
             yield "drift", Finding("it is in the spec, but not in the cluster", "Run `etcdward apply`.", name)
     if s.incumbents:
-        message = f"etcdward has not taken over {', '.join(s.incumbents)}, so its watchdog and backups do not run there"
-        yield "not-adopted", Finding(message, "See `etcdward plan`, then run `etcdward apply`.")
+        message = "it has not been taken over yet, so etcdward neither watches it nor backs it up"
+        keepers = tuple(f"{key} is still run by {held.keeper or 'hand'}" for key, held in s.incumbents.items())
+        yield "not-adopted", Finding(message, "See `etcdward plan`, then run `etcdward apply`.", None, keepers)
     else:
         yield from (("backup", found) for found in backups.findings(s))
     for certificate in certificates_of(s):
@@ -186,7 +187,9 @@ def certificates_of(s: Goal) -> tuple[CertificateStatus, ...]:
         )
 
     signing = {leaf.issuer for facts in s.facts.values() for leaf in facts.leaves.values()}
-    cas = dict.fromkeys([*s.trust.trusted_now("client"), *s.trust.trusted_now("peer")])
+    # Members that ask clients for no certificate name no CA for them, but clients still check the members' by it.
+    clients = s.trust.wanted["client"] if s.spec.tls.client_auth == "none" else s.trust.trusted_now("client")
+    cas = dict.fromkeys([*clients, *s.trust.trusted_now("peer")])
     rows = [row(None, "ca" if ca.fingerprint in signing or None in signing else "old-ca", ca) for ca in cas]
     rows += [
         row(m.name, role, leaf.certificate) for m, facts in s.present for role, leaf in sorted(facts.leaves.items())

@@ -39,7 +39,7 @@ def examine(site: Site, process: Process | None, probe: bool) -> dict[str, Any]:
 
 
 def _probe(found: dict[str, Any], deadline: float) -> None:
-    folder, samples, began = found["folder"], found["samples"], time.monotonic()
+    folder, samples, soonest = found["folder"], found["samples"], time.monotonic() + _WATCH_SECONDS
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder) or "/"
     # Random, so that a volume that compresses has as much to write.
@@ -47,15 +47,17 @@ def _probe(found: dict[str, Any], deadline: float) -> None:
     try:
         # The file never has a name, so not even a kill leaves it behind.
         with custody.pinned(folder) as held, tempfile.TemporaryFile(buffering=0, dir=held) as file:
-            while time.monotonic() < (deadline if len(samples) < _FEWEST else began + _WATCH_SECONDS):
+            while len(samples) < _MOST and time.monotonic() < (deadline if _in_doubt(samples) else soonest):
                 file.write(entry)
                 start = time.monotonic()
                 os.fdatasync(file.fileno())
                 samples.append(time.monotonic() - start)
-                if len(samples) == _MOST:
-                    return
     except OSError as error:
         found["problem"] = f"{folder}: {error.strerror}"
+
+
+def _in_doubt(samples: list[float]) -> bool:
+    return len(samples) < _FEWEST or sum(samples) > len(samples) * _SUSPECT_SECONDS
 
 
 def _watch(site: Site, process: Process, deadline: float) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def _watch(site: Site, process: Process, deadline: float) -> dict[str, Any]:
             break
         count, seconds = (last["fsync"][key] - first["fsync"][key] for key in ("count", "seconds"))
         stuck = stuck and not count and not last["defragmenting"] and last["commit"] == first["commit"]
-        suspect = stuck or (count < _FEWEST and seconds > count * _SUSPECT_SECONDS)
+        suspect = stuck or seconds > count * _SUSPECT_SECONDS
         if not suspect or time.monotonic() > deadline:
             return {"first": first, "last": last, "stuck": stuck}
     return {"first": first, "last": first}

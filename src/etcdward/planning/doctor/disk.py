@@ -53,9 +53,9 @@ def _passed(timings: Timings, limits: Sequence[Limit], what: str) -> Iterator[tu
             return
 
 
-def _signs(seen: Examination) -> Iterator[tuple[Severity, str]]:
+def _signs(seen: Examination, in_use: bool) -> Iterator[tuple[Severity, str]]:
     if seen.probe:
-        limits = _FSYNC if seen.last else (*_FSYNC, _IDEAL)
+        limits: Sequence[Limit] = _FSYNC if in_use else (*_FSYNC, _IDEAL)
         yield from _passed(_timings(seen.probe), limits, f"test syncs in {seen.probe.folder}")
     if not (seen.first and seen.last):
         return
@@ -80,14 +80,14 @@ def _stalls(seen: Examination) -> Iterator[str]:
 
 def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
     for key, examination in seen.items():
-        folder = s.facts[key].data.path
-        move = f"set `data_dir` of [members.{key}] to a folder on a faster one, such as a local SSD"
+        folder, in_use = s.facts[key].data.path, s.facts[key].data.state != "absent"
+        move = f"set `data_dir` of [members.{key}] to a folder on a faster one (a local SSD is best)"
         if stalls := tuple(_stalls(examination)):
             remedy = f"Look at the disk under {folder}, and at `dmesg` on the host. A restart would not help."
             yield Diagnosis("disk-stalled", "critical", "its disk is stalled", remedy, key, stalls)
-        elif found := {text: severity for severity, text in _signs(examination)}:
+        elif found := {text: severity for severity, text in _signs(examination, in_use)}:
             severity = min(found.values(), key=SEVERITIES.index)
             message = "its disk is too slow for etcd" if severity != "advice" else "its disk is slow at times"
             remedy = f"Take other load off the disk under {folder} (`iostat -x 1` shows it), or {move}"
-            remedy += " and run `etcdward apply`." if s.seat_on(key) else "; then run `etcdward doctor` again."
+            remedy += " and run `etcdward apply`." if in_use else "; then run `etcdward doctor` again."
             yield Diagnosis("slow-fsync", severity, message, remedy, key, tuple(found))

@@ -87,8 +87,10 @@ def compaction(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
         if not process or not counters or _a_client_compacts(counters):
             continue
         if not re.search("[1-9]", process.flag("auto-compaction-retention") or ""):
-            kept = counters.revision - max(counters.compacted, 0)
-            evidence.append(f"{key}: auto-compaction-retention is off, and it holds {kept} revisions")
+            oldest = max(counters.compacted, 1)
+            evidence.append(
+                f"{key}: auto-compaction-retention is off, and revisions {oldest} to {counters.revision} are kept"
+            )
     if evidence:
         remedy = 'Set auto-compaction-retention = "1h" in etcd.flags, and run `etcdward apply`.'
         message = "nothing compacts the history of the keys, so the database will grow until it reaches its quota"

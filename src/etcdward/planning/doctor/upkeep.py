@@ -71,7 +71,7 @@ def _evidence(s: Goal, code: str, host: str | None) -> Iterator[str]:
         yield from (f"alarm {alarm.kind} on member {alarm.member_id or '(none named)'}" for alarm in s.alarms)
     elif code == "no-quorum":
         yield from (f"{seat.name}: {why_not_serving(s, seat)}" for seat in s.voters)
-    elif code in ("drift", "not-adopted") and any(each.process for each in facts.values()):
+    elif code == "drift" and any(each.process for each in facts.values()):
         yield from (f"{key} runs {each.process.describe()}" for key, each in facts.items() if each.process)
     else:
         yield f"at {timestamp(s.observation.now)}, {s.summary()}"
@@ -113,8 +113,9 @@ def monit(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
     for key, examination in seen.items():
         facts, launch = s.facts[key], s.current(key)
         platform = facts.machine.platform
-        supervisor = launch.member.supervisor if launch else platform.init
-        if supervisor == "sysv" and "monit" in platform.programs and examination.monit_running is False:
+        under_init = launch is None or launch.member.supervisor == platform.init
+        # `programs` holds only those that one of the host's supervisors uses.
+        if under_init and "monit" in platform.programs and examination.monit_running is False:
             remedy = "On the host, run `service monit start` and `update-rc.d monit enable` (or `chkconfig monit on`)."
             evidence = ("the member runs from an init script, and the host has no process named monit",)
             message = "monit is installed but not running, so it restarts nothing that dies"
