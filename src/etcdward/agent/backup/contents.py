@@ -48,10 +48,10 @@ def require_room(site: Site, folder: str, size: int, log_files: int = 0) -> None
     room.require(folder, size, purpose, "Make room on that disk, or lower backup.keep and apply.", log_files)
 
 
-def unpack(site: Site, release_dir: str, snapshot: str, data_dir: str, flags: Iterable[str] = ()) -> None:
+def unpack(release_dir: str, snapshot: str, data_dir: str) -> None:
     """Make a lone member's data folder from a snapshot."""
     program = next(path for path in (f"{release_dir}/etcdutl", f"{release_dir}/etcdctl") if os.path.exists(path))
-    argv = [program, "snapshot", "restore", snapshot, f"--data-dir={data_dir}", *flags]
+    argv = [program, "snapshot", "restore", snapshot, f"--data-dir={data_dir}"]
     result = commands.attempt(argv, BULK_SECONDS, {"ETCDCTL_API": "3"})
     if result.returncode:
         raise Failure("etcd cannot restore the snapshot", "Use another backup.", result.stderr.splitlines()[-3:])

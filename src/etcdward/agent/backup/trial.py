@@ -57,7 +57,7 @@ def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | 
         if flaw := contents.flaw(chunks, manifest):
             return flaw, None
         file.flush()
-        contents.unpack(site, release_dir, f"/proc/{os.getpid()}/fd/{file.fileno()}", f"{scratch}/data")
+        contents.unpack(release_dir, f"/proc/{os.getpid()}/fd/{file.fileno()}", f"{scratch}/data")
     files.unlink(snapshot)
     throwaway.switch_auth_off(f"{scratch}/data")
     with throwaway.running(site, f"{release_dir}/etcd", f"{scratch}/data") as urls:

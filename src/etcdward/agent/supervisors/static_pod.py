@@ -49,15 +49,8 @@ def _seed_log(site: Site) -> str:
     return f"{site.first_start}.log"
 
 
-def _read_proc(pid: int | str, name: str) -> str:
-    try:
-        return files.read_text(f"/proc/{pid}/{name}") or ""
-    except OSError:
-        return ""
-
-
 def _environment(process: Process) -> dict[str, str]:
-    return dict(pair.partition("=")[::2] for pair in _read_proc(process.pid, "environ").split("\0"))
+    return dict(pair.partition("=")[::2] for pair in processes.read(process.pid, "environ").split("\0"))
 
 
 def _running(site: Site) -> list[Process]:
@@ -66,7 +59,9 @@ def _running(site: Site) -> list[Process]:
 
 def available(site: Site) -> bool:
     pids = filter(str.isdigit, os.listdir("/proc")) if os.path.isdir(os.path.dirname(_manifest(site))) else ()
-    return any(_read_proc(pid, "comm") == "kubelet\n" and "\nUid:\t0\t" in _read_proc(pid, "status") for pid in pids)
+    return any(
+        processes.read(pid, "comm") == "kubelet\n" and "\nUid:\t0\t" in processes.read(pid, "status") for pid in pids
+    )
 
 
 def holds(site: Site, process: Process) -> Process | None:

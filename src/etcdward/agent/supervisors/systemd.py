@@ -78,9 +78,11 @@ def launching(site: Site) -> bool:
 def stop(site: Site) -> None:
     from ..commands import attempt
 
+    # A unit that requires etcd, as Patroni's often does, would be stopped too, and nothing would start it again.
+    arguments = ("stop", "--job-mode=ignore-dependencies", _unit(site))
     # Status 5 means that there is no such unit, and so nothing to stop.
-    if available(site) and attempt(["systemctl", "stop", _unit(site)], 60).returncode not in (0, 5):
-        _systemctl(site, "stop", _unit(site))
+    if available(site) and attempt(["systemctl", *arguments], 60).returncode not in (0, 5):
+        _systemctl(site, *arguments)
 
 
 def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:

@@ -10,6 +10,7 @@ from .. import files, machine, processes
 from ..failure import Failure
 from ..processes import Process
 from ..site import Site
+from . import is_ours
 
 IS_INIT = True
 PROGRAMS: tuple[str, ...] = ("monit", "logrotate")
@@ -60,12 +61,8 @@ def obstacles(site: Site) -> list[dict[str, str]]:
     if available(site) or not os.path.exists(site.record):
         return []
     remedy = "It could start a second etcd. Remove it, or give it another name."
-    foreign = (path for path in site.supervisors["sysv"] if os.path.exists(path) and not _is_ours(path))
+    foreign = (path for path in site.supervisors["sysv"] if os.path.exists(path) and not is_ours(path))
     return [{"message": f"{path} was not written by etcdward", "remedy": remedy} for path in foreign]
-
-
-def _is_ours(path: str) -> bool:
-    return "# Managed by etcdward." in (files.read_text(path) or "")
 
 
 def wanted(site: Site) -> bool:
@@ -120,7 +117,7 @@ def unload(site: Site) -> None:
     from .. import monit
 
     script, check, rotation = site.supervisors["sysv"]
-    if not available(site) and not any(map(_is_ours, (script, check, rotation))):
+    if not available(site) and not any(map(is_ours, (script, check, rotation))):
         return
     monit.remove(check)
     disable_at_boot(site.service)
