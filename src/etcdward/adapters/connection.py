@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -33,7 +33,7 @@ class _Refusal(msgspec.Struct):
     message: str
     remedy: str
     evidence: list[str]
-    kind: str
+    kind: Literal["failed", "refused", "retry"]
 
 
 class _Reply(msgspec.Struct):
@@ -98,7 +98,12 @@ class Connection:
             self._answered = True
             self._noise.clear()
             threading.Thread(target=self._beat, daemon=True).start()
-        return msgspec.json.decode(line, type=_Reply)
+        try:
+            return msgspec.json.decode(line, type=_Reply)
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            # Not quoted, since it may hold a secret. What follows it may be out of step.
+            self._keep_noise(b"the agent's reply was garbled")
+            raise self._lost(None) from None
 
     def _chunks(self, request: dict[str, Any], upload: Upload | None, whole: bool) -> Iterator[bytes]:
         opening = b"" if self._opened else agent_source.opening(site_of(self._member))
@@ -148,8 +153,8 @@ class Connection:
             line, _, self._partial[self._out] = pending.partition(b"\n")
             if line.startswith(_MARK):
                 return line.removeprefix(_MARK)
-            if download and line.startswith(_BYTES):
-                self._owed = int(line.removeprefix(_BYTES))
+            if download and line.startswith(_BYTES) and (size := line.removeprefix(_BYTES)[:12]).isdigit():
+                self._owed = int(size)
             else:
                 self._keep_noise(line)
         return None

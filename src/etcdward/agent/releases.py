@@ -18,6 +18,7 @@ MANIFEST_FORMAT = 1
 _PROGRAMS = ("etcd", "etcdctl", "etcdutl")
 # Larger buffers are mapped afresh each time, which costs more than the calls that they save.
 _CHUNK_BYTES = 1 << 16
+_MANIFEST_SHAPE = {"digests": {"*": str}, "programs": {"etcd": dict}}
 _OTHER_ARCHIVE = "Point etcd.source at a release of etcd. Nothing was installed."
 
 
@@ -33,11 +34,11 @@ def installed(site: Site) -> dict[str, dict[str, Any]]:
 
 def _inspect(folder: str) -> dict[str, Any]:
     try:
-        manifest = json.loads(files.read_text(f"{folder}/{MANIFEST}") or "")
+        manifest = files.understood(files.read_text(f"{folder}/{MANIFEST}"), _MANIFEST_SHAPE)
         programs = manifest["programs"].items()
         intact = _guarded(folder) and all(_unaltered(f"{folder}/{name}", **known) for name, known in programs)
         return {"intact": intact, "digests": manifest["digests"]}
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, TypeError):
         return {"intact": False}
 
 
@@ -200,7 +201,10 @@ def check_settings(
         remedy = "Point etcd.source at the right archive, or correct etcd.version."
         raise Failure(f"the release is not etcd {version}", remedy, result.stdout.splitlines()[:1], "refused")
     if v2_checker:
-        result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={data.location(site)}"], 120)
+        # It follows links in the data folder and tidies up there, so it gets only the rights of that folder's owner.
+        folder = data.location(site)
+        ids = (os.stat(folder).st_uid, os.stat(folder).st_gid) if site.user and os.path.isdir(folder) else None
+        result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={folder}"], 120, ids=ids)
         if result.returncode:
             message = f"the v2 store is not empty, and etcd {version} would not start on it"
             remedy = (

@@ -137,8 +137,8 @@ def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS, code: Co
         while True:
             line = source.line()
             if line:
-                sys.stdout.write(f"\n{MARK}{json.dumps(_answer(site, json.loads(line), source, code))}\n")
-                sys.stdout.flush()
+                sys.stdout.buffer.write(b"\n%b%b\n" % (MARK.encode(), _reply(site, line, source, code)))
+                sys.stdout.buffer.flush()
     except (EOFError, BrokenPipeError):
         os._exit(0)
 
@@ -147,6 +147,22 @@ def _send_bytes(chunk: bytes) -> None:
     """Part of a download, ahead of the reply."""
     sys.stdout.buffer.write(b"\n@etcdward-bytes %d\n%b" % (len(chunk), chunk))
     sys.stdout.buffer.flush()
+
+
+def _reply(site: Site, line: bytes, source: Input, code: Code | None) -> bytes:
+    try:
+        reply = json.dumps(_answer(site, json.loads(line), source, code), ensure_ascii=False, allow_nan=False)
+    except EOFError:
+        raise
+    except Exception as error:
+        import traceback
+
+        # Not the error's own words, which could quote a secret.
+        places = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-3:]]
+        message = f"the agent could not carry out a request ({type(error).__name__})"
+        reply = json.dumps({"error": vars(Failure(message, "Report this as a bug in etcdward.", places))})
+    # Names of files and the output of programs need not be UTF-8, and JSON must be.
+    return reply.encode(errors="replace")
 
 
 def _answer(site: Site, request: dict[str, Any], source: Input, code: Code | None) -> dict[str, Any]:
