@@ -42,8 +42,16 @@ test-suite: .venv/.development
 simulate: .venv/.development
 	$(BIN)/python -m tests.simulation --schedules 100000 --jobs $$(nproc)
 
-bench: .venv/.development
-	@for benchmark in benchmarks/*.py; do echo "== $$benchmark"; PYTHONPATH=. $(BIN)/python "$$benchmark" || exit; done
+# A missed target fails the whole, but only after the rest have run.
+bench: .venv/.development .cache/venv-bench/.ready
+	@status=0; for benchmark in $(BENCHMARKS); do \
+	    echo "== $$benchmark"; PYTHONPATH=. $(BIN)/python "$$benchmark" || status=1; \
+	done; exit $$status
+
+.cache/venv-bench/.ready: benchmarks/peers/requirements.txt | $(BIN)/pip
+	$(BIN)/python -m venv --clear $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) --requirement $<
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "etcdward needs Python 3.11 or later: try make PYTHON=python3.11")'
