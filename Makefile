@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # The tests mostly wait for etcd, so more workers than cores still pays.
 WORKERS ?= 3
+BENCHMARKS ?= benchmarks/*.py
 BIN := .venv/bin
 PY39 := .cache/venv-py39
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
