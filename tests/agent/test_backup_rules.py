@@ -134,10 +134,12 @@ class Cutting(store.Folder):
 
 def test_a_truncated_upload_is_found_at_once_and_pushes_out_no_sound_copy(tmp_path):
     paths = {name: str(tmp_path / name) for name in ("backup_dir", "ledger", "data_dir")}
-    site, settings = Site(config_dir=str(tmp_path), **paths), {**SETTINGS, "keep": 1}
+    site, settings = Site(config_dir=str(tmp_path), user=None, **paths), {**SETTINGS, "keep": 1}
     (tmp_path / "backup_dir").mkdir()
     content = bytes(range(256)) * 16
-    old, new = (made(t, format=1, size=len(content), sha256=hashlib.sha256(content).hexdigest()) for t in (1, 100))
+    fields = {"member": "a", "etcd_version": "3.5.30", "revision": 1, "keys": 0, "hash": 0, "compact_revision": -1}
+    fields.update(format=1, size=len(content), sha256=hashlib.sha256(content).hexdigest())
+    old, new = (made(time, **fields) for time in (1, 100))
     for manifest in (old, new):
         (tmp_path / "backup_dir" / f"{manifest['id']}.db").write_bytes(content)
         (tmp_path / "backup_dir" / f"{manifest['id']}.json").write_text(store.manifest_text(manifest))

@@ -44,7 +44,7 @@ def test_a_damaged_or_newer_journal_does_not_stop_the_watchdog(tmp_path, text):
 def test_a_pause_ends_by_itself(tmp_path):
     places = Places(Site(config_dir=str(tmp_path), lock="", service="etcd", folder=str(tmp_path)))
     (tmp_path / "watchdog").mkdir()
-    for until, expected in ((1e12, True), (1e9, False)):
+    for until, expected in ((1e10, True), (1e9, False)):
         (tmp_path / "watchdog/pause.json").write_text(text_of(until=until))
         assert bool(inspection.paused(places)) == expected
 
