@@ -43,7 +43,7 @@ def s3(tmp_path):
 
 @pytest.fixture
 def lab():
-    with Lab() as lab:
+    with Lab(cheap_ssh=True) as lab:
         yield lab
 
 
