@@ -11,6 +11,7 @@ from tests.support.lab import Lab
 from tests.support.mirror import load_mirror
 from tests.support.ports import Ports
 from tests.support.s3 import S3
+from tests.support.writer import GENTLE
 
 
 @pytest.fixture(scope="session")
