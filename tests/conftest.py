@@ -63,4 +63,10 @@ def lab_cluster(tmp_path, mirror, cache_home, lab):
 def _factory(cluster_type, stem, *shared):
     folders = (f"{stem}-{number}" for number in itertools.count(1))
     with ExitStack() as stack:
-        yield lambda *args, **options: stack.enter_context(cluster_type(next(folders), *shared, *args, **options))
+
+        def make(*args, **options):
+            cluster = stack.enter_context(cluster_type(next(folders), *shared, *args, **options))
+            cluster.writer_pace = GENTLE
+            return cluster
+
+        yield make
