@@ -6,7 +6,7 @@ import sys
 from base64 import b64encode
 from pathlib import Path
 
-from tests.support.process import Process
+from tests.support.process import TIMEOUT, Process
 from tests.support.writer_process import connect
 
 # With its key, a value of this size fills two of the database's pages.
@@ -16,9 +16,9 @@ _KEYS_PER_MEGABYTE = 122
 
 def fill(cluster, megabytes):
     """Adds about that much to the database, under /bulk/. Auth must be off."""
-    endpoint = json.dumps(list(cluster.endpoint(cluster.leader())))
+    endpoint = json.dumps(list(cluster.endpoint(cluster.await_leader())))
     command = [*cluster.launcher, sys.executable, "-m", "tests.support.bulk", endpoint, megabytes]
-    Process(command, cwd=Path(__file__).parents[2]).wait(timeout=60 + megabytes)
+    Process(command, cwd=Path(__file__).parents[2]).wait(timeout=TIMEOUT + megabytes)
 
 
 def _put(key):

@@ -59,13 +59,56 @@ def running_versions(cluster):
     return sorted(status["Status"]["version"] for status in statuses)
 
 
+def raft_term(cluster):
+    return max(each["Status"]["raftTerm"] for each in cluster.etcdctl("endpoint", "status", "-w", "json").json())
+
+
 def states(cluster, expect=0):
-    return {member["name"]: member["state"] for member in cluster.json("status", expect=expect)["members"]}
+    status = cluster.json("status", expect=expect) if expect else cluster.await_status()
+    return {member["name"]: member["state"] for member in status["members"]}
+
+
+def leader_and_followers(cluster):
+    leader = cluster.await_leader()
+    return leader, [name for name in cluster.members if name != leader]
 
 
 def followers(cluster):
-    leader = wait_until(cluster.leader, "a leader")
-    return [name for name in cluster.members if name != leader]
+    return leader_and_followers(cluster)[1]
+
+
+def run_leader_last(cluster, *arguments, step):
+    """Run a command that takes `step` once on each member, and check that the leader's turn came last.
+
+    An election that nobody asked for changes who is last. It shows as a term that no handover accounts for.
+    """
+    term, leader = raft_term(cluster), cluster.await_leader()
+    said = cluster.run(*arguments).stderr
+    order = re.findall(rf"^(\S+): {step}", said, re.MULTILINE)
+    handovers = len(re.findall(r"^\S+: hand leadership", said, re.MULTILINE))
+    assert sorted(order) == sorted(cluster.members)
+    assert order[-1] == leader or raft_term(cluster) > term + max(handovers, 1)
+
+
+def remove_by_hand(cluster, name, through):
+    """etcd refuses until its members have been connected for 5 s, and a leader that goes may never answer."""
+    member_id = f"{membership(cluster)[name]['ID']:x}"
+
+    def gone():
+        answer = cluster.etcdctl("member", "remove", member_id, member=through, expect=None)
+        return answer.returncode == 0 or "member not found" in answer.stderr
+
+    wait_until(gone, f"the removal of {name}", interval=0.5)
+
+
+def reach_the_quota(cluster, value_bytes):
+    """Write until etcd refuses for lack of space. The alarm follows the refusal by a moment."""
+
+    def refused():
+        return "space exceeded" in cluster.etcdctl("put", "filler", input="x" * value_bytes, expect=None).stderr
+
+    wait_until(refused, "the quota to be reached", interval=0)
+    wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list", expect=None).stdout, "the alarm")
 
 
 def crash(cluster, *names):

@@ -8,19 +8,24 @@ from base64 import b64decode
 from pathlib import Path
 
 from tests.support.ports import Ports
-from tests.support.process import TIMEOUT, Process, command_line, end_processes_of
+from tests.support.process import TIMEOUT, Process, command_line, end, end_processes_of
 from tests.support.toml import to_toml
-from tests.support.writer import Endpoint, Writer
+from tests.support.waiting import wait_until
+from tests.support.writer import MEASURING, Endpoint, Writer
 
 ASKS_FIRST = {"apply", "stop", "start", "restart", "restore", "recover", "defrag", "destroy"}
 ASKS_FIRST |= {"cert renew", "cert rotate-ca"}
 WRITES_THE_SPEC = {"init", "adopt", "demo"}
+KEEPS_CLIENT_SETTINGS = {"stop", "start", "restart", "defrag"}
+# etcdctl's own limits are 2 s and 5 s, and a member that has just started can take 7 s to serve.
+_PATIENT = {"--dial-timeout": "ETCDCTL_DIAL_TIMEOUT", "--command-timeout": "ETCDCTL_COMMAND_TIMEOUT"}
 
 
 class Cluster:
     """Edit `spec`, then `run` a command. Nothing exists until the test runs `apply --create`."""
 
     launcher = ()
+    writer_pace = MEASURING
 
     def __init__(self, folder, mirror, cache, version=None):
         self.folder = Path(folder).resolve()
@@ -74,10 +79,10 @@ class Cluster:
         self.write_spec()
         options = [] if words[0] == "demo" else ["-f", self.spec_path]
         if {words[0], " ".join(words[:2])} & ASKS_FIRST:
-            self._settings = None
+            self._settings = self._settings if words[0] in KEEPS_CLIENT_SETTINGS else None
             options += ["--yes"] if yes else []
-        end = words.index("--") if "--" in words else len(words)
-        command = [*self.launcher, sys.executable, "-m", "etcdward", *words[:end], *options, *words[end:]]
+        cut = words.index("--") if "--" in words else len(words)
+        command = [*self.launcher, sys.executable, "-m", "etcdward", *words[:cut], *options, *words[cut:]]
         self._started.append(Process(command, env=self.environment | (env or {}), cwd=self.folder))
         return self._started[-1]
 
@@ -92,6 +97,22 @@ class Cluster:
     def json(self, *arguments, **options):
         __tracebackhide__ = True
         return self.run(*arguments, "--json", **options).json()
+
+    def await_status(self, condition=lambda status: status["healthy"]):
+        """The first JSON status that is healthy, or that meets the condition. A single look may meet an election."""
+        __tracebackhide__ = True
+        seen = []
+
+        def met():
+            seen[:] = [self.spawn("status", "--json").wait((0, 4))]
+            status = seen[0].json()
+            assert seen[0].returncode == (0 if status["healthy"] else 4)
+            return condition(status) and status
+
+        try:
+            return wait_until(met, "status to show it")
+        finally:
+            print(f"$ etcdward status --json\n{''.join(process.output for process in seen)}")
 
     def client_settings(self, refresh=False):
         """The variables that `etcdward env` exports, kept until the next command that changes the cluster."""
@@ -112,9 +133,12 @@ class Cluster:
         return [self.endpoint(name) for name in self.members]
 
     def etcdctl(self, *arguments, member=None, expect=0, env=None, input=b""):
-        """Run the mirror's own etcdctl against every member, or one."""
+        """Run the mirror's own etcdctl against every member, or one. It is patient unless `expect` is None."""
         __tracebackhide__ = True
         settings = {"PATH": os.environ["PATH"], **self.client_settings()}
+        if expect is not None:
+            given = {str(argument).partition("=")[0] for argument in arguments}
+            settings |= {variable: "30s" for flag, variable in _PATIENT.items() if flag not in given}
         if member:
             settings["ETCDCTL_ENDPOINTS"] = self.endpoint(member).url
         command = [*self.launcher, self.mirror.programs() / "etcdctl", *arguments]
@@ -135,9 +159,12 @@ class Cluster:
                 return name
         return None
 
+    def await_leader(self):
+        return wait_until(self.leader, "a leader")
+
     def writer(self, endpoints=None):
         """`with cluster.writer() as writer:` puts keys throughout the block."""
-        return Writer(endpoints or self.endpoints(), self.launcher)
+        return Writer(endpoints or self.endpoints(), self.launcher, self.writer_pace)
 
     def pids(self):
         return {name: self.pid(name) for name in self.members}
@@ -177,9 +204,13 @@ class LoopbackCluster(Cluster):
         return pid if f"{self.folder}/" in " ".join(command_line(pid)) else None
 
     def kill(self, name, signum=signal.SIGKILL):
+        """After SIGKILL, returns once the process is gone."""
         pid = self.pid(name)
         assert pid, f"{name} is not running"
-        os.kill(pid, signum)
+        if signum == signal.SIGKILL:
+            end(pid)
+        else:
+            os.kill(pid, signum)
 
 
 class LabCluster(Cluster):
@@ -206,8 +237,10 @@ class LabCluster(Cluster):
 
     def pid(self, name):
         """The etcd running on the member's host, as that host numbers it, or None."""
-        found = self.lab.exec(name, "pgrep", "--oldest", "--exact", "--runstates=D,R,S,T,t", "etcd", expect=(0, 1))
-        return int(found.stdout) if found.stdout else None
+        listed = self.lab.exec(name, "ps", "-wwC", "etcd", "--sort=start_time", "-o", "pid=,s=,args=", expect=(0, 1))
+        # Backups are tried on an etcd of their own, which can be older than the member's.
+        rows = [row for row in map(str.split, listed.stdout.splitlines()) if "--name=throwaway" not in row]
+        return next((int(row[0]) for row in rows if row[1] not in "ZX"), None)
 
     def kill(self, name, signum=signal.SIGKILL):
         pid = self.pid(name)

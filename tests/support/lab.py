@@ -1,5 +1,6 @@
 """Throwaway hosts with a real init and sshd, driven through tools/lab."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -14,18 +15,28 @@ from tests.support.process import TIMEOUT, Process
 TOOL = CHECKOUT / "tools/lab"
 # The first boot of a kind may build its image, or queue behind another worker's build.
 BOOT_TIMEOUT = 1200
+# OpenSSH's default key exchange costs 0.2 s of processor time for each connection.
+_CHEAP_SSH = "KexAlgorithms curve25519-sha256\nCiphers aes128-gcm@openssh.com\n"
+
+
+@functools.cache
+def _check():
+    return Process([TOOL, "check"]).wait(None)
 
 
 class Lab:
     """One private network of hosts, in a folder of its own. Leaving the `with` block removes it."""
 
-    def __init__(self):
-        check = Process([TOOL, "check"]).wait(None)
-        if check.returncode:
+    def __init__(self, cheap_ssh=False):
+        if (check := _check()).returncode:
             missing(check.stderr)
         base = Path(os.environ.get("LAB_DIR", "/var/tmp/etcdward-lab"))
         self.folder = Path(tempfile.mkdtemp(prefix=f"{base.name}-", dir=base.parent))
         self.ssh_config = self.folder / "ssh_config"
+        self._cheap_config = self.folder / "cheap_ssh_config"
+        if cheap_ssh:
+            self._cheap_config.write_text(f"{_CHEAP_SSH}Include {self.ssh_config}\n")
+            self.ssh_config = self._cheap_config
         self._tool = ["env", f"LAB_DIR={self.folder}", str(TOOL)]
         # Put this before a command to run it in the lab's network. The command keeps the process ID.
         self.launcher = [*self._tool, "run"]
@@ -36,6 +47,7 @@ class Lab:
 
     def __exit__(self, *_):
         self.down()
+        self._cheap_config.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             self.folder.rmdir()
 

@@ -5,6 +5,8 @@ import socket
 from pathlib import Path
 
 FIRST_PORT = 12000
+# `etcdward demo` picks its own ports from here up, and knows nothing of our claims.
+DEMO_PORTS = 23790
 
 
 class Ports:
@@ -19,7 +21,7 @@ class Ports:
 
     def take(self):
         ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
-        candidates = range(FIRST_PORT if ephemeral > FIRST_PORT + 1000 else 1024, ephemeral)
+        candidates = range(FIRST_PORT if ephemeral > FIRST_PORT + 1000 else 1024, min(ephemeral, DEMO_PORTS))
         for port in random.SystemRandom().sample(candidates, min(200, len(candidates))):
             claim = socket.socket(socket.AF_UNIX)
             try:

@@ -1,5 +1,6 @@
 """Commands that a test runs, waits for or kills."""
 
+import functools
 import json
 import os
 import re
@@ -65,11 +66,15 @@ class Process:
         """Return as soon as standard error matches the regular expression."""
         __tracebackhide__ = True
 
-        def seen():
+        @functools.lru_cache(maxsize=1)
+        def matches(_size):
             return re.search(pattern, self.stderr, re.MULTILINE)
 
+        def seen():
+            return matches(os.path.getsize(self._stderr))
+
         with suppress(AssertionError):
-            wait_until(lambda: seen() or self.returncode is not None, pattern, timeout, interval=0.003)
+            wait_until(lambda: seen() or self.returncode is not None, pattern, timeout, interval=0.005)
         if not seen():
             raise AssertionError(f"never printed {pattern!r}: {self}")
         return self
@@ -93,6 +98,20 @@ class Process:
 def command_line(pid):
     """A process's arguments; empty once it has ended, even if nobody has reaped it."""
     return _proc_strings(pid, "cmdline")
+
+
+def ended(pid):
+    """Its ports and locks are free only once its last thread is gone, which is later than its command line."""
+    try:
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][:1]
+        return state in "ZX" and len(os.listdir(f"/proc/{pid}/task")) <= 1
+    except OSError:
+        return True
+
+
+def end(pid):
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: ended(pid), f"process {pid} to end", interval=0.01)
 
 
 def end_processes_of(folder):

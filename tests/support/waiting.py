@@ -2,11 +2,20 @@
 
 import time
 
+# Generous, because CI machines are busy. Only a test that fails ever waits this long.
+PATIENCE = 180
+_QUICKEST, _SLOWEST = 0.05, 2
 
-def wait_until(condition, what, timeout=60, interval=0.05):
-    """Return the first true result of `condition()`. The timeout is generous because CI machines are busy."""
+
+def wait_until(condition, what, timeout=PATIENCE, interval=None):
+    """Return the first true result of `condition()`.
+
+    Without an `interval`, each pause is twice as long as the last look, so that waiting leaves time for the work.
+    """
     deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
-        time.sleep(interval)
-    return result
+    while True:
+        began = time.monotonic()
+        if result := condition():
+            return result
+        assert began < deadline, f"waited {timeout} s for {what}"
+        time.sleep(min(max(2 * (time.monotonic() - began), _QUICKEST), _SLOWEST) if interval is None else interval)

@@ -43,23 +43,23 @@ class Watchdog:
         return [act for _, act in self._read(self.folder / "journal.json").get("acts", []) if act != "hand-over"]
 
     def await_event(self, event, condition):
-        wait_until(lambda: (event, condition) in self.events(), f"the event {event} ({condition})", interval=0.2)
+        wait_until(lambda: (event, condition) in self.events(), f"the event {event} ({condition})")
 
     def await_state(self, condition, held_back=None):
         def reached():
             beat = self.heartbeat()
             return (beat.get("condition"), beat.get("held_back")) == (condition, held_back)
 
-        wait_until(reached, f"the watchdog to find {self.name} {condition}, held back by {held_back}", interval=0.2)
+        wait_until(reached, f"the watchdog to find {self.name} {condition}, held back by {held_back}")
 
     def let_watch(self, hangs):
         """Return once it has been looking for that many times `hang_seconds`, by its own clock."""
         until = self.heartbeat()["at"] + hangs * HANG_SECONDS
-        wait_until(lambda: self.heartbeat().get("at", 0) > until, "the watchdog's heartbeats", interval=0.3)
+        wait_until(lambda: self.heartbeat().get("at", 0) > until, "the watchdog's heartbeats")
 
     def await_new_etcd(self, old):
         """The pid of the process that replaced `old`, once the watchdog is looking at it."""
-        new = wait_until(lambda: (pid := self.cluster.pid(self.name)) != old and pid, "a new etcd", interval=0.1)
+        new = wait_until(lambda: (pid := self.cluster.pid(self.name)) != old and pid, "a new etcd")
         self.await_state("well")
         return new
 

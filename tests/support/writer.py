@@ -11,16 +11,32 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Optional
 
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 
 class Endpoint(NamedTuple):
-    """A client URL, and for https the PEM files to use with it. They need not exist yet."""
+    """A client URL, and for https the PEM files to use with it. They need not exist yet.
+
+    A writer logs in if the URL has `user:password@`.
+    """
 
     url: str
     ca: Optional[str] = None
     cert: Optional[str] = None
     key: Optional[str] = None
+
+
+class Pace(NamedTuple):
+    """Seconds between writes, and before the writer gives up on one and moves to the next endpoint."""
+
+    pause: float
+    timeout: float
+
+
+# Fine enough to measure gaps.
+MEASURING = Pace(0.01, 0.25)
+# Still several writes in every step of a change, at a fifth of the cost, and a busy member has time to answer.
+GENTLE = Pace(0.05, 2)
 
 
 class Writer:
@@ -30,9 +46,9 @@ class Writer:
     (seconds, counting the wait since the last write) can be read during it and afterwards.
     """
 
-    def __init__(self, endpoints, launcher=()):
+    def __init__(self, endpoints, launcher=(), pace=MEASURING):
         self.prefix = f"/writer/{uuid.uuid4().hex[:8]}/"
-        self._launcher = launcher
+        self._launcher, self._pace = launcher, pace
         self._temporary = tempfile.TemporaryDirectory(prefix="etcdward-writer-")
         self._folder = Path(self._temporary.name)
         self._stopped_at = None
@@ -49,7 +65,7 @@ class Writer:
 
     def __enter__(self):
         program = Path(__file__).with_name("writer_process.py")
-        command = [*self._launcher, sys.executable, "-I", program, self._folder, self.prefix]
+        command = [*self._launcher, sys.executable, "-I", program, self._folder, self.prefix, *map(str, self._pace)]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
         try:
             self.wait_for_writes(1)
@@ -61,7 +77,7 @@ class Writer:
 
     def __exit__(self, *_):
         self._stopped_at = time.monotonic()
-        self._process.communicate(timeout=30)
+        self._process.communicate(timeout=PATIENCE)
         assert self._process.returncode == 0, "the writer died; see its standard error"
 
     def wait_for_writes(self, count=10):
@@ -80,7 +96,7 @@ class Writer:
         times = [float(moment) for _, moment in self._records()] + [self._stopped_at or time.monotonic()]
         return max(times[index] - times[index - 1] for index in range(1, len(times)))
 
-    def assert_on_every_member(self, cluster, members=None, timeout=20):
+    def assert_on_every_member(self, cluster, members=None, timeout=PATIENCE):
         """Check each member's own copy. A follower applies a write a little after the leader, so it gets time."""
         written = self.acknowledged
         for name in members or cluster.members:

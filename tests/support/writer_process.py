@@ -1,4 +1,4 @@
-"""The process behind `Writer`: `writer_process.py FOLDER PREFIX`. It ends when its standard input does."""
+"""The process behind `Writer`: `writer_process.py FOLDER PREFIX PAUSE TIMEOUT`. It ends when its standard input does."""
 
 import http.client
 import itertools
@@ -8,18 +8,21 @@ import ssl
 import sys
 import time
 from base64 import b64encode
+from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 TIMEOUT = 0.25
-# Fine enough to measure gaps, and light enough for a small machine that also runs the cluster.
-PAUSE = 0.01
+# Hashing a password is slow by design.
+_LOGIN_SECONDS = 30
 
 
 class Client:
     """Keeps one connection, and makes a new one after a failure or when a certificate file changes."""
 
-    def __init__(self):
+    def __init__(self, timeout=TIMEOUT):
+        self._timeout = timeout
+        self._headers = {}
         self._connection = None
         self._made_from = None
 
@@ -28,9 +31,10 @@ class Client:
         inputs = (endpoint, [Path(file).read_bytes() for file in files if file])
         if inputs != self._made_from:
             self.close()
-            self._connection, self._made_from = connect(url, *files), inputs
+            self._headers = {"Authorization": _log_in(url, *files)} if urlsplit(url).username else {}
+            self._connection, self._made_from = connect(url, *files, self._timeout), inputs
         body = {"key": b64encode(key.encode()).decode(), "value": b64encode(value.encode()).decode()}
-        self._connection.request("POST", "/v3/kv/put", json.dumps(body).encode())
+        self._connection.request("POST", "/v3/kv/put", json.dumps(body).encode(), self._headers)
         response = self._connection.getresponse()
         reply = response.read()
         if response.status != 200 or b'"revision"' not in reply:
@@ -42,19 +46,33 @@ class Client:
         self._connection = self._made_from = None
 
 
-def connect(url, ca, cert, key):
+def _log_in(url, *files):
+    """A token for the user and password in the URL."""
     parts = urlsplit(url)
+    login = {"name": unquote(parts.username), "password": unquote(parts.password)}
+    with closing(connect(url, *files, _LOGIN_SECONDS)) as connection:
+        connection.request("POST", "/v3/auth/authenticate", json.dumps(login).encode())
+        response = connection.getresponse()
+        reply = response.read()
+    if response.status != 200:
+        raise http.client.HTTPException(f"{response.status} {reply!r}")
+    return json.loads(reply)["token"]
+
+
+def connect(url, ca, cert, key, timeout=TIMEOUT):
+    parts = urlsplit(url)
+    address = parts.netloc.rpartition("@")[2]
     if parts.scheme == "http":
-        return http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT)
+        return http.client.HTTPConnection(address, timeout=timeout)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(ca)
     if cert:
         context.load_cert_chain(cert, key)
-    return http.client.HTTPSConnection(parts.netloc, timeout=TIMEOUT, context=context)
+    return http.client.HTTPSConnection(address, timeout=timeout, context=context)
 
 
-def write_until_stopped(folder, prefix, log):
-    client, failures, pause = Client(), 0, 0
+def write_until_stopped(folder, prefix, log, rest, timeout):
+    client, failures, pause = Client(timeout), 0, 0
     # Each attempt has its own key: one that timed out may still commit, and must not stand in for a later one.
     for number in map(str, itertools.count()):
         if select.select([sys.stdin], [], [], pause)[0]:
@@ -68,12 +86,12 @@ def write_until_stopped(folder, prefix, log):
             (folder / "last-error").write_text(f"{endpoint[0]}: {error!r}")
             failures += 1
             # Fail over at once, but rest once a round so that a dead cluster does not cause a busy loop.
-            pause = 0 if failures % len(endpoints) else PAUSE
+            pause = 0 if failures % len(endpoints) else rest
         else:
             print(number, time.monotonic(), file=log, flush=True)
-            pause = PAUSE
+            pause = rest
 
 
 if __name__ == "__main__":
     with Path(sys.argv[1], "acknowledged").open("a") as acknowledged:
-        write_until_stopped(Path(sys.argv[1]), sys.argv[2], acknowledged)
+        write_until_stopped(Path(sys.argv[1]), sys.argv[2], acknowledged, *map(float, sys.argv[3:]))
