@@ -8,12 +8,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import shutil
 import subprocess
 from collections.abc import Iterable
 from typing import Any
 
-from . import data, etcdctl, files, machine, probes, throwaway
+from . import custody, data, etcdctl, files, machine, probes, room, throwaway
 from .failure import Failure
 from .observe import STAGED_PREFIX
 from .site import Site
@@ -23,8 +22,6 @@ _SNAPSHOT = "member.incoming-snapshot"
 _PARTIAL = "member.incoming-partial"
 # Upstream's figure: a week of writes at 1,500 a second.
 _LEAST_BUMP = 1_000_000_000
-# etcd allocates two 64 MB log files at once.
-_LOG_BYTES = 160 << 20
 
 
 def _run(site: Site, argv: list[str], attempt: str) -> str:
@@ -49,11 +46,8 @@ def _run(site: Site, argv: list[str], attempt: str) -> str:
 
 
 def _need_room(folder: str, needed: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if free < needed + _LOG_BYTES:
-        message = f"{folder} has {free >> 20} MiB free, and {(needed + _LOG_BYTES) >> 20} MiB are needed"
-        remedy = "Make room there, for instance by deleting member.set-aside-* folders that you no longer need."
-        raise Failure(message, remedy, kind="refused")
+    remedy = "Make room there, for instance by deleting member.set-aside-* folders that you no longer need."
+    room.require(folder, needed, "another copy of the data", remedy, log_files=2)
 
 
 def read_survivor(site: Site, program: str) -> dict[str, Any]:
@@ -112,15 +106,18 @@ def stage(
         bump = [] if floor is None else [f"--bump-revision={max(floor - revision, _LEAST_BUMP)}", "--mark-compacted"]
         argv = [tool, "snapshot", "restore", source, f"--data-dir={home}/{_PARTIAL}", *flags, *bump]
         _run(site, [*argv, f"--initial-cluster-token={token}", f"--name={site.name}"], "restore the snapshot")
-        files.sync(f"{home}/{_PARTIAL}/member/snap/db")
-        files.rename(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{token}")
+        with files.open_plain(f"{home}/{_PARTIAL}/member/snap/db") as database:
+            os.fsync(database.fileno())
+        files.move(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{token}")
     finally:
         files.discard(home, _SNAPSHOT, _PARTIAL)
 
 
 def _receive(site: Site, upload: Iterable[bytes], path: str, sha256: str) -> None:
     digest = hashlib.sha256()
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with custody.pinned(os.path.dirname(path)) as folder:
+        descriptor = os.open(f"{folder}/{_SNAPSHOT}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    with open(descriptor, "wb") as file:
         os.fchown(file.fileno(), *files.ids_of(site.user, site.user))
         for chunk in upload:
             file.write(chunk)
@@ -135,7 +132,7 @@ def activate(site: Site, token: str) -> None:
         raise Failure(f"{home} holds data again", "Run the command again.", kind="retry")
     data.set_aside(home)
     data.write_ledger(site, member_id=data.identity(staged)["member_id"], data_dir=home)
-    files.rename(f"{staged}/member", f"{home}/member")
+    files.move(f"{staged}/member", f"{home}/member")
     files.discard(home, STAGED_PREFIX, _READING)
 
 

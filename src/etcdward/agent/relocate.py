@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import filecmp
+import errno
 import os
 import shutil
 
-from . import data, files
+from . import custody, data, files, room
 from .failure import Failure
 from .site import Site
 
 _INCOMING = "member.incoming"
-# The member goes on writing until it is stopped, and must be able to once it is back.
-_HEADROOM = 1.2
+_CHUNK = 1 << 20
 
 
 def _size(folder: str) -> int:
@@ -26,15 +25,10 @@ def _size(folder: str) -> int:
 
 
 def check_room(old: str, new: str) -> None:
-    volume = new
-    while not os.path.exists(volume):
-        volume = os.path.dirname(volume)
-    needed = _size(f"{old}/member")
     # What an interrupted copy left is deleted before the next begins.
-    free = shutil.disk_usage(volume).free + _size(f"{new}/{_INCOMING}")
-    if free < needed * _HEADROOM:
-        message = f"{new} has {free >> 20} MiB free, too little for the {needed >> 20} MiB of data in {old}"
-        raise Failure(message, "Make room there, or choose another data_dir.", kind="refused")
+    size, left = _size(f"{old}/member"), _size(f"{new}/{_INCOMING}")
+    remedy = "Make room there, or choose another data_dir."
+    room.require(new, size, f"the data in {old}", remedy, log_files=1, freed=left)
 
 
 def check_vacant(old: str, new: str) -> None:
@@ -54,31 +48,52 @@ def move(site: Site, old: str, new: str) -> str:
     member_id = data.identity(old).get("member_id")
     data.write_ledger(site, member_id=member_id, data_dir=old)
     incoming = f"{new}/{_INCOMING}"
-    shutil.rmtree(incoming, ignore_errors=True)
+    _drop_copy(new)
     try:
         _copy(f"{old}/member", incoming)
     except OSError:
-        shutil.rmtree(incoming, ignore_errors=True)
+        _drop_copy(new)
         raise
     data.set_aside(new)
-    files.rename(incoming, f"{new}/member")
+    files.move(incoming, f"{new}/member")
     aside = data.aside_name(old)
     data.write_ledger(site, member_id=member_id, data_dir=old, moving_to=new, aside=aside)
-    files.rename(f"{old}/member", aside)
+    files.move(f"{old}/member", aside)
     data.write_ledger(site, member_id=member_id, data_dir=new)
     return aside
 
 
+def _drop_copy(new: str) -> None:
+    with custody.pinned(new) as folder:
+        shutil.rmtree(f"{folder}/{_INCOMING}", ignore_errors=True)
+
+
 def _copy(source: str, target: str) -> None:
-    shutil.copytree(source, target, symlinks=True)
-    for name in _files_under(source):
-        if os.path.islink(f"{source}/{name}"):
-            raise OSError(f"{source}/{name} is a link, which etcd never makes; replace it by what it points to")
-        files.sync(f"{target}/{name}")
-        if not filecmp.cmp(f"{source}/{name}", f"{target}/{name}", shallow=False):
-            raise OSError(f"the copy of {source}/{name} differs from the original")
-    for folder, _, _ in os.walk(target):
-        files.sync(folder)
+    """Both ends are the service user's, and all that is copied will be."""
+    with custody.pinned(source) as old, custody.pinned(target, create=True) as new:
+        for entry in list(os.scandir(old)):
+            if entry.is_dir(follow_symlinks=False):
+                _copy(f"{source}/{entry.name}", f"{target}/{entry.name}")
+            else:
+                _copy_file(entry.path, f"{new}/{entry.name}")
+        files.sync(new)
+
+
+def _copy_file(source: str, target: str) -> None:
+    with (
+        files.open_plain(source) as old,
+        open(os.open(target, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "w+b") as new,
+    ):
+        status = os.fstat(old.fileno())
+        if status.st_nlink > 1 and status.st_uid != os.stat(os.path.dirname(source)).st_uid:
+            raise OSError(errno.EPERM, "a second name of someone else's file; put a copy in its place", source)
+        shutil.copyfileobj(old, new, _CHUNK)
+        new.flush()
+        os.fsync(new.fileno())
+        old.seek(0)
+        new.seek(0)
+        if any(chunk != new.read(_CHUNK) for chunk in iter(lambda: old.read(_CHUNK), b"")):
+            raise OSError(errno.EIO, "its copy differs from the original", source)
 
 
 def _files_under(folder: str) -> list[str]:

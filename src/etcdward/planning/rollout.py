@@ -23,7 +23,7 @@ def roll(s: Goal) -> Outcome | None:
     key, desired = seat.name, s.desired[seat.name]
     last = s.last_launch(key)
     if last and last.launch == desired:
-        remedy = "Look for an override of the service on the host, such as a systemd drop-in, and remove it."
+        remedy = "Look for an override of the service on the host, such as a drop-in file, and remove it."
         evidence = (differences(s, key, desired),)
         return Blocked("it was started with the spec's settings, but runs with others", remedy, key, evidence, "failed")
     restart = RestartMember(key, desired, differences(s, key, desired), s.running(key), is_point_of_no_return(s, key))
