@@ -213,7 +213,7 @@ def clear_inherited_alarms(s: Goal) -> Outcome | None:
     return Do((DisarmAlarms(delegate),)) if s.alarms and delegate and not s.done(DisarmAlarms) else None
 
 
-def conclude(s: Goal) -> Outcome | None:
+def conclude(s: Goal) -> Do | None:
     procedure = recorded(s)
     if procedure is None:
         return None

@@ -7,8 +7,10 @@ switch. So with a quorum the procedure goes on to its end without them, and leav
 from msgspec.structs import replace
 
 from etcdward.model.observation import Host, Trouble
-from etcdward.model.outcomes import Blocked, Outcome
+from etcdward.model.outcomes import Blocked, Outcome, Wait
+from etcdward.model.rebuild import CompareHashes
 from etcdward.model.record import Seat
+from etcdward.model.steps import LaunchStep
 from etcdward.planning import membership, rebuild, starting
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
@@ -48,11 +50,31 @@ def quorum_is_left(s: Goal) -> Blocked | None:
 
 
 def start_the_rest(s: Goal) -> Outcome | None:
-    return starting.start_members(_without_the_wiped(s))
+    return _past_a_failed_learner(s, starting.start_members(_without_the_wiped(s)))
 
 
 def await_the_rest(s: Goal) -> Outcome | None:
-    return starting.await_members(_without_the_wiped(s))
+    return _past_a_failed_learner(s, starting.await_members(_without_the_wiped(s)))
+
+
+def _past_a_failed_learner(s: Goal, outcome: Outcome | None) -> Outcome | None:
+    """Where the run would give up on a learner, it first ends the procedure, so that `apply` can deal with it."""
+    failure = outcome.otherwise if isinstance(outcome, Wait) else outcome
+    if not (isinstance(failure, Blocked) and failure.quote_log):
+        return outcome
+    seat = s.seat_on(failure.host or "")
+    procedure = rebuild.recorded(s) or (s.charter.last_procedure if s.charter else None)
+    if not (seat and seat.learner and s.witness and procedure):
+        return outcome
+    reason = f"the {rebuild.noun(procedure)} has ended and the cluster serves, but this member could not join it"
+    remedy = (
+        f"Correct the cause and run `etcdward apply`; `etcdward logs {seat.name}` shows more. "
+        f"Or delete {seat.name} from the spec and run `etcdward apply --remove {seat.name}`."
+    )
+    ending = rebuild.conclude(s) or replace(failure, reason=reason, remedy=remedy, evidence=(failure.reason,))
+    steps = [step for step in s.history if isinstance(step, CompareHashes | LaunchStep)]
+    given_up = bool(steps) and isinstance(steps[-1], CompareHashes)
+    return replace(outcome, otherwise=ending) if isinstance(outcome, Wait) and not given_up else ending
 
 
 def grow_while_whole(s: Goal) -> Outcome | None:

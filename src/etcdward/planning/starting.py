@@ -11,6 +11,7 @@ from etcdward.planning.versions import can_run
 SETTLE_SECONDS = 8.0
 # A member reads its whole database and log before it opens a port, and must not be judged while it does.
 LOADING_FACTOR = 10
+_REPAIR = "it does not serve, and the spec has other settings"
 
 
 def start_members(s: Goal) -> Outcome | None:
@@ -135,19 +136,30 @@ def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
         remedy = f"It was left running. Watch `etcdward logs {key}`, and run the command again once it serves."
         slow = Blocked("etcd is still loading its data", remedy, key, kind="failed")
         return Wait("loading", condition, seconds * LOADING_FACTOR, slow, key)
-    undo = pending_undo(s, key)
-    if undo:
+    undo, restart = pending_undo(s, key), _repair(s, waiting) if repair else None
+    if undo and not (restart and _all_were_repairs(s)):
+        # Members that were restarted together have all had their time once the first has gone back.
+        patience = 0 if s.done(RevertMember) and _all_were_repairs(s) else seconds
         revert = RevertMember(key, undo, f"it did not serve within {seconds:g} s ({why_not_serving(s, seat)})")
-        return Wait("serving", condition, seconds, Do((revert,)), key)
-    for other in waiting if repair and not s.done(RevertMember) else ():
-        name = other.name
-        if s.facts[name].process and not s.runs_desired(name) and not s.done(RestartMember, name):
-            restart = RestartMember(name, s.desired[name], "it does not serve, and the spec has other settings")
-            # An election that began just now gets its own time, however long another member has been waited for.
-            return Wait(
-                "serving" if s.witness else "leader", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key
-            )
+        return Wait("serving", condition, patience, Do((revert,)), key)
+    if restart:
+        # An election that began just now gets its own time, however long another member has been waited for.
+        return Wait("serving" if s.witness else "leader", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
     return Wait("serving", condition, seconds, _gave_up(s, seat, seconds), key)
+
+
+def _repair(s: Goal, waiting: list[Seat]) -> RestartMember | None:
+    """What it runs now does not serve, so the way back is to what last did."""
+    for name in () if s.done(RevertMember) else (seat.name for seat in waiting):
+        if s.facts[name].process and not s.runs_desired(name) and not s.done(RestartMember, name):
+            return RestartMember(name, s.desired[name], _REPAIR, last_good(s, name))
+    return None
+
+
+def _all_were_repairs(s: Goal) -> bool:
+    """Without a quorum, no repair can show its worth until enough members have had it."""
+    unproven = (step for step in s.done(RestartMember) if pending_undo(s, step.host))
+    return s.witness is None and all(step.reason == _REPAIR for step in unproven)
 
 
 def _gave_up(s: Goal, seat: Seat, seconds: float) -> Blocked:

@@ -1,0 +1,32 @@
+"""Repairs that fail must leave a way on. The hosts are simulated."""
+
+import pytest
+
+from etcdward.model.errors import FailedError
+from tests.simulation.disasters import Disaster, Incident
+from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG
+from tests.simulation.scenarios import THREE, cannot_run, founded, isolated, wiped, with_flags, with_members
+
+
+@pytest.mark.parametrize("flag", [FATAL_FLAG, ISOLATING_FLAG], ids=["fatal", "isolating"])
+def test_bad_settings_applied_during_an_outage_do_not_outlast_it(flag):
+    sim = founded(THREE).copy(0)
+    for name in "abc":
+        isolated(name)(sim)
+    sim.shake()
+    sim.pass_time(10)
+    assert isinstance(sim.run(with_flags(THREE, flag), "apply"), FailedError)
+    sim.calm()
+    sim.watch.matches(sim.etcd, THREE)
+
+
+@pytest.mark.parametrize("trouble", [cannot_run("b", "3.5.33"), isolated("b")], ids=["exits", "never-serves"])
+def test_a_learner_that_cannot_join_does_not_hold_a_recovery_open(trouble):
+    incident = Incident(Disaster("recover", (wiped("bc"), trouble)))
+    error = incident.run()
+    assert isinstance(error, FailedError), incident.story()
+    assert (error.host, "the recovery has ended" in error.message) == ("b", True)
+    assert "etcdward apply --remove b" in error.remedy
+    incident.spec = with_members(THREE, drop="b")
+    incident.succeeds("apply", remove=["b"])
+    incident.ends_well()
