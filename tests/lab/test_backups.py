@@ -13,7 +13,8 @@ release, data = sys.argv[1], "/var/tmp/copy"
 subprocess.run(["mkdir", "-m755", data], check=True)
 with throwaway.running(site.Site(user="etcd"), f"{release}/etcd", data) as urls:
     for user, url in (("root", urls.client_url), ("nobody", urls.client_url), ("nobody", f"unix://{data}/127.0.0.1:1")):
-        get = [f"{release}/etcdctl", f"--endpoints={url}", "--command-timeout=1s", "get", "key"]
+        get = [f"{release}/etcdctl", f"--endpoints={url}", f"--command-timeout={60 if user == 'root' else 1}s"]
+        get += ["get", "key"]
         print(user, subprocess.run(get, user=user, capture_output=True).returncode == 0)
 """
 
@@ -25,7 +26,11 @@ def test_a_host_backs_up_by_default_keeps_it_private_and_survives_a_full_disk(la
     lab.sh("a", "mkdir -p /var/backups/etcd && mount -t tmpfs -o size=200m,mode=700 backups /var/backups/etcd")
     cluster.run("apply", "--create")
     wait_until(lambda: "verify" in json.loads(lab.sh("a", "cat /etc/etcd/backups.json"))["done"], "a trial")
-    assert "newest restored on trial" in cluster.run("status").stdout
+    cluster.await_status()
+    assert "newest restored on trial" in cluster.run("status", expect=(0, 4)).stdout
+    # Or the next full hour could add a backup to those that are compared below.
+    cluster.spec["backup"] = {"enabled": False}
+    cluster.run("apply")
 
     release = lab.sh("a", "echo /usr/local/src/etcd-v*").strip()
     assert lab.exec("a", "python3", "-c", THROWAWAY, release).stdout.split() == [

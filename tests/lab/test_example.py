@@ -82,7 +82,7 @@ def the_watchdog_cuts_the_crash_back_off_short(master):
         return master.sh(f"curl -fs {CLIENT}/v2/keys/old || :")
 
     def renewed_after_a_crash():
-        master.sh("pid=$(pgrep --oldest --exact etcd); kill -KILL $pid; while [ -e /proc/$pid ]; do sleep 0.1; done")
+        master.sh("pid=$(pgrep -of '[-]-name=master'); kill -9 $pid; while [ -e /proc/$pid ]; do sleep 0.1; done")
         wait_until(serves, "the member to come back", interval=0.3)
         return master.sh(f"cat {MANIFEST}") != first
 

@@ -1,14 +1,10 @@
 """Members whose hosts change address, die and come back."""
 
 from tests.support.certificates import EXTERNAL_TLS, Signed, write_own_certificates
-from tests.support.changes import created, losing_no_write, membership, run_with_kills, voters
+from tests.support.changes import created, losing_no_write, membership, raft_term, run_with_kills, voters
 from tests.support.waiting import wait_until
 
 NEW_ADDRESS = "10.77.0.50"
-
-
-def raft_terms(cluster):
-    return {status["Status"]["raftTerm"] for status in cluster.etcdctl("endpoint", "status", "-w", "json").json()}
 
 
 def renumber(cluster, lab):
@@ -32,13 +28,13 @@ def replace_on_another_host(cluster, lab):
     cluster.spec["members"]["b"]["address"] = lab.address("spare")
     assert "--replace b" in cluster.run("apply", expect=3).stderr
     run_with_kills(cluster, "apply", "--replace", "b", at=["add as a learner"])
-    members, terms = membership(cluster), raft_terms(cluster)
+    members, term = membership(cluster), raft_term(cluster)
     assert (voters(cluster), members["b"]["peerURLs"]) == (["a", "b", "c"], [f"https://{lab.address('spare')}:2380"])
 
     # The old host boots with its data and its keys, and its etcd is turned away.
     lab.up("b")
     wait_until(lambda: "permanently removed" in lab.sh("b", "journalctl -b -u etcd"), "the old member to be refused")
-    assert (membership(cluster), raft_terms(cluster)) == (members, terms)
+    assert (membership(cluster), raft_term(cluster)) == (members, term)
     assert [cluster.pid("a"), cluster.pid("c")] == before
 
 

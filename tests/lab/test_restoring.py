@@ -1,18 +1,21 @@
 """Restore and recovery where it takes hosts: each supervisor, owners, and hosts that are lost."""
 
+import signal
+
 import pytest
 
 from tests.support.changes import created
 from tests.support.pods import IMAGE, import_etcd
+from tests.support.watchdog import Watchdog, await_write, turn_on
 
 CONFIRM = ("--confirm", "test")
 
 
 @pytest.mark.parametrize(("kind", "supervisor"), [("sysv", "sysv"), ("kubelet", "static-pod")])
-def test_a_restore_works_under_the_supervisor_and_leaves_the_data_to_the_service(lab_cluster, mirror, kind, supervisor):
+def test_a_restored_member_belongs_to_its_supervisor_and_is_restarted_if_frozen(lab_cluster, mirror, kind, supervisor):
     cluster = lab_cluster("a", kind=kind)
     cluster.spec["defaults"] = {"supervisor": supervisor, "image": IMAGE}
-    cluster.spec["watchdog"]["enabled"] = True
+    dog = Watchdog(turn_on(cluster), "a")
     if kind == "kubelet":
         import_etcd(cluster.lab, mirror, mirror.newest, "a")
     created(cluster).etcdctl("put", "marker", "1")
@@ -22,7 +25,13 @@ def test_a_restore_works_under_the_supervisor_and_leaves_the_data_to_the_service
     cluster.run("restore", "latest", *CONFIRM)
     assert cluster.keys() == {"marker": "1"}
     assert cluster.lab.sh("a", "find /var/lib/etcd ! -user etcd; stat -c %a /var/lib/etcd") == "700"
-    assert cluster.json("status")["members"][0]["supervisor"] == supervisor
+    assert cluster.await_status()["members"][0]["supervisor"] == supervisor
+
+    frozen = cluster.pid("a")
+    cluster.kill("a", signal.SIGSTOP)
+    dog.await_new_etcd(frozen)
+    await_write(cluster)
+    assert dog.restarts().count("restart") == 1
     cluster.run("destroy", *CONFIRM)
     assert cluster.pid("a") is None
 

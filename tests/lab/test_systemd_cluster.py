@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.support.changes import created, losing_no_write, running_versions
+from tests.support.changes import created, losing_no_write, remove_by_hand, running_versions
 from tests.support.mirror import ARCH
 from tests.support.waiting import wait_until
 
@@ -49,10 +49,6 @@ def unit_property(cluster, name, key):
     return cluster.lab.sh(name, f"systemctl show --value --property={key} etcd")
 
 
-def await_health(cluster):
-    wait_until(lambda: cluster.spawn("status").wait((0, 4)).returncode == 0, "a healthy cluster")
-
-
 def members_that_cannot_reach_each_other_are_refused(cluster):
     before, route = stamps(cluster), f"prohibit {cluster.lab.address('c')}"
     assert "Next: etcdward apply --create" in cluster.run("plan").stdout
@@ -68,7 +64,7 @@ def a_killed_create_is_finished_by_the_next(cluster):
     for step in ("install etcd", "start etcd"):
         cluster.spawn("apply", "--create").kill_at(rf"^\w: {step}")
     cluster.run("apply", "--create")
-    assert cluster.json("status")["failures_tolerated"] == 1
+    assert cluster.await_status()["failures_tolerated"] == 1
 
 
 def files_have_the_documented_owners_and_modes(cluster):
@@ -148,9 +144,9 @@ def hosts_that_all_crashed_return_with_their_data(cluster):
     cluster.lab.crash(*"abc")
     cluster.lab.up("a")
     wait_until(lambda: cluster.lab.sh("a", "systemctl list-jobs") == "No jobs running.", "a to boot without a quorum")
-    alone = cluster.pid("a")
+    alone = wait_until(lambda: cluster.pid("a"), "its etcd")
     cluster.lab.up(*"bc")
-    await_health(cluster)
+    cluster.await_status()
     assert cluster.pid("a") == alone
     assert [cluster.keys("kept", member=name) for name in "abc"] == [{"kept": "yes"}] * 3
 
@@ -158,13 +154,14 @@ def hosts_that_all_crashed_return_with_their_data(cluster):
 def status_answers_with_a_host_down_and_a_member_frozen(cluster):
     cluster.lab.cut("a")
     cluster.kill("b", signal.SIGSTOP)
-    status = cluster.json("status", expect=4)
+    # On a busy machine, status may give up on a host whose member makes it wait.
+    states = ["unreachable", "not-serving", "not-serving"]
+    status = cluster.await_status(lambda now: [member["state"] for member in now["members"]] == states)
     cluster.kill("b", signal.SIGCONT)
     cluster.lab.heal("a")
-    assert [member["state"] for member in status["members"]] == ["unreachable", "not-serving", "not-serving"]
     assert not status["quorum"]
     assert "etcdward restart b" in [finding["remedy"] for finding in status["findings"]]
-    await_health(cluster)
+    cluster.await_status()
 
 
 def a_wiped_member_does_not_start(cluster):
@@ -172,15 +169,11 @@ def a_wiped_member_does_not_start(cluster):
     assert cluster.lab.sh("c", "ls -A /var/lib/etcd") == ""
     assert "etcdward apply --replace c" in cluster.run("logs", "c", "-n", "20").stdout
     cluster.lab.sh("c", "mv /var/lib/member /var/lib/etcd/member")
-    await_health(cluster)
+    cluster.await_status()
 
 
 def a_removed_member_stays_down(cluster):
-    member_id = cluster.json("status")["members"][2]["id"]
-    # etcd refuses a removal until its members have been connected for five seconds.
-    wait_until(
-        lambda: not cluster.etcdctl("member", "remove", member_id, member="a", expect=None).returncode, "the removal"
-    )
+    remove_by_hand(cluster, "c", through="a")
     for _ in ("when it is removed", "when it is started again, as at boot"):
         wait_until(lambda: unit_property(cluster, "c", "SubState") == "dead", "the removed member to stay down")
         cluster.lab.sh("c", "systemctl start etcd")

@@ -3,6 +3,7 @@
 import shlex
 import signal
 
+from tests.support.changes import begin_defragmenting, remove_by_hand
 from tests.support.waiting import wait_until
 
 SCRIPT = "/etc/init.d/etcd"
@@ -88,10 +89,8 @@ def test_a_cluster_lives_from_creation_to_destruction(lab_cluster):
 
 
 def a_removed_member_stays_down(cluster, host):
-    listed = cluster.etcdctl("member", "list", "-w", "json").json()["members"]
-    remove = ("member", "remove", next(f"{member['ID']:x}" for member in listed if member["name"] == host.name))
-    # etcd refuses until its members have been connected for 5 s.
-    wait_until(lambda: not cluster.etcdctl(*remove, member="a", expect=None).returncode, "the removal", interval=0.5)
+    remove_by_hand(cluster, host.name, through="a")
+    wait_until(lambda: host.count("ended with status 0"), "the removed member to end")
     host.let_monit_say("revive", 3)
     assert host.count("ended with status 0") == 1
     host.script("status", 3)
@@ -121,7 +120,9 @@ def test_the_init_script_tells_the_truth(lab_cluster):
     pid = host.pid()
     host.script("start")
     assert host.sh(f"cat /var/run/etcd.pid; ps -o user= -p {pid}").split() == [str(pid), "etcd"]
-    assert "/run/etcdward" not in host.sh(f"ls -l /proc/{pid}/fd /proc/$(ps -o ppid= -p {pid} | xargs)/fd")
+    # A connection may close between the listing and the reading.
+    held = host.sh(f"readlink /proc/{pid}/fd/* /proc/$(ps -o ppid= -p {pid} | xargs)/fd/* || :")
+    assert "snap/db" in held and "/run/etcdward" not in held
     assert not host.sh("runuser -u etcd -- find /etc /run /var/log ! -type l -writable 2>/dev/null || :")
     host.sh(f"runuser -u admin {SCRIPT} status")
     host.sh(f"runuser -u admin {SCRIPT} stop", expect=4)
@@ -233,9 +234,9 @@ def an_alarm_and_a_defragmentation_are_left_alone(cluster, host):
             -d '{{"action": "ACTIVATE", "alarm": "NOSPACE", "memberID": 1}}'
         strace -f -p {pid} -e trace=/^rename -e inject=/^rename:delay_enter=300s >/root/trace 2>&1 &
         echo $! >/root/tracer
-        until grep -q attached /root/trace; do sleep 0.1; done""")
+        until grep -qs attached /root/trace; do sleep 0.1; done""")
     assert "NOSPACE" in cluster.etcdctl("alarm", "list").stdout
-    cluster.etcdctl("defrag", "--command-timeout=1s", expect=1)
+    begin_defragmenting(cluster, "a")
     assert_monit_sees_no_fault(host)
     host.sh("curl -s http://127.0.0.1:2381/metrics | grep -x 'etcd_disk_defrag_inflight 1'")
     host.sh("kill -9 $(cat /root/tracer)")

@@ -1,7 +1,5 @@
 """What real hosts have on them makes no difference, and unusual settings reach etcd as they were typed."""
 
-from tests.support.waiting import wait_until
-
 AWKWARD = """it's "a" $HOME `id` %n \\ été"""
 UNTIDY = """
 noise='echo "Welcome, sudo: user"; printf "no newline \\377"; seq 30000 >&2; umask 077'
@@ -50,7 +48,7 @@ def awkward_text_and_a_linked_data_folder(cluster):
     assert cluster.lab.sh("a", "stat -c '%U %a' /home/volume /home/volume/member") == "etcd 700\netcd 700"
     assert cluster.lab.exec("a", "systemd-analyze", "verify", "etcd.service").output == ""
     cluster.run("ctl", "--", "put", "whose", "first")
-    cluster.run("status")
+    cluster.await_status()
 
 
 def a_second_cluster_on_a_mount_point(cluster):
@@ -72,7 +70,7 @@ def without_its_mount_etcd_does_not_start(cluster):
     assert "/srv/other is not mounted" in cluster.run("start", expect=3).stderr
     assert cluster.lab.sh("a", "ls -A /srv/other") == ""
     cluster.lab.sh("a", "mount --bind /opt/disk /srv/other")
-    wait_until(lambda: cluster.spawn("status").wait((0, 4)).returncode == 0, "systemd to start it once mounted")
+    cluster.await_status()
 
 
 def test_members_by_dns_name_and_ipv6_address(lab_cluster):
@@ -88,7 +86,7 @@ def test_members_by_dns_name_and_ipv6_address(lab_cluster):
     cluster.lab.sh("a", "sed -i s/127.0.1.1/fd77::1/ /etc/hosts")
 
     cluster.run("apply", "--create")
-    cluster.run("status")
+    cluster.await_status()
     identity = "--cacert /etc/etcd/pki/trust-*.crt --cert /etc/etcd/pki/admin.pem --key /etc/etcd/pki/admin.pem"
     endpoints = cluster.client_settings()["ETCDCTL_ENDPOINTS"]
     assert endpoints == "https://a.etcd.test:2379,https://[fd77::2]:2379"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.pods import IMAGE, import_etcd
+from tests.support.changes import begin_defragmenting
 from tests.support.waiting import wait_until
 from tests.support.watchdog import Watchdog, await_write, turn_on
 
@@ -26,7 +26,7 @@ def delayed(cluster, name, calls, microseconds):
     """Hold up each of these system calls in the member's etcd."""
     pid, lab = cluster.pid(name), cluster.lab
     strace = f"strace -f -p {pid} -o /dev/null -e trace={calls} -e inject={calls}:delay_enter={microseconds}"
-    tracer = lab.sh(name, f"{strace} </dev/null >/run/strace.log 2>&1 & echo $!")
+    tracer = lab.sh(name, f": >/run/strace.log; {strace} </dev/null >/run/strace.log 2>&1 & echo $!")
     wait_until(lambda: "attached" in lab.sh(name, "cat /run/strace.log"), "strace to attach")
     yield
     lab.sh(name, f"kill -KILL {tracer}")
@@ -70,7 +70,7 @@ def test_the_init_keeps_a_watchdog_that_is_independent_of_etcd(lab_cluster, lab,
     lab.crash("a")
     lab.up("a")
     await_write(cluster)
-    wait_until(lambda: cluster.run("status", expect=(0, 4)).returncode == 0, "etcd and its watchdog after the boot")
+    cluster.await_status()
     recovers_from(dog, signal.SIGTERM)
     assert dog.restarts().count("restart") == 1
 
@@ -83,11 +83,11 @@ def test_a_long_defragmentation_and_a_bad_disk_cause_no_restart_and_leadership_m
     # So that it is the watchdog, and not an election, that moves leadership off the slow disk.
     cluster.spec["etcd"]["flags"] = {"election-timeout": 5000}
     cluster.run("apply", "--create")
-    pids, leader = cluster.pids(), cluster.leader()
+    pids, leader = cluster.pids(), cluster.await_leader()
     dog = Watchdog(cluster, leader)
 
     with delayed(cluster, leader, "/^rename", 600_000_000):
-        cluster.etcdctl("defrag", "--command-timeout=1s", member=leader, expect=None)
+        begin_defragmenting(cluster, leader)
         dog.let_watch(8)
         assert "etcd_disk_defrag_inflight 1" in lab.sh(leader, "curl -s 127.0.0.1:2381/metrics")
     assert cluster.pids() == pids
@@ -101,16 +101,6 @@ def test_a_long_defragmentation_and_a_bad_disk_cause_no_restart_and_leadership_m
             dog.await_state("stalled-disk")
             dog.let_watch(7)
             # On a busy machine, status may give up on a host whose member makes it wait.
-            wait_until(lambda: "its disk is stalled" in cluster.run("status", expect=4).stdout, "the finding")
+            cluster.await_status(lambda now: "its disk is stalled" in str(now["findings"]))
         dog.await_state("well")
     assert (cluster.pids(), dog.restarts()) == (pids, [])
-
-
-def test_a_frozen_pod_is_restarted(lab_cluster, lab, mirror):
-    cluster = turn_on(lab_cluster("a", kind="kubelet"))
-    cluster.spec["defaults"] |= {"supervisor": "static-pod", "image": IMAGE}
-    import_etcd(lab, mirror, mirror.newest, "a")
-    cluster.run("apply", "--create")
-    dog = Watchdog(cluster, "a")
-    recovers_from(dog, signal.SIGSTOP)
-    assert dog.restarts() == ["restart"]

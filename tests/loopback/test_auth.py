@@ -39,7 +39,7 @@ def test_every_command_works_on_both_sides_of_the_patch_that_wants_logins(loopba
     declare(cluster)
     said = cluster.run("apply", "--create").output
     as_app(cluster, "put", "/app/key", "kept")
-    said += cluster.run("status").output
+    said += str(cluster.await_status())
 
     cluster.spec["etcd"]["version"] = "3.5.30"
     upgrade = cluster.run("apply").output
@@ -52,7 +52,7 @@ def test_every_command_works_on_both_sides_of_the_patch_that_wants_logins(loopba
     cluster.kill("b")
     password_file(cluster, "b").unlink()
     said += cluster.run("apply", "--replace", "b").output
-    said += cluster.run("restart").output + cluster.run("status", "--json").output + cluster.run("env").output
+    said += cluster.run("restart").output + cluster.run("status", expect=(0, 4)).output + cluster.run("env").output
     if mode == "auto":
         said += cluster.run("cert", "renew").output + cluster.run("cert", "list").output
     for name in cluster.members:
@@ -60,6 +60,7 @@ def test_every_command_works_on_both_sides_of_the_patch_that_wants_logins(loopba
         assert "kept" in answer.stdout
         assert password_file(cluster, name).stat().st_mode & 0o777 == 0o600
         said += answer.output
+    said += str(cluster.await_status())
     cluster.run("plan", "--check")
 
     for path in cluster.member_folder("d").glob("etc*/*.json"):
@@ -86,7 +87,7 @@ def test_3_4_changes_with_auth_on_and_leaves_only_with_it_off(loopback_cluster, 
     cluster.spec["etcd"]["flags"] = {"snapshot-count": 5000}
     cluster.run("apply", "--replace", "a")
     assert "kept" in cluster.run("ctl", "--member", "c", "--", "get", "/app/key").stdout
-    cluster.run("status")
+    cluster.await_status()
 
     cluster.spec["etcd"]["version"] = "3.5.30"
     assert "enabled = false" in cluster.run("apply", expect=3).stderr

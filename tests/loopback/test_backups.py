@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import stat
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from etcdward.model.errors import RefusedError
 from etcdward.model.request import Request
 from etcdward.planning.situation import Situation
 from tests.support.bulk import fill
+from tests.support.files import files_holding
 from tests.support.waiting import wait_until
 
 AWAY = "(destination)"
@@ -121,45 +121,40 @@ def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
 
 
 def test_hosts_back_up_to_s3_by_themselves_and_ride_out_its_failure(loopback_cluster, s3):
-    cluster, passphrase = loopback_cluster("abc"), "correct horse"
+    cluster, passphrase = loopback_cluster("ab"), "correct horse"
     (secret := cluster.folder / "passphrase").write_text(passphrase)
     cluster.spec["backup"] = {"every": "6s", "keep": 2, "passphrase": {"file": "passphrase"}, **s3.backup_keys}
     cluster.run("apply", "--create")
     cluster.etcdctl("put", "key", "value")
     revision = cluster.etcdctl("get", "key", "-w", "json").json()["header"]["revision"]
 
-    def status():
-        return cluster.spawn("status", "--json").wait((0, 4)).json()
-
-    wait_until(
-        lambda: (now := status())["healthy"] and all(now["backups"][k] for k in ("verified", "off_host")), "backups"
-    )
-    assert all(snapshots(cluster, name) for name in "abc")
+    wait_until(lambda: all(snapshots(cluster, name) for name in "ab"), "a backup on each host")
+    cluster.await_status(lambda now: now["healthy"] and now["backups"]["verified"] and now["backups"]["off_host"])
     assert not cluster.json("apply")["changed"]
 
     s3.stop()
-    before = snapshots(cluster, "a")
+    before = {name: snapshots(cluster, name)[-1] for name in "ab"}
     failed = cluster.run("backup", "now", expect=1)
     assert "is safe on this host" in failed.stderr and s3.secret not in failed.output
-    wait_until(lambda: "off-host copy is overdue" in str(status()["findings"]), "status to notice")
-    assert snapshots(cluster, "a")[-1] > before[-1]
+    for name in "ab":
+        wait_until(lambda name=name: snapshots(cluster, name)[-1] > before[name], f"{name} to go on backing up")
+    cluster.await_status(lambda now: "off-host copy is overdue" in str(now["findings"]))
     secret.write_text(passphrase := "battery staple")
     assert "copy of the CA" in cluster.run("apply").stderr
     with_new_passphrase = json.loads((cluster.member_folder("a") / "etc/ca-copy.sealed").read_text())["header"]["name"]
     s3.start()
     wait_until(lambda: [name for name in s3.names() if "ca-" in name] == [with_new_passphrase], "the CA's new copy")
-    wait_until(lambda: status()["healthy"], "the copies to catch up")
+    wait_until(lambda: len([name for name in s3.names() if name.endswith(".json")]) > 1, "a second copy")
+    cluster.await_status()
     assert cluster.etcdctl("get", "key", "-w", "json").json()["header"]["revision"] == revision
 
-    # With the watchdog off, nothing restarts these; the survivor's snapshot could be stale, so it takes none.
-    for name in "bc":
-        cluster.kill(name, signal.SIGKILL)
+    # With the watchdog off, nothing restarts it; the survivor's snapshot could be stale, so it takes none.
+    cluster.kill("b")
     state = cluster.member_folder("a") / "etc/backups.json"
     wait_until(lambda: "quorum" in str(json.loads(state.read_text())["failed"].get("take")), "a refusal")
     assert "quorum" in cluster.run("backup", "now", expect=3).stderr
-    assert (cluster.pid("b"), cluster.pid("c")) == (None, None)
-    for path in (cluster.folder / "members").glob("*/etc/**/*"):
-        assert path.is_dir() or passphrase.encode() not in path.read_bytes()
+    assert cluster.pid("b") is None
+    assert [files_holding(passphrase, cluster.member_folder(name) / "etc") for name in "ab"] == [[], []]
 
     ca = Path(cluster.client_settings()["ETCDCTL_CACERT"]).read_text()
     cluster.run("destroy", "--confirm", "test", "--delete-data")

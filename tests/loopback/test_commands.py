@@ -10,6 +10,7 @@ import tomllib
 from pathlib import Path
 
 import etcdward
+from tests.support.changes import followers
 from tests.support.process import TIMEOUT, Process
 from tests.support.waiting import wait_until
 
@@ -84,17 +85,19 @@ def talking_to_it(cluster):
 
 
 def stopping_and_starting(cluster):
-    follower = next(name for name in "cb" if name != cluster.leader())
+    follower = followers(cluster)[-1]
     cluster.kill(follower, signal.SIGSTOP)
-    status = cluster.json("status", expect=4)
+    status = cluster.await_status(lambda now: [member["state"] for member in now["members"]].count("serving") == 2)
     cluster.kill(follower, signal.SIGCONT)
-    assert (status["quorum"], status["failures_tolerated"]) == (True, 0)
+    assert (status["healthy"], status["quorum"], status["failures_tolerated"]) == (False, True, 0)
     assert [member["name"] for member in status["members"] if member["state"] != "serving"] == [follower]
 
     following = cluster.spawn("logs", "b", "--follow", "-n", "1")
     wait_until(lambda: following.stdout, "the log's last line")
+    cluster.await_status()
     cluster.run("stop", "b")
     wait_until(lambda: "received signal" in following.stdout, "the stop to show in the log")
+    following.kill()
     assert "etcdward start b" in cluster.run("status", expect=4).stdout
     assert "--allow-downtime" in cluster.run("stop", "c", expect=3).stderr
     cluster.run("stop", "--allow-downtime")

@@ -37,7 +37,7 @@ def test_a_new_cluster_has_its_quota_a_gateway_and_a_closed_peer_port(loopback_c
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 123456789}
     stray = {"ETCD_QUOTA_BACKEND_BYTES": "1", "ETCD_CONFIG_FILE": "/wrong", "HTTPS_PROXY": "http://127.0.0.1:1"}
     cluster.run("apply", "--create", env=stray)
-    member = cluster.json("status")["members"][0]
+    member = cluster.await_status()["members"][0]
     assert (member["version"], member["quota"], member["role"]) == (version, 123456789, "leader")
 
     https(cluster, "client_port", "/v3/kv/put", {"key": "a2V5", "value": "dmFsdWU="})
@@ -53,8 +53,9 @@ def test_a_create_killed_at_any_step_is_finished_by_the_next(loopback_cluster):
     for step in ("record the host", "install etcd", "create the cluster's CA", "issue cert", "start etcd"):
         cluster.spawn("apply", "--create").kill_at(rf"^\w: {step}")
     cluster.run("apply", "--create")
-    statuses = cluster.etcdctl("endpoint", "status", "-w", "json").json()
-    assert len({(each["Status"]["header"]["cluster_id"], each["Status"]["leader"]) for each in statuses}) == 1
+    cluster.etcdctl("put", "key", "one cluster", member="a")
+    for name in "bc":
+        assert cluster.etcdctl("get", "key", "--print-value-only", member=name).stdout == "one cluster\n"
     cluster.run("plan", "--check")
 
 
@@ -107,7 +108,7 @@ def test_empty_or_foreign_data_is_never_taken_for_the_members_own(loopback_clust
     cluster, stranger = loopback_cluster("abc", version), loopback_cluster("c", version)
     for each in (cluster, stranger):
         each.run("apply", "--create")
-    ids = [each.json("status")["cluster_id"] for each in (cluster, stranger)]
+    ids = [each.await_status()["cluster_id"] for each in (cluster, stranger)]
     cluster.etcdctl("put", "kept", "yes")
     for each in (cluster, stranger):
         each.run("stop", "--allow-downtime")
@@ -144,7 +145,7 @@ def test_the_users_own_files_beside_our_certificates_are_never_removed(loopback_
     (pki / "server.pem").unlink()
     cluster.run("apply", "--create")
 
-    (member,) = cluster.json("status")["members"]
+    (member,) = cluster.await_status()["members"]
     assert member["lag"] == 0
     lifetime = datetime.fromisoformat(member["certificate_expires"]) - datetime.now(UTC)
     assert round(lifetime.days / 365) == 3

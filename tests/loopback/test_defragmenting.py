@@ -1,20 +1,8 @@
 """`defrag`, and the way out of a full quota."""
 
-import re
-
-from tests.support.changes import created, losing_no_write
-from tests.support.waiting import wait_until
+from tests.support.changes import created, losing_no_write, reach_the_quota, run_leader_last
 
 MIB = 1 << 20
-
-
-def fill(cluster):
-    """Write until the quota is reached. The alarm follows the refusal by a moment."""
-    for _ in range(40):
-        if cluster.etcdctl("put", "same", input="x" * 900_000, expect=None).returncode:
-            wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list").stdout, "the alarm")
-            return
-    raise AssertionError("the quota was never reached")
 
 
 def test_one_command_takes_a_cluster_out_of_nospace(loopback_cluster):
@@ -23,13 +11,11 @@ def test_one_command_takes_a_cluster_out_of_nospace(loopback_cluster):
     created(cluster)
     assert not cluster.json("defrag")["changed"], "a new database has nothing to gain"
 
-    fill(cluster)
-    leader, pids = cluster.leader(), cluster.pids()
-    assert "defrag --compact" in cluster.run("status", expect=4).stdout
-    freed = cluster.run("defrag", "--compact")
-    order = re.findall(r"^(\w): defragment", freed.stderr, re.MULTILINE)
-    assert (sorted(order), order[-1]) == (["a", "b", "c"], leader)
-    assert all(member["size"] < 2 * MIB for member in cluster.json("status")["members"])
+    reach_the_quota(cluster, 900_000)
+    pids = cluster.pids()
+    cluster.await_status(lambda now: "defrag --compact" in str(now["findings"]))
+    run_leader_last(cluster, "defrag", "--compact", step="defragment")
+    assert all(member["size"] < 2 * MIB for member in cluster.await_status()["members"])
     assert cluster.pids() == pids
 
     with losing_no_write(cluster):
@@ -43,7 +29,7 @@ def test_a_lone_member_is_paused_only_on_request_and_live_data_over_the_quota_is
     cluster = loopback_cluster("a")
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": MIB}
     created(cluster).etcdctl("put", "large", input="x" * 1_000_000)
-    fill(cluster)
+    reach_the_quota(cluster, 900_000)
     assert "--allow-downtime" in cluster.run("defrag", "--compact", expect=3).stderr
     assert "live data itself" in cluster.run("defrag", "--compact", "--allow-downtime", expect=1).stderr
 

@@ -7,6 +7,7 @@ from tests.support.changes import (
     crash,
     created,
     followers,
+    leader_and_followers,
     line_of,
     losing_no_write,
     membership,
@@ -34,7 +35,8 @@ def test_one_to_three_to_five_to_three_restarts_nobody(loopback_cluster):
             assert before.items() <= cluster.pids().items()
             writer.use(cluster.endpoints())
 
-        leavers = [cluster.leader(), followers(cluster)[0]]
+        leader, others = leader_and_followers(cluster)
+        leavers = [leader, others[0]]
         for name in leavers:
             cluster.drop_member(name)
         before = cluster.pids()

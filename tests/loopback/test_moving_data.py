@@ -2,6 +2,8 @@
 
 import shutil
 
+from tests.support.changes import kill_at_step
+
 
 def test_data_moves_under_writes_but_never_onto_another_members(loopback_cluster):
     cluster = loopback_cluster("abc")
@@ -15,7 +17,7 @@ def test_data_moves_under_writes_but_never_onto_another_members(loopback_cluster
     del cluster.spec["members"]["a"]["data_dir"]
     with cluster.writer() as writer:
         cluster.spec["defaults"]["data_dir"] = "moved/{name}"
-        cluster.spawn("apply").kill_at("restart.*data-dir")
+        kill_at_step(cluster, "apply", step="restart.*data-dir")
         cluster.run("apply")
     writer.assert_on_every_member(cluster)
     assert all((cluster.folder / "moved" / name / "member/snap/db").exists() for name in "abc")

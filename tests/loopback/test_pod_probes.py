@@ -7,10 +7,9 @@ from etcdward.model.record import Launch
 from etcdward.model.spec import Member
 from etcdward.model.version import Version
 from etcdward.render import static_pod
+from tests.support.changes import reach_the_quota
 from tests.support.process import Process
 from tests.support.waiting import wait_until
-
-MEGABYTE = b"x" * 1_000_000
 
 
 def passes_probes(cluster, name):
@@ -34,11 +33,7 @@ def test_an_alarm_a_defragmentation_and_lost_quorum_fail_no_probe_that_kills(loo
     cluster.spec["tls"] = {"mode": "off"}
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 20_000_000}
     cluster.run("apply", "--create")
-
-    def full():
-        return "space exceeded" in cluster.etcdctl("put", "big", input=MEGABYTE, expect=None).stderr
-
-    wait_until(full, "the alarm", interval=0)
+    reach_the_quota(cluster, 1_000_000)
     passes_probes(cluster, "a")
 
     def seen_defragmenting():

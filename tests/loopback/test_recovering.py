@@ -12,7 +12,7 @@ RECOVER = ("recover", "--confirm", "test")
 def test_recovery_takes_the_most_advanced_readable_copy_and_returns_to_full_size(loopback_cluster):
     cluster = loopback_cluster("abcde")
     cluster.run("apply", "--create")
-    old_id = cluster.json("status")["cluster_id"]
+    old_id = cluster.await_status()["cluster_id"]
     cluster.etcdctl("put", "early", "1")
     assert "has a quorum" in cluster.run(*RECOVER, expect=3).stderr
     cluster.run("stop", "a")
@@ -32,7 +32,7 @@ def test_recovery_takes_the_most_advanced_readable_copy_and_returns_to_full_size
     assert "recovery" in cluster.run("apply", expect=3).stderr
     result = cluster.json(*RECOVER)
 
-    status = cluster.json("status")
+    status = cluster.await_status()
     assert status["cluster_id"] != old_id
     assert status["failures_tolerated"] == 2
     for name in cluster.members:
@@ -63,7 +63,7 @@ def test_recovery_states_the_loss_before_it_asks(loopback_cluster, mirror):
 
     cluster.run(*RECOVER)
     assert cluster.keys(member="c") == {"kept": "1"}
-    assert cluster.json("status")["failures_tolerated"] == 1
+    assert cluster.await_status()["failures_tolerated"] == 1
 
 
 def test_recovery_follows_a_move_of_every_member(loopback_cluster):

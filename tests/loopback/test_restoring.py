@@ -5,6 +5,7 @@ import shutil
 
 from etcdward.model.version import Version
 from etcdward.model.version_table import BUMPS_REVISION
+from tests.support.changes import reach_the_quota
 from tests.support.process import Process
 from tests.support.s3 import S3
 from tests.support.waiting import wait_until
@@ -28,7 +29,7 @@ def test_a_restore_reaches_every_member_and_watchers_are_told(loopback_cluster):
     cluster.etcdctl("put", "marker", "from the backup")
     cluster.run("backup", "now")
     cluster.etcdctl("put", "marker", "written later")
-    before, old_id = revision(cluster), cluster.json("status")["cluster_id"]
+    before, old_id = revision(cluster), cluster.await_status()["cluster_id"]
     assert "--confirm test" in cluster.run("restore", "latest", expect=2).stderr
 
     settings = {"PATH": os.environ["PATH"], **cluster.client_settings()}
@@ -37,7 +38,7 @@ def test_a_restore_reaches_every_member_and_watchers_are_told(loopback_cluster):
         wait_until(lambda: "written later" in watch.stdout, "the watch to begin")
         restored = cluster.run("restore", "latest", *CONFIRM)
         # It is never left waiting in silence. Which error it gets depends on whether it saw the old members go.
-        watch.wait_for("required revision has been compacted|no leader", 60)
+        watch.wait_for("required revision has been compacted|no leader")
     finally:
         watch.kill()
     resumed = cluster.etcdctl("watch", "marker", f"--rev={before + 1}", expect=None)
@@ -45,7 +46,7 @@ def test_a_restore_reaches_every_member_and_watchers_are_told(loopback_cluster):
 
     assert "will be lost: 1 revision" in restored.stderr
     assert revision(cluster) > before
-    assert cluster.json("status")["cluster_id"] != old_id
+    assert cluster.await_status()["cluster_id"] != old_id
     for name in cluster.members:
         assert cluster.keys(member=name) == {"marker": "from the backup"}
         assert list(cluster.data_dir(name).glob("member.set-aside-*/wal/*.wal"))
@@ -95,8 +96,7 @@ def test_the_oldest_line_restores_a_bare_database_and_drops_its_alarm(loopback_c
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 1 << 20}
     cluster.run("apply", "--create")
     cluster.etcdctl("put", "marker", "1")
-    wait_until(lambda: cluster.etcdctl("put", "big", input="x" * 400_000, expect=None).returncode, "NOSPACE")
-    wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list").stdout, "the alarm")
+    reach_the_quota(cluster, 400_000)
     cluster.run("stop", "--allow-downtime")
     shutil.copy(cluster.data_dir("a") / "member/snap/db", cluster.folder / "db")
     shutil.rmtree(cluster.data_dir("a"))

@@ -1,8 +1,18 @@
 """Changes of settings, and maintenance, on a cluster that is taking writes."""
 
-from tests.support.changes import crash, created, followers, losing_no_write, restarts, run_with_kills, states
+from tests.support.changes import (
+    crash,
+    created,
+    followers,
+    leader_and_followers,
+    losing_no_write,
+    reach_the_quota,
+    restarts,
+    run_leader_last,
+    run_with_kills,
+    states,
+)
 from tests.support.process import command_line
-from tests.support.waiting import wait_until
 
 
 def running_with(cluster, flag):
@@ -13,9 +23,7 @@ def test_settings_roll_leader_last_and_bad_ones_leave_every_member_serving(loopb
     cluster = created(loopback_cluster("abc"))
     flags = cluster.spec["etcd"]["flags"] = {"snapshot-count": 5000}
     with losing_no_write(cluster):
-        leader = cluster.leader()
-        order = restarts(cluster.run("apply"))
-        assert (sorted(order), order[-1]) == (["a", "b", "c"], leader)
+        run_leader_last(cluster, "apply", step="restart: ")
         assert running_with(cluster, "--snapshot-count=5000") == ["a", "b", "c"]
 
         before = cluster.pids()
@@ -48,7 +56,7 @@ def test_settings_roll_leader_last_and_bad_ones_leave_every_member_serving(loopb
 def test_nothing_takes_a_second_voter_down(loopback_cluster):
     cluster = created(loopback_cluster("abc"))
     with losing_no_write(cluster) as writer:
-        leader, (first, second) = cluster.leader(), followers(cluster)
+        leader, (first, second) = leader_and_followers(cluster)
         cluster.run("can-stop", leader)
         cluster.run("stop", leader)
         before = cluster.pids()
@@ -61,8 +69,8 @@ def test_nothing_takes_a_second_voter_down(loopback_cluster):
         writer.wait_for_writes()
 
         cluster.run("start")
-        before, leader = cluster.pids(), cluster.leader()
-        assert restarts(cluster.run("restart"))[-1] == leader
+        before = cluster.pids()
+        run_leader_last(cluster, "restart", step="restart: ")
         assert not set(cluster.pids().values()) & set(before.values())
 
         # A crashed member is brought back before any other is touched.
@@ -93,14 +101,9 @@ def test_raising_the_quota_clears_the_space_alarm(loopback_cluster):
     flags = cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 2 << 20}
     created(cluster)
     with losing_no_write(cluster):
-
-        def refused():
-            # Under a tenth of the quota, or the alarm could come while apply still sees room and clears it.
-            return "space exceeded" in cluster.etcdctl("put", "filler", input="x" * 190_000, expect=None).stderr
-
-        wait_until(refused, "the quota to be reached")
-        wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list").stdout, "the alarm")
-        assert "quota-backend-bytes" in cluster.run("status", expect=4).output
+        # Under a tenth of the quota, or the alarm could come while apply still sees room and clears it.
+        reach_the_quota(cluster, 190_000)
+        cluster.await_status(lambda now: "quota-backend-bytes" in str(now["findings"]))
         assert "quota-backend-bytes" in cluster.run("apply", expect=1).stderr
         flags["quota-backend-bytes"] = 64 << 20
         cluster.run("apply")

@@ -28,7 +28,7 @@ from tests.support.process import Process
 
 
 def installed(cluster):
-    return {member["name"]: sorted(member["installed_versions"]) for member in cluster.json("status")["members"]}
+    return {member["name"]: sorted(member["installed_versions"]) for member in cluster.await_status()["members"]}
 
 
 @pytest.mark.parametrize(("old", "new"), line_pairs(load_mirror()))
@@ -48,7 +48,7 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
         ]
 
         # The leader goes last, so the other two have to be brought back.
-        last = cluster.spec["members"][cluster.leader()]
+        last = cluster.spec["members"][cluster.await_leader()]
         last["flags"] = {"log-outputs": str(cluster.folder / "missing" / "etcd.log")}
         written = len(writer.acknowledged)
         failed = cluster.run("apply", expect=1)
@@ -61,7 +61,7 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
 
         del last["flags"]
         kill_at_step(cluster, "apply", step="hand leadership")
-        seen = cluster.json("status", expect=4)["members"]
+        seen = cluster.await_status(lambda now: all(member["version"] for member in now["members"]))["members"]
         assert sorted(member["version"] for member in seen) == [old, new, new]
         assert all(member["declared_version"] == new and new in member["installed_versions"] for member in seen)
         assert len(restarts(cluster.run("apply"))) == 1

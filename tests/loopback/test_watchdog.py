@@ -3,13 +3,14 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
-from tests.support.process import Process, command_line
+from tests.support.changes import reach_the_quota, remove_by_hand
+from tests.support.files import files_holding
+from tests.support.process import Process, command_line, end
 from tests.support.waiting import wait_until
 from tests.support.watchdog import Watchdog, await_write, turn_on
 
@@ -22,8 +23,8 @@ def created(cluster, **keys):
     return cluster, *(Watchdog(cluster, name) for name in cluster.members)
 
 
-def findings(cluster):
-    return " ".join(found["message"] for found in cluster.json("status", expect=4)["findings"])
+def await_finding(cluster, words):
+    cluster.await_status(lambda now: any(words in found["message"] for found in now["findings"]))
 
 
 def freeze(cluster, name="a"):
@@ -32,9 +33,11 @@ def freeze(cluster, name="a"):
     return pid
 
 
-def end(pid):
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not command_line(pid), "the process to end")
+def open_files(pid):
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        # The watchdog's own connections come and go.
+        with contextlib.suppress(FileNotFoundError):
+            yield descriptor.readlink()
 
 
 def test_crashed_and_frozen_members_are_restarted_unless_paused_locked_stopped_or_past_the_budget(loopback_cluster):
@@ -70,7 +73,7 @@ def test_crashed_and_frozen_members_are_restarted_unless_paused_locked_stopped_o
     await_write(cluster)
     frozen = freeze(cluster)
     dog.await_state("frozen", "budget")
-    assert "has stopped restarting it" in findings(cluster)
+    await_finding(cluster, "has stopped restarting it")
     successor.kill()
     assert cluster.pid("a") == frozen
     assert dog.restarts() == ["revive", "restart", "restart", "restart"]
@@ -89,19 +92,20 @@ def test_apply_installs_repairs_and_removes_the_watchdog_without_disturbing_etcd
     shown = cluster.run("plan", "--json").output + cluster.run("apply").output
     assert "reinstall the watchdog" in shown
     end(dog.pid())
-    assert "its watchdog is not running" in findings(cluster)
+    await_finding(cluster, "its watchdog is not running")
     assert "it is not running" in cluster.run("apply").output
     assert cluster.pid("a") == etcd
 
     # It goes on working without its file, and beside a command that never returns.
     (dog.folder / "watchdog.pyz").unlink()
     etcd = dog.await_new_etcd(freeze(cluster))
-    wait_until(lambda: pages.exists() and "a restart frozen\ntest a recovered well\n" in pages.read_text(), "pages")
+    paged = {"test a restart frozen", "test a recovered well"}
+    wait_until(lambda: pages.exists() and paged <= set(pages.read_text().splitlines()), "pages")
     arguments = [word for pid in os.listdir("/proc") if pid.isdigit() for word in command_line(pid)]
-    assert SECRET not in shown + cluster.run("status", "--json").output + " ".join(arguments)
-    holders = [p for p in (cluster.member_folder("a") / "etc").rglob("*") if p.is_file() and SECRET in p.read_text()]
+    assert SECRET not in shown + str(cluster.await_status()) + " ".join(arguments)
+    holders = files_holding(SECRET, cluster.member_folder("a") / "etc")
     assert [(path.name, path.stat().st_mode & 0o777) for path in holders] == [("on-event", 0o600)]
-    assert not [fd for fd in Path(f"/proc/{etcd}/fd").iterdir() if fd.resolve().suffix in (".lock", ".pid", ".pyz")]
+    assert not [path for path in open_files(etcd) if path.suffix in (".lock", ".pid", ".pyz")]
     assert "its program is missing" in cluster.run("apply").output
 
     last = dog.pid()
@@ -111,7 +115,8 @@ def test_apply_installs_repairs_and_removes_the_watchdog_without_disturbing_etcd
 
     turn_on(cluster).run("apply")
     last = dog.pid()
-    shutil.rmtree(dog.folder)
+    # In one step, as the watchdog may be writing there.
+    dog.folder.rename(tmp_path / "gone")
     wait_until(lambda: not command_line(last), "the watchdog to see that its folder is gone")
     cluster.run("apply")
     last = dog.pid()
@@ -147,9 +152,7 @@ def test_nothing_is_restarted_for_a_full_quota_lost_quorum_or_a_start_without_qu
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 2 << 20}
     cluster, *dogs = created(cluster)
     pids = cluster.pids()
-    wait_until(
-        lambda: "space exceeded" in cluster.etcdctl("put", "k", input=b"x" * 900_000, expect=None).stderr, "NOSPACE"
-    )
+    reach_the_quota(cluster, 900_000)
     dogs[0].let_watch(8)
     assert cluster.pids() == pids
 
@@ -167,12 +170,14 @@ def test_nothing_is_restarted_for_a_full_quota_lost_quorum_or_a_start_without_qu
 
 def test_a_member_that_was_removed_or_has_lost_its_data_is_not_started_again(loopback_cluster):
     cluster, a, _, c = created(loopback_cluster("abc"))
-    listed = cluster.etcdctl("member", "list", "-w", "json").json()["members"]
-    removed = next(f"{member['ID']:x}" for member in listed if member["name"] == "c")
-    wait_until(lambda: not cluster.etcdctl("member", "remove", removed, member="a", expect=None).returncode, "removal")
+    remove_by_hand(cluster, "c", through="a")
     c.await_state("crashed", "removed")
-    shutil.rmtree(cluster.data_dir("a") / "member")
-    cluster.kill("a")
+    running = cluster.pid("a")
+    (cluster.data_dir("a") / "member").rename(cluster.folder / "lost")
+    with contextlib.suppress(ProcessLookupError):
+        end(running)
     a.await_state("crashed", "no-data")
+    # The journal is saved after the heartbeat.
+    a.let_watch(1)
     assert (a.restarts(), c.restarts(), cluster.pid("a"), cluster.pid("c")) == ([], [], None, None)
     assert a.events().count(("held-back", "crashed")) == c.events().count(("held-back", "crashed")) == 1

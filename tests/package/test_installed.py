@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -47,19 +48,27 @@ def ordinary_user_and_python():
     return [], sys.executable
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_the_installed_command_runs_a_cluster(folder, mirror, way):
+def wheel_from(source, folder):
+    Process([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source]).wait()
+    (wheel,) = folder.glob("etcdward-*.whl")
+    return wheel
+
+
+def test_a_wheel_and_a_git_url_install_the_same_command_and_it_runs_a_cluster(folder, mirror):
     source = repository_of_the_working_tree(folder / "source")
-    package = f"git+{source.as_uri()}"
-    if way == "wheel":
-        Process([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, source]).wait()
-        package = next(folder.glob("etcdward-*.whl"))
     user, base_python = ordinary_user_and_python()
     python = folder / "venv/bin/python"
     Process([base_python, "-m", "venv", "--without-pip", folder / "venv"]).wait()
     pins = ["--constraint", CHECKOUT / "requirements-dev.txt"]
-    Process([*PIP, "--python", python, "install", "--no-compile", *pins, package]).wait()
+    Process([*PIP, "--python", python, "install", "--no-compile", *pins, f"git+{source.as_uri()}"]).wait()
+    (site,) = folder.glob("venv/lib/*/site-packages")
+    with zipfile.ZipFile(wheel_from(source, folder)) as wheel:
+        built = {name: wheel.read(name) for name in wheel.namelist() if not name.endswith("/RECORD")}
+    assert {name: (site / name).read_bytes() for name in built} == built
+    assert {str(path.relative_to(site)) for path in site.glob("etcdward/**/*") if path.is_file()} <= set(built)
     shutil.rmtree(source)
+    # The user cannot write bytecode there, and would compile everything anew for each command.
+    Process([python, "-m", "compileall", "-q", site / "etcdward", site / "click"]).wait()
 
     home = folder / "home"
     shutil.copytree(mirror.programs(), folder / "programs")

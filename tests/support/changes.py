@@ -111,6 +111,16 @@ def reach_the_quota(cluster, value_bytes):
     wait_until(lambda: "NOSPACE" in cluster.etcdctl("alarm", "list", expect=None).stdout, "the alarm")
 
 
+def begin_defragmenting(cluster, name):
+    """On a lab member whose renames are held up, so that it never finishes."""
+
+    def begun():
+        cluster.etcdctl("defrag", "--command-timeout=1s", member=name, expect=None)
+        return "\netcd_disk_defrag_inflight 1" in cluster.lab.sh(name, "curl -s 127.0.0.1:2381/metrics")
+
+    wait_until(begun, "the defragmentation to begin")
+
+
 def crash(cluster, *names):
     for name in names:
         cluster.kill(name, signal.SIGKILL)

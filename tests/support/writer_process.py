@@ -1,4 +1,4 @@
-"""The process behind `Writer`: `writer_process.py FOLDER PREFIX PAUSE TIMEOUT`. It ends when its standard input does."""
+"""The process behind `Writer`: `writer_process.py FOLDER PREFIX PAUSE TIMEOUT`. It ends with its standard input."""
 
 import http.client
 import itertools

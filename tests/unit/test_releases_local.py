@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from etcdward.adapters.releases import fetch_release, find_local_release
+from etcdward.adapters.releases.apt import Apt
 from etcdward.adapters.releases.on_path import local_arch
 from etcdward.model.errors import RefusedError
 from etcdward.model.spec import Checksum, Source
@@ -150,19 +151,19 @@ def test_apt_says_which_version_it_has_instead(repository, tmp_path):
 
 
 UNPRIVILEGED_FETCH = """
-import os
+import os, sys
 from pathlib import Path
 from etcdward.adapters.releases import fetch_release
-from etcdward.adapters.releases.apt import Apt
 from etcdward.adapters.releases.on_path import local_arch
 from etcdward.model.spec import Source
+from etcdward.model.version import Version
 
 if os.geteuid() == 0:
     os.chown(".", 65534, 65534)
     os.setgroups([])
     os.setgid(65534)
     os.setuid(65534)
-version = Apt(Path.cwd() / "probe", local_arch()).versions()[0]
+version = Version.parse(sys.argv[1])
 print(version, fetch_release(Source("apt"), version, local_arch(), cache=Path("cache"), progress=print).path)
 """
 
@@ -173,7 +174,7 @@ def test_the_distributions_etcd_is_fetched_without_root_or_package_lists(has_apt
         Path(folder, "empty").mkdir()
         Path(folder, "apt.conf").write_text(f'Dir::State::Lists "{folder}/empty";\n')
         environment = os.environ | {"APT_CONFIG": f"{folder}/apt.conf"}
-        command = [sys.executable, "-c", UNPRIVILEGED_FETCH]
+        command = [sys.executable, "-c", UNPRIVILEGED_FETCH, str(Apt(tmp_path / "probe", NATIVE).versions()[0])]
         version, path = subprocess.check_output(command, cwd=folder, env=environment, text=True, timeout=600).split()
         (tmp_path / "etcd").write_bytes(contents(Path(folder, path))["etcd"])
     (tmp_path / "etcd").chmod(0o755)

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from etcdward.adapters.specfile import MAX_BYTES, json_schema, load_spec
@@ -55,7 +55,7 @@ def test_a_written_spec_loads_as_given_and_so_do_its_commented_settings(tmp_path
     assert (member.name, member.ssh, member.client_port, member.supervisor) == ("a.example", "ops@a", 4001, "sysv")
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@settings(derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow], max_examples=50)
 @given(st.text() | st.text("\"'\\\n\x7f#]. "))
 def test_any_text_stays_text_in_a_written_spec(text):
     members = [{"name": text, "address": text}]

@@ -4,7 +4,7 @@ import json
 import tomllib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from etcdward.adapters.specfile import load_spec
@@ -218,7 +218,9 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow], max_examples=300
+)
 @given(
     st.sampled_from([ONE, LOCAL]),
     st.lists(st.tuples(st.sampled_from(PATHS), WORDS | VALUES), max_size=4),
