@@ -170,6 +170,8 @@ def _gave_up(s: Goal, seat: Seat, seconds: float) -> Blocked:
     )
     if s.facts[key].silence == "hung":
         remedy = f"Restart it: etcdward restart {key}"
+    elif s.facts[key].process is None:
+        remedy = f"See `etcdward logs {key}` for why it does not run, and `etcdward status`."
     elif s.last_launch(key):
         remedy += " If it is only slow, run the command again, perhaps with a longer --timeout."
     reason = f"gave up after {seconds:g} s of waiting for it to serve"
