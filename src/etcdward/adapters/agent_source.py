@@ -31,16 +31,23 @@ _IMPORT = re.compile(r"\nfrom (\.\S*) import (\([^)]*|.*)")
 
 _packing = threading.Lock()
 
+# That line costs a system call for each byte, so all it does is read the rest.
+_READER = """
+import os
+sent = b""
+while len(sent) < SIZE:
+    sent += os.read(0, SIZE - len(sent)) or sys.exit(1)
+script, _, packed = sent.partition(b"\\0")
+exec(script)
+"""
+
 _LOADER = f"""
 import sys
 if sys.version_info < (3, 9):
     sys.exit("{TOO_OLD}: " + sys.executable + " is " + sys.version.split()[0])
-import marshal, os, zlib
+import marshal, zlib
 from importlib._bootstrap_external import MAGIC_NUMBER
 from importlib.machinery import ModuleSpec
-packed = b""
-while len(packed) < SIZE:
-    packed += os.read(0, SIZE - len(packed)) or sys.exit(1)
 modules = dict.fromkeys(NAMES)
 class Loader:
     def add(self, parcel):
@@ -121,7 +128,8 @@ def opening(site: dict[str, Any]) -> bytes:
     # Every host's thread asks at once, and `cache` alone would let each do the work.
     with _packing:
         packed, site = _packed(True), {**site, "agent_digest": digest()}
-    return f"SIZE={len(packed)};NAMES={list(sources())!a};SITE={site!a};exec({_LOADER!a})\n".encode() + packed
+    rest = f"NAMES={list(sources())!a};SITE={site!a}{_LOADER}\0".encode() + packed
+    return f"SIZE={len(rest)};exec({_READER!a})\n".encode() + rest
 
 
 def remainder() -> bytes:
