@@ -44,7 +44,7 @@ def bare_restore(cluster, snapshot):
 
     with ThreadPoolExecutor() as pool:
         started = list(pool.map(restore, cluster.members))
-    wait_until(lambda: not cluster.etcdctl("put", "key", "value", expect=None).returncode, "a write", 300)
+    wait_until(lambda: not cluster.etcdctl("put", "key", "value", expect=None).returncode, "a write", 300, 0.05)
     return started
 
 
