@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine import backup_commands, backups, clients, watchdog
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.fleet import CONNECT_SECONDS, GLANCE_SECONDS, Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
 from etcdward.model.backup import Catalog, Fetched, Listed, Verification
@@ -162,7 +162,7 @@ class Cluster:
             return watchdog.pause(fleet, self._names(member), seconds)
 
     def status(self) -> Status:
-        with self._looking(founded=False) as (_, s):
+        with self._looking(founded=False, hurry=GLANCE_SECONDS) as (_, s):
             return status.status_of(s)
 
     def watch(self, *, interval: float = 1) -> "Generator[Frame, None, None]":
@@ -278,8 +278,8 @@ class Cluster:
             raise UsageError(f"{command} must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
 
     @contextmanager
-    def _looking(self, founded: bool = True) -> Iterator[tuple[Fleet, Goal]]:
-        with Fleet(self.spec, self._world, hurried=True) as fleet:
+    def _looking(self, founded: bool = True, hurry: float = CONNECT_SECONDS) -> Iterator[tuple[Fleet, Goal]]:
+        with Fleet(self.spec, self._world, hurry=hurry) as fleet:
             s = self._look(fleet)
             if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
                 raise wrong.error()

@@ -22,14 +22,18 @@ _RIVAL_SECONDS = 3.0
 _YIELDING_SECONDS = 45.0
 # What a host that answers at all needs beyond the quickest one: its probes of a frozen etcd.
 _STRAGGLER_SECONDS = 2.0
-_HURRIED_SECONDS = 5.0
+# How long `status` waits for any host at all.
+GLANCE_SECONDS = 5.0
 
 
 class Fleet:
-    def __init__(self, spec: Spec, world: World, holder: str | None = None, hurried: bool = False) -> None:
-        """With a `holder`, hosts are locked in that name. If `hurried`, slow hosts are given up on early."""
+    def __init__(self, spec: Spec, world: World, holder: str | None = None, hurry: float | None = None) -> None:
+        """With a `holder`, hosts are locked in that name.
+
+        With `hurry`, the quickest host has that many seconds, and those far slower than it are given up on.
+        """
         self.spec, self.world = spec, world
-        self._holder, self._hurried = holder, hurried
+        self._holder, self._hurry = holder, hurry
         self.members: dict[str, Member] = {}
         self._links: dict[str, Link] = {}
         self._troubles: dict[str, Trouble] = {}
@@ -106,9 +110,9 @@ class Fleet:
         answers: list[float] = []
 
         def patience() -> float:
-            if not self._hurried:
+            if self._hurry is None:
                 return CONNECT_SECONDS + lock_patience
-            return min(answers[0] * 2 + _STRAGGLER_SECONDS, CONNECT_SECONDS) if answers else _HURRIED_SECONDS
+            return min(answers[0] * 2 + _STRAGGLER_SECONDS, CONNECT_SECONDS) if answers else self._hurry
 
         def report(key: str) -> dict[str, Any]:
             found = self._report(key, patience, lock_patience)

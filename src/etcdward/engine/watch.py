@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from etcdward.adapters.connection import Upload
-from etcdward.engine.fleet import CONNECT_SECONDS, Fleet
+from etcdward.engine.fleet import CONNECT_SECONDS, GLANCE_SECONDS, Fleet
 from etcdward.engine.world import Link, World
 from etcdward.model.doctor import Counters
 from etcdward.model.errors import EtcdwardError, HostLostError
@@ -93,7 +93,7 @@ def frames(spec: Spec, world: World, interval: float, look: Callable[[Fleet], Go
     try:
         while True:
             began = world.monotonic()
-            with Fleet(spec, keeping, hurried=True) as fleet:
+            with Fleet(spec, keeping, hurry=GLANCE_SECONDS) as fleet:
                 s = look(fleet)
                 now = _counters(fleet, [key for key in s.facts if s.health(key)])
             yield frame_of(s, before, now)
