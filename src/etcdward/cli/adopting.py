@@ -29,8 +29,10 @@ def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int
     lines = [f"Wrote {file}: cluster {found.cluster_id}, etcd {found.version}, {members}. No host was changed."]
     for heading, notes in (("Not carried over:", found.not_carried_over), ("Put right first:", found.obstacles)):
         lines += [heading, *(f"  - {note}" for note in notes)] if notes else []
-    doctor, plan, apply = (command_line(file, command) for command in ("doctor", "plan", "apply"))
-    lines += [*text.warnings(found.warnings), f"Next: read it, then run `{doctor}`, `{plan}` and `{apply}`."]
+    outage = " --allow-downtime" if len(found.members) < 3 else ""
+    doctor, plan, apply = (command_line(file, command) for command in ("doctor", f"plan{outage}", f"apply{outage}"))
+    first = "put that right" if found.obstacles else "read the spec"
+    lines += [*text.warnings(found.warnings), f"Next: {first}, then run `{doctor}`, `{plan}` and `{apply}`."]
     invocation.answer(found, lambda: "\n".join(lines))
     return NEEDS_ATTENTION if found.obstacles else 0
 

@@ -15,6 +15,7 @@ from etcdward.engine.discovery import Discovery, refuse_unless_supported
 from etcdward.engine.starter import source_setting, write_new
 from etcdward.engine.world import World
 from etcdward.model.errors import RefusedError, SpecError, UsageError
+from etcdward.model.observation import LiveMember
 from etcdward.model.spec import Ssh
 from etcdward.model.survey import Adoption, Survey
 from etcdward.planning import adoption
@@ -31,6 +32,7 @@ def adopt(
     ssh_user: str | None = None,
     ssh_config: str | None = None,
     port: int | None = None,
+    world: World | None = None,
 ) -> Adoption:
     """`hosts` are SSH destinations; one is enough if the others can be reached at their peer addresses."""
     file, ssh = Path(path), Ssh(ssh_user, ssh_config and os.path.abspath(ssh_config))
@@ -38,7 +40,7 @@ def adopt(
     folder = f"{name}-tls"
     if os.path.lexists(file):
         raise RefusedError(f"{file} exists already", "Name another file with -f.")
-    with Discovery(World(), ssh) as discovery:
+    with Discovery(world or World(), ssh) as discovery:
         surveys = discovery.members(hosts, port)
         _refuse_what_is_not_for_us(surveys)
         version = max(survey.health.version for survey in surveys if survey.health)
@@ -51,35 +53,55 @@ def adopt(
         raise RefusedError(f"{file.parent / folder} exists already", "Move it away, or choose another --name.")
     cluster_id = next(survey.health.cluster_id or "" for survey in surveys if survey.health)
     left_out = _per_member([(member.name, member.left_out) for member in members])
-    obstacles = _per_member(
-        [(m.name, [f"{o.message}. {o.remedy}" for o in s.obstacles]) for m, s in zip(members, surveys, strict=True)]
-    )
-    obstacles += [
-        f"member {live.name or live.id} at {live.peer_url} is not in the spec ({why}). Bring it back or name its host, "
-        f"and adopt again; if it is gone for good, run `etcdward apply --remove {live.name or live.id}`."
-        for live, why in discovery.missing
-    ]
+    obstacles = _obstacles(members, surveys, discovery.missing)
+    warnings = adoption.warnings(surveys) + _credentials_warnings(surveys, tls, file.parent / folder)
     tables = {
         "adopt": {"cluster_id": cluster_id, **({"ca_key": tls.ca_key} if tls.ca_key else {})},
         "etcd": {"version": str(version), "source": source_setting(source)},
         "etcd.flags": adoption.shared([member.flags for member in members]),
         "ssh": {key: value for key, value in (("user", ssh.user), ("config", ssh.config)) if value},
-        "tls": tls.table,
-        "auth.users.root": {"roles": ["root"], "password": {"env": ROOT_PASSWORD}} if _has_auth(surveys) else {},
+        **_security_tables(surveys, tls),
         **_member_tables(members, surveys, tls),
     }
-    warnings = adoption.warnings(surveys) + _credentials_warnings(surveys, tls, file.parent / folder)
-    write_new(
-        file, adopted_text(name, tables, [warnings[0], *obstacles, *(f"Not carried over: {n}" for n in left_out)])
-    )
-    for relative, text in tls.files.items():
-        write_private(file.parent / relative, text)
-    copies = tuple(str((file.parent / relative).absolute()) for relative in tls.files)
+    write_new(file, adopted_text(name, tables, [*warnings, *obstacles, *(f"Not carried over: {n}" for n in left_out)]))
+    copies = _write_copies(file.parent, tls)
+    obstacles += _missing_authorities(file.parent, tls) or _mistakes(file)
     names = tuple(member.name for member in members)
-    obstacles += _mistakes(file)
     return Adoption(
-        str(file.absolute()), cluster_id, str(version), names, copies, (*left_out,), (*obstacles,), (*warnings,)
+        str(file.absolute()), cluster_id, str(version), names, copies, left_out, (*obstacles,), (*warnings,)
     )
+
+
+def _obstacles(
+    members: Sequence[adoption.Described], surveys: Sequence[Survey], missing: Sequence[tuple[LiveMember, str]]
+) -> list[str]:
+    own = [(m.name, [f"{o.message}. {o.remedy}" for o in s.obstacles]) for m, s in zip(members, surveys, strict=True)]
+    found = [*_per_member(own)]
+    if not any(survey.health and survey.health.quorate for survey in surveys):
+        found.append("No member is in touch with a quorum. Repair the cluster with its present tool, then adopt again.")
+    return found + [
+        f"Member {live.name or live.id} at {live.peer_url} is not in the spec ({why}). Bring it back or name its host, "
+        f"and adopt again; if it is gone for good, add `--remove {live.name or live.id}` to `plan` and `apply`."
+        for live, why in missing
+    ]
+
+
+def _security_tables(surveys: Sequence[Survey], tls: AdoptedTls) -> dict[str, dict[str, Any]]:
+    root = {"roles": ["root"], "password": {"env": ROOT_PASSWORD}} if _has_auth(surveys) else {}
+    return {"tls": tls.table, "auth.users.root": root}
+
+
+def _write_copies(folder: Path, tls: AdoptedTls) -> tuple[str, ...]:
+    for relative, text in tls.files.items():
+        write_private(folder / relative, text)
+    return tuple(str((folder / relative).absolute()) for relative in tls.files)
+
+
+def _missing_authorities(folder: Path, tls: AdoptedTls) -> list[str]:
+    """A member that asks for no certificates needs no copy of the CA that signed its own."""
+    empty = [str(folder / tls.table[key]) for key in ("ca", "peer_ca") if tls.files and not tls.files[tls.table[key]]]
+    message = "The CA that signed the members' certificates is not beside them. Put its certificate in {}."
+    return [message.format(" and ".join(empty))] if empty else []
 
 
 def _checked(hosts: Sequence[str], name: str, ssh_user: str | None) -> list[str]:
@@ -111,10 +133,10 @@ def _has_auth(surveys: Sequence[Survey]) -> bool:
     return any(survey.auth for survey in surveys)
 
 
-def _per_member(notes: Sequence[tuple[str, Sequence[str]]]) -> list[str]:
+def _per_member(notes: Sequence[tuple[str, Sequence[str]]]) -> tuple[str, ...]:
     """Each note once, with the members that it is true of."""
     distinct = dict.fromkeys(note for _, own in notes for note in own)
-    return [f"{', '.join(name for name, own in notes if note in own)}: {note}" for note in distinct]
+    return tuple(f"{', '.join(name for name, own in notes if note in own)}: {note}" for note in distinct)
 
 
 def _member_tables(

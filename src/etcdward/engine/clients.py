@@ -20,11 +20,13 @@ def endpoints(s: Goal) -> tuple[str, ...]:
     found = []
     for seat in s.voters:
         key = s.host_of(seat)
-        current = s.current(key) if key and key in s.facts else None
-        if current:
-            found.append((current.flag("advertise-client-urls") or "").split(",")[0])
+        # A member that is not yet taken over has a process, but no launch of ours.
+        current = (s.current(key) or s.facts[key].process) if key and key in s.facts else None
+        advertised = current.flag("advertise-client-urls") if current else None
+        if advertised:
+            found.append(advertised.split(",")[0])
         elif seat.member:
-            found.append(seat.member.url(scheme, seat.member.client_port))
+            found.append(seat.member.url(scheme, seat.member.client_port, seat.member.client_address))
     return tuple(found)
 
 

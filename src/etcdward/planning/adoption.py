@@ -19,6 +19,7 @@ _CARRIED = re.compile(
 _SPEC_DECIDES = "initial-election-tick-advance"
 _HARMLESS = {"proxy": "off", "strict-reconfig-check": "true", "unsafe-no-fsync": "false"}
 _SECRET = re.compile(r"password|secret")
+_LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 _DEFAULTS = {"client_port": 2379, "peer_port": 2380, "metrics_port": 2381, "user": "etcd", "service": "etcd"}
 
 
@@ -82,6 +83,12 @@ def _is_ip(host: str) -> bool:
         return False
 
 
+def _client_address(told: Sequence[Url], peer: Url) -> str | None:
+    """None where the peer address will do. Only one is advertised, so it must be one that other hosts can dial."""
+    hosts = sorted((url.host for url in told if url.host not in ("0.0.0.0", "::")), key=_LOOPBACK.__contains__)
+    return hosts[0] if hosts and hosts[0] != peer.host else None
+
+
 def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[str]) -> dict[str, Any]:
     settings = survey.settings
     peer, *other_peers = urls(peer_url_of(survey))
@@ -99,13 +106,13 @@ def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[s
     listen = peer.host if peer.host in peer_ips else next((ip for ip in peer_ips if ip != "127.0.0.1"), peer_ips[0])
     client_ips = [ip for ip in _ips([url for url in clients if url.port == main.port]) if _is_ip(ip)]
     # A plaintext port that only its own host could use must not be opened to the network.
-    exposed = {url.host for url in clients if url.scheme == "http"} - {"localhost", "127.0.0.1", "::1"}
+    exposed = {url.host for url in clients if url.scheme == "http"} - _LOOPBACK
     plaintext_port = plain.port if plain and uses_tls(survey) and (exposed or not secure) else None
     table = {
         "address": peer.host,
         "ssh": None if survey.ssh == peer.host else survey.ssh,
         "listen": listen if listen != peer.host and _is_ip(listen) else None,
-        "client_address": told[0].host if told and told[0].host not in (peer.host, "0.0.0.0", "::") else None,
+        "client_address": _client_address(told, peer),
         "client_listen": client_ips if client_ips and {*client_ips, "127.0.0.1"} != {listen, "127.0.0.1"} else None,
         "client_port": next(free) if plaintext_port and not secure else main.port,
         "plaintext_port": plaintext_port,
@@ -115,6 +122,8 @@ def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[s
     kept = {(main.scheme, main.port), ("http", plaintext_port)}
     lost = [url for url in clients if (url.scheme, url.port) not in kept] + other_peers
     left_out += [f"it also uses {url.scheme}://{url.host}:{url.port}, which will close" for url in lost]
+    sockets = re.findall(r"unixs?:[^,]+", settings["listen-client-urls"])
+    left_out += [f"it also uses {url}, which will close" for url in sockets]
     if any(url.host not in ("localhost", "127.0.0.1") or url.scheme != "http" for url in metrics):
         left_out.append("its metrics port will be plaintext on loopback only; scrape /metrics on the client port")
     return table
@@ -137,11 +146,7 @@ def _place(
         "service": service,
         "user": None if survey.user == "root" or survey.user.isdigit() else survey.user,
         "data_dir": None if data_dir == f"/var/lib/{service}" else data_dir,
-        "require_mount": None
-        if survey.mount == "/"
-        else survey.mount
-        if f"{data_dir}/".startswith(f"{survey.mount}/")
-        else None,
+        "require_mount": survey.mount if f"{data_dir}/".startswith(f"{survey.mount}/") else None,
         # The other tool's folders are left as they are, with their owners and modes.
         "config_dir": f"/etc/etcdward/{service}" if service in survey.in_etc else None,
         "install_dir": "/opt/etcdward" if survey.install_dir_used else None,
@@ -178,11 +183,13 @@ def warnings(surveys: Sequence[Survey]) -> list[str]:
         "The tool that set these hosts up must stop managing etcd before you apply: its next run would put its own "
         "service back, and may restart every member at once."
     ]
+    if len(surveys) < 3:
+        found.append("With fewer than three members, clients get no answer for the seconds that each restart takes.")
     keepers = [survey.keeper for survey in surveys if survey.keeper]
     if any(keeper.source.startswith(("/lib/", "/usr/lib/")) for keeper in keepers):
         found.append(
-            "A package installed this etcd. Hold it (apt-mark hold etcd-server), since its upgrades restart the "
-            "service, and never purge it: that deletes /var/lib/etcd with the data."
+            "A package installed this etcd. Hold it (on Debian, apt-mark hold etcd-server): its upgrade restarts the "
+            "service and its removal stops it. Never purge it: that deletes /var/lib/etcd with the data."
         )
     if any("/kubernetes/pki/etcd/" in survey.settings.get("cert-file", "") for survey in surveys):
         found.append(

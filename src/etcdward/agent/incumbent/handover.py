@@ -37,7 +37,20 @@ def obstacles(process: Process) -> list[dict[str, str]]:
         if "https:" in (process.flag(f"listen-{port}-urls") or "") and not process.flag(f"{prefix}cert-file"):
             remedy = "Give the members certificates from one CA with the present tool, then adopt again."
             found.append((f"its {port} port has a certificate that no CA signed ({prefix}auto-tls)", remedy))
+    if process.user == "root" and "kubepods" not in process.cgroup and (closed := _closed_above(process)):
+        remedy = f"etcdward runs etcd as a user of its own. Run `chmod o+x {closed}`, or move the data elsewhere."
+        found.append((f"its data is inside {closed}, which only root may enter", remedy))
     return [{"message": message, "remedy": remedy} for message, remedy in found]
+
+
+def _closed_above(process: Process) -> str | None:
+    folder = os.path.realpath(process.flag("data-dir") or "/")
+    while (folder := os.path.dirname(folder)) != "/":
+        with contextlib.suppress(OSError):
+            status = os.stat(folder)
+            if (status.st_uid, status.st_gid) == (0, 0) and not status.st_mode & stat.S_IXOTH:
+                return folder
+    return None
 
 
 def _paths(site: Site, keeper: keepers.Keeper) -> list[str]:

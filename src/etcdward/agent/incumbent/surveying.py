@@ -17,6 +17,8 @@ from . import credentials, handover, keepers, running
 
 # What a unit may set that ours will not.
 _TUNING = r"(?m)^(Nice|IOScheduling\w+|CPU\w+|Memory\w+|ExecStartPost|ExecStopPost|ExecStartPre)="
+# Field 7 of a RangeRequest, set to true.
+_SERIALIZABLE = b"\x38\x01"
 _PEM_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
 
 
@@ -43,7 +45,7 @@ def _describe(site: Site, process: Process) -> dict[str, Any]:
         "in_etc": [name for name in files.names_in("/etc") if os.path.isdir(f"/etc/{name}")],
         "install_dir_used": any(name.startswith("etcd-v") for name in files.names_in(site.install_dir)),
     }
-    if (found.get("health") or {}).get("quorate"):
+    if found.get("health"):
         found["auth"] = _auth_is_on(site, process)
     try:
         keeper = keepers.identify(process)
@@ -84,10 +86,10 @@ def _version(site: Site, process: Process) -> str | None:
 
 
 def _auth_is_on(site: Site, process: Process) -> bool:
-    """A read without a login is turned away."""
+    """A read without a login is turned away. It is serializable, or an election would look like a refusal."""
     url, identity = probes.local_url(process, "client"), probes.client_identity(site, process)
     try:
-        return grpc.call(url, identity, "KV/Range", grpc.field(1, b"etcdward asks if auth is on")) is None
+        return grpc.call(url, identity, "KV/Range", grpc.field(1, b"is auth on?") + _SERIALIZABLE) is None
     except OSError:
         return False
 
