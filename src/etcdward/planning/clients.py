@@ -18,8 +18,9 @@ def has_common_name(client: Client) -> bool:
 
 def login_obstacle(spec: Spec, client: Client, name: str) -> Blocked | None:
     """For a cluster with auth on. Users that were made by hand, with no [auth] in the spec, are taken on trust."""
-    if client == "kubeadm" and spec.tls.mode == "off":
-        return Blocked("auth is on, and kube-apiserver logs in only by certificate", 'Set tls.mode = "auto" and apply.')
+    if client == "kubeadm" and (spec.tls.mode == "off" or spec.tls.client_auth != "login"):
+        remedy = 'Under [tls], set mode = "auto" and client_auth = "login", and apply.'
+        return Blocked("auth is on, and kube-apiserver logs in only by certificate", remedy)
     if spec.auth is None or client == "prometheus":
         return None
     user, key = next((user for user in spec.auth.users if user.name == name), None), json.dumps(name)

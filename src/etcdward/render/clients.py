@@ -35,10 +35,12 @@ def _addresses(files: ClientFiles) -> list[str]:
 
 def _patroni(files: ClientFiles, user: str | None) -> _Rendered:
     notes = ["For patroni.yml, in place of any `etcd` or `etcd3` section."]
+    # Not PATRONI_ETCD3_PASSWORD, which Patroni ignores unless another such variable is set too.
+    login = {"username": user, "password": "PASSWORD"} if user else {}
     if user:
-        notes.append("Give Patroni the user's password in the variable PATRONI_ETCD3_PASSWORD.")
+        notes.append("Replace PASSWORD with the user's.")
     tls = {"protocol": "https" if files.ca else "http", "cacert": files.ca, "cert": files.cert, "key": files.key}
-    return notes, {"etcd3": {"hosts": _addresses(files), **tls, "username": user}}
+    return notes, {"etcd3": {"hosts": _addresses(files), **tls, **login}}
 
 
 def _kubeadm(files: ClientFiles) -> _Rendered:
