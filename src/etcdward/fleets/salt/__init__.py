@@ -1,0 +1,1 @@
+"""What the `salt.loader` entry point names. Salt loads the states from the folder `states`."""
