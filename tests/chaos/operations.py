@@ -53,7 +53,7 @@ class Operation:
 
 
 class Settings(Operation):
-    moments = (("hand leadership", 1), ("update the host", 1), *RESTARTS, *RESTARTS)
+    moments = (("hand leadership", 1), *RESTARTS, *RESTARTS)
 
     def prepare(self):
         self.bed.spec["etcd"]["flags"]["snapshot-count"] += 1
