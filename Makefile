@@ -8,7 +8,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo test lint test-py39 test-suite simulate bench
+.PHONY: demo test lint test-py39 test-suite simulate chaos bench
 .NOTPARALLEL:
 
 demo: .venv/.product
@@ -29,10 +29,11 @@ test-py39:
 	    PYTHONPATH=src $(PY39)/bin/python -m pytest -q tests/agent; \
 	else $(call LEAVE_OUT,the agent's tests on Python 3.9); fi
 
-# Images are built first, so that no test competes with a build for the processor.
+# Images are built and clients fetched first, so that no test competes with that for the processor.
 test-suite: .venv/.development
 	@if tools/lab check; then \
 	    tools/lab image systemd sysv $$(command -v micromamba >/dev/null && echo kubelet) && \
+	    tools/clients debian python $$(command -v micromamba >/dev/null && echo kubernetes) && \
 	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --durations 10; \
 	else \
 	    $(call LEAVE_OUT,the lab tests (tests/lab)); \
@@ -42,6 +43,9 @@ test-suite: .venv/.development
 
 simulate: .venv/.development
 	$(BIN)/python -m tests.simulation --schedules 100000 --jobs $$(nproc)
+
+chaos: .venv/.development
+	$(BIN)/python -m tests.chaos $(CHAOS)
 
 # A missed target fails the whole, but only after the rest have run.
 bench: .venv/.development .cache/venv-bench/.ready

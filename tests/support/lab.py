@@ -24,12 +24,16 @@ def _check():
     return Process([TOOL, "check"]).wait(None)
 
 
+def require_lab():
+    if (check := _check()).returncode:
+        missing(check.stderr)
+
+
 class Lab:
     """One private network of hosts, in a folder of its own. Leaving the `with` block removes it."""
 
     def __init__(self, cheap_ssh=False):
-        if (check := _check()).returncode:
-            missing(check.stderr)
+        require_lab()
         base = Path(os.environ.get("LAB_DIR", "/var/tmp/etcdward-lab"))
         self.folder = Path(tempfile.mkdtemp(prefix=f"{base.name}-", dir=base.parent))
         self.ssh_config = self.folder / "ssh_config"
