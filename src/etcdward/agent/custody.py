@@ -9,17 +9,14 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import pwd
 import re
 import stat
 from collections.abc import Iterator
 
 from . import files
+from .alterable import MOST_LINKS, alterable_part
 from .failure import Failure
 from .processes import Process
-
-# The kernel's own limit.
-_MOST_LINKS = 40
 
 
 @contextlib.contextmanager
@@ -49,8 +46,8 @@ def _descend(folder: str, create: bool) -> int:
             status = os.fstat(entry)
             if stat.S_ISDIR(status.st_mode):
                 return entry
-            if not stat.S_ISLNK(status.st_mode) or links == _MOST_LINKS:
-                code = errno.ELOOP if links == _MOST_LINKS else errno.ENOTDIR
+            if not stat.S_ISLNK(status.st_mode) or links == MOST_LINKS:
+                code = errno.ELOOP if links == MOST_LINKS else errno.ENOTDIR
                 raise OSError(code, os.strerror(code))
             if status.st_uid and os.geteuid() == 0:
                 made = f"{name} is a link made by {files.user_name(status.st_uid)}"
@@ -99,29 +96,6 @@ def require_out_of_reach(path: str, user: str | None, why: str) -> None:
     if part := alterable_part(path, user):
         remedy = f"{why}: give {part} to root and let no one else write to it (chown root, chmod go-w), or use another."
         raise Failure(f"user {user} can alter {part}", remedy, kind="refused")
-
-
-def alterable_part(path: str, user: str | None) -> str | None:
-    """The path, or a folder on the way to it, that the user owns or may write to."""
-    try:
-        account = pwd.getpwnam(user or "root")
-    except KeyError:
-        return None
-    groups = os.getgrouplist(account.pw_name, account.pw_gid)
-    names = path.split("/") if account.pw_uid else []
-    # As written, for the folders that hold its links; and each of those resolved, for where the links lead.
-    for written in ("/".join(names[:end]) or "/" for end in range(1, len(names) + 1)):
-        if os.path.islink(written) and os.lstat(written).st_uid == account.pw_uid:
-            return written
-        real = os.path.realpath(written).split("/")
-        for part in filter(os.path.exists, ("/".join(real[:end]) or "/" for end in range(1, len(real) + 1))):
-            status = os.stat(part)
-            writable = status.st_mode & 0o002 or (status.st_mode & 0o020 and status.st_gid in groups)
-            # In a sticky folder nobody can move another's entry, but anybody can take a name before we do.
-            shielded = status.st_mode & stat.S_ISVTX and part != os.path.realpath(path)
-            if status.st_uid == account.pw_uid or (writable and not shielded):
-                return part
-    return None
 
 
 def could_use(process: Process, data_dir: str) -> bool:

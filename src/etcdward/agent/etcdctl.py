@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import commands, files, probes, supervisors
+from .alterable import alterable_part
 from .failure import Failure
 from .processes import Process
 from .site import Site
@@ -54,15 +55,27 @@ def running_member(site: Site) -> Process:
 
 def tool(process: Process, name: str) -> str:
     """A process chooses its own command line, so root runs what it names only from a place that is root's alone."""
-    path = part = os.path.realpath(f"{process.tools or os.path.dirname(process.argv[0])}/{name}")
+    named = f"{process.tools or os.path.dirname(process.argv[0])}/{name}"
+    path = os.path.realpath(named)
     if not os.path.exists(path):
         raise Failure(f"{path} is missing", "Run `etcdward apply`, which installs it.")
-    while os.geteuid() == 0 and process.user != "root" and part != "/":
+    # As it was named too: through a link of its own, the user could name any of root's programs.
+    if (
+        os.geteuid() == 0
+        and process.user != "root"
+        and (part := _open_part(path) or alterable_part(named, process.user))
+    ):
+        raise Failure(f"someone other than root can alter {part}", "Give it to root alone.", kind="refused")
+    return path
+
+
+def _open_part(part: str) -> str | None:
+    while part != "/":
         status = os.stat(part)
         if status.st_uid or status.st_mode & 0o1002 == 0o002:
-            raise Failure(f"someone other than root can alter {part}", "Give it to root alone.", kind="refused")
+            return part
         part = os.path.dirname(part)
-    return path
+    return None
 
 
 def environment(site: Site, process: Process, login: str | None = None) -> dict[str, str]:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from . import files, processes
+from .alterable import alterable_part
 from .site import Site
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -104,8 +105,7 @@ def is_mounted(path: str) -> bool:
 
 def volume(path: str, user: str | None) -> dict[str, Any]:
     """The file system that holds `path`, or would."""
-    path = os.path.realpath(path)
-    parts = path.split("/")
+    parts = os.path.realpath(path).split("/")
     lineage = list(filter(os.path.isdir, ["/", *("/".join(parts[:end]) for end in range(2, len(parts) + 1))]))
     status = os.statvfs(lineage[-1])
     mount_points = _mount_points()
@@ -123,4 +123,6 @@ def volume(path: str, user: str | None) -> dict[str, Any]:
         writable = mode & 0o002 or (mode & 0o020 and fact["group"] == user)
         if fact["owner"] != "root" or (writable and not mode & 0o1000):
             facts.setdefault("open_folder", folder)
+    if user and "open_folder" not in facts and (part := alterable_part(path, user)):
+        facts["open_folder"] = part
     return facts

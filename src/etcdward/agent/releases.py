@@ -69,12 +69,25 @@ def file_digest(path: str, algorithm: str = "sha256") -> str:
 
 @contextlib.contextmanager
 def _exclusively(folder: str) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
+    """Not on the folder itself: whoever can read it could lock it, and so hold up every upgrade."""
+    path = f"{folder}/.etcdward.lock"
+    while True:
+        with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # Each holder deletes the file, so one that was waited for no longer locks anything.
+            if _still_named(path, file.fileno()):
+                try:
+                    yield
+                finally:
+                    os.unlink(path)
+                return
+
+
+def _still_named(path: str, descriptor: int) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
 
 
 def install(
@@ -187,7 +200,7 @@ def check_settings(
     site: Site, argv: list[str], env: dict[str, str], version: str, v2_checker: str | None = None
 ) -> None:
     """With --version, etcd parses its flags and starts nothing."""
-    from . import commands, data
+    from . import commands, custody, data
 
     try:
         result = commands.attempt([*argv, "--version"], 30, env)
@@ -202,8 +215,10 @@ def check_settings(
         raise Failure(f"the release is not etcd {version}", remedy, result.stdout.splitlines()[:1], "refused")
     if v2_checker:
         # It follows links in the data folder and tidies up there, so it gets only the rights of that folder's owner.
-        folder = data.location(site)
-        ids = (os.stat(folder).st_uid, os.stat(folder).st_gid) if site.user and os.path.isdir(folder) else None
+        folder, ids = data.location(site), None
+        if site.user:
+            with custody.pinned(folder) as held:
+                ids = os.stat(held).st_uid, os.stat(held).st_gid
         result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={folder}"], 120, ids=ids)
         if result.returncode:
             message = f"the v2 store is not empty, and etcd {version} would not start on it"
