@@ -11,6 +11,7 @@ import pytest
 
 from etcdward.agent import lock
 from etcdward.agent.serve import MARK
+from tests.support import damage
 from tests.support.mirror import CHECKOUT
 from tests.support.process import TIMEOUT, command_line
 from tests.support.waiting import wait_until
@@ -35,6 +36,9 @@ class Agent:
 
     def call(self, op, **args):
         self.send(op, **args)
+        return self.reply()
+
+    def reply(self):
         reply = next(line for line in self.process.stdout if line.startswith(MARK.encode()))
         return json.loads(reply[len(MARK) :])
 
@@ -114,3 +118,19 @@ def test_what_the_agent_starts_does_not_inherit_the_lock(agent, tmp_path):
         os.close(lock.take(str(tmp_path / "lock"), "the next run"))
     finally:
         os.kill(child, signal.SIGKILL)
+
+
+def test_any_request_gets_one_answer_and_leaves_the_stream_in_step(agent, tmp_path):
+    running = agent()
+    request = {"op": "files.read_secret", "args": {"path": str(tmp_path / "absent")}, "download": False}
+    for what, line in damage.texts(request):
+        if line:
+            running.process.stdin.write(line.encode() + b"\n")
+            assert list(running.reply()) in (["result"], ["error"]), what
+    assert running.call("files.remove", paths=[]) == {"result": None}
+
+
+def test_a_name_that_is_not_utf8_does_not_spoil_the_reply(agent, tmp_path):
+    (tmp_path / "pki_dir").mkdir()
+    (tmp_path / "pki_dir" / os.fsdecode(b"caf\xe9")).touch()
+    assert f"{tmp_path}/pki_dir/caf?" in agent().lock_as(None)["files"]

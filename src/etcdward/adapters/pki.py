@@ -24,11 +24,16 @@ _BACKDATE_SECONDS = 86400
 def load(pem: str) -> tuple[x509.Certificate, ...]:
     """Empty if the text holds no certificate, or a damaged one."""
     try:
-        return tuple(x509.load_pem_x509_certificates(pem.encode()))
-    except ValueError:
+        found = tuple(x509.load_pem_x509_certificates(pem.encode()))
+        # Names, extensions and times are parsed only when they are first asked for.
+        for certificate in found:
+            _summary(certificate)
+    except (ValueError, TypeError, x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
         return ()
+    return found
 
 
+@lru_cache(maxsize=256)
 def _summary(certificate: x509.Certificate) -> Certificate:
     names = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
     sans = [

@@ -59,12 +59,9 @@ def tool(process: Process, name: str) -> str:
     path = os.path.realpath(named)
     if not os.path.exists(path):
         raise Failure(f"{path} is missing", "Run `etcdward apply`, which installs it.")
+    guarded = os.geteuid() == 0 and process.user != "root"
     # As it was named too: through a link of its own, the user could name any of root's programs.
-    if (
-        os.geteuid() == 0
-        and process.user != "root"
-        and (part := _open_part(path) or alterable_part(named, process.user))
-    ):
+    if guarded and (part := _open_part(path) or alterable_part(named, process.user)):
         raise Failure(f"someone other than root can alter {part}", "Give it to root alone.", kind="refused")
     return path
 

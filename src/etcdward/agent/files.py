@@ -101,7 +101,8 @@ def names_in(folder: str) -> list[str]:
 
 
 def read_secret(site: Site, path: str) -> str | None:
-    return read_text(path)
+    # `open` would take a number for one of our own descriptors, and close it.
+    return read_text(os.fspath(path))
 
 
 @lru_cache(maxsize=64)

@@ -216,9 +216,11 @@ def check_settings(
     if v2_checker:
         # It follows links in the data folder and tidies up there, so it gets only the rights of that folder's owner.
         folder, ids = data.location(site), None
-        if site.user:
+        if site.user and os.path.isdir(folder):
             with custody.pinned(folder) as held:
                 ids = os.stat(held).st_uid, os.stat(held).st_gid
+        elif site.user:
+            ids = files.ids_of(site.user, site.user)
         result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={folder}"], 120, ids=ids)
         if result.returncode:
             message = f"the v2 store is not empty, and etcd {version} would not start on it"

@@ -120,7 +120,8 @@ def _flag_value(flag: str, node: Node) -> str | None:
 
 
 def _whole_number(text: str) -> int | None:
-    if not re.match(r"[-+]?[0-9]", text):
+    # etcd's numbers have 64 bits, and Python refuses to print a very long one.
+    if not re.match(r"[-+]?[0-9]", text) or len(text) > 100:
         return None
     digits = text.replace("_", "")
     try:

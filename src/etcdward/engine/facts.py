@@ -1,6 +1,7 @@
 """Turning an agent's report into facts."""
 
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import Any
 
 import msgspec
@@ -11,22 +12,35 @@ from etcdward.model.layout import layout_of
 from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
 from etcdward.model.record import RECORD_FORMAT, Record
 from etcdward.model.spec import Member
+from etcdward.render.service import supervisor_paths
 
 
 class _Format(msgspec.Struct):
     format: int
 
 
+def senseless(member: Member, evidence: str) -> FailedError:
+    remedy = "Report this as a bug in etcdward."
+    return FailedError("the agent's report makes no sense", remedy, host=member.name, evidence=[evidence])
+
+
 def read_facts(member: Member, report: dict[str, Any]) -> Facts:
     try:
+        text = msgspec.convert(report.get("record"), str | None)
         facts = msgspec.convert({**report, "record": None}, Facts)
-    except msgspec.ValidationError as error:
-        remedy = "Report this as a bug in etcdward."
-        raise FailedError(
-            "the agent's report makes no sense", remedy, host=member.name, evidence=[str(error)]
-        ) from None
-    record = None if report.get("record") is None else read_record(member, report["record"])
+        _check_facts(member, facts)
+    except (msgspec.ValidationError, ValueError) as error:
+        raise senseless(member, str(error)) from None
+    record = None if text is None else read_record(member, text)
     return _with_certificates(member, msgspec.structs.replace(facts, record=record))
+
+
+def _check_facts(member: Member, facts: Facts) -> None:
+    """What the planners take for granted, and the types do not say."""
+    for ip in {*facts.machine.resolved, *facts.machine.owned}:
+        ip_address(ip)
+    if facts.process and not (facts.process.argv and facts.process.supervisor in (None, *supervisor_paths(member))):
+        raise ValueError("its process has no command line, or an unknown supervisor")
 
 
 @lru_cache(maxsize=64)
@@ -35,10 +49,23 @@ def read_record(member: Member, text: str) -> Record:
     try:
         if msgspec.json.decode(text, type=_Format).format > RECORD_FORMAT:
             raise RefusedError(f"{path} was written by a newer etcdward", "Upgrade etcdward.", host=member.name)
-        return msgspec.json.decode(text, type=Record)
-    except (msgspec.DecodeError, RecursionError) as error:
+        record = msgspec.json.decode(text, type=Record)
+        _check_record(record)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         remedy = "If another member's host has its record, move this file away and apply: it is rebuilt from theirs."
         raise RefusedError(f"{path} is damaged", remedy, host=member.name, evidence=[str(error)]) from None
+    return record
+
+
+def _check_record(record: Record) -> None:
+    for launch in filter(None, (record.good, record.previous)):
+        if launch.member.supervisor not in supervisor_paths(launch.member):
+            raise ValueError(f"{launch.member.supervisor} cannot have run the member")
+    if authority := record.charter.authority:
+        from etcdward.adapters import pki
+
+        if not all(pki.load(ca.pem) for ca in (authority.signer, *authority.retiring)):
+            raise ValueError("the certificate of its CA cannot be read")
 
 
 def record_text(record: Record) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from etcdward.adapters.connection import Upload
-from etcdward.engine.facts import read_facts
+from etcdward.engine.facts import read_facts, senseless
 from etcdward.engine.world import Link, World
 from etcdward.model.errors import EtcdwardError, HostLostError, RefusedError
 from etcdward.model.observation import Host, Observation, Trouble, former_key
@@ -138,6 +138,8 @@ class Fleet:
         except EtcdwardError as error:
             self._troubles.setdefault(key, Trouble(error.message, error.remedy, error.evidence))
             return {}
+        if not (report and isinstance(report, dict)):
+            raise senseless(self.members[key], "it is empty, or is not a table")
         if report.get("busy") == self._holder is not None:
             remedy = "Give each member a host, or a `service` name, of its own."
             self._troubles[key] = Trouble("it is the same host and service as another member of this spec", remedy)

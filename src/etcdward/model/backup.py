@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from etcdward.model.spec import Defrag
 from etcdward.model.steps import Step
+from etcdward.model.times import Moment
 
 # Where a backup is, when that is not a member's host.
 DESTINATION = "(destination)"
@@ -16,7 +17,7 @@ class Manifest(Struct, frozen=True):
     """
 
     id: str
-    time: float
+    time: Moment
     member: str
     cluster: str
     cluster_id: str
@@ -32,7 +33,7 @@ class Manifest(Struct, frozen=True):
     reason: str = "manual"
     omits_v2: bool = False
     # When it last passed a trial restore.
-    verified: float | None = None
+    verified: Moment | None = None
     # Why this copy must not be used.
     damaged: str | None = None
     format: int = 1

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from etcdward.model.times import Moment
+
 LeafRole = Literal["server", "peer", "admin"]
 
 # Only certificates with this common name open the peer port.
@@ -19,8 +21,8 @@ class Certificate(Struct, frozen=True, cache_hash=True):
     fingerprint: str
     common_name: str | None
     sans: tuple[str, ...]
-    not_before: float
-    not_after: float
+    not_before: Moment
+    not_after: Moment
 
     def due(self, now: float) -> bool:
         """A third of its life is left, or less."""

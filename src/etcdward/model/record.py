@@ -7,6 +7,7 @@ from msgspec import Struct
 from etcdward.model.certificate import Certificate
 from etcdward.model.layout import layout_of
 from etcdward.model.spec import Member
+from etcdward.model.times import Moment
 from etcdward.model.version import Version
 
 RECORD_FORMAT = 1
@@ -68,7 +69,7 @@ class Authority(Struct, frozen=True):
 class Applied(Struct, frozen=True):
     spec: dict[str, Any]
     author: str
-    time: float
+    time: Moment
 
 
 class Procedure(Struct, frozen=True):
@@ -86,7 +87,7 @@ class Procedure(Struct, frozen=True):
     founders: tuple[Seat, ...]
     fenced: tuple[str, ...]
     author: str
-    time: float
+    time: Moment
     # False while the old members are being stopped; True once the seats are those of the new cluster.
     switched: bool = False
 

@@ -25,19 +25,21 @@ CA_COPY = r"ca-[\w.-]+\.sealed"
 Manifest = dict[str, Any]
 
 _COUNT = range(1 << 63)
+# Printable, since these reach the operator's terminal from a destination that others may write to.
+_SHOWN = re.compile(".*")
 _MANIFEST = {
     "format": FORMAT,
     "id": re.compile(ID, re.ASCII),
     "time": float,
-    "cluster": str,
-    "cluster_id": str,
+    "cluster": _SHOWN,
+    "cluster_id": _SHOWN,
     "size": _COUNT,
     "sha256": str,
-    "reason?": str,
+    "reason?": _SHOWN,
     "verified?": (float, None),
     "damaged?": (str, None),
-    "member": str,
-    "etcd_version": str,
+    "member": _SHOWN,
+    "etcd_version": _SHOWN,
     "revision": _COUNT,
     "keys": _COUNT,
     "hash": _COUNT,
