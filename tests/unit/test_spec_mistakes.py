@@ -191,6 +191,33 @@ def test_a_path_that_is_no_file_is_refused(tmp_path, name, words):
         load_spec(tmp_path / name)
 
 
+@pytest.mark.parametrize("char", [" ", "'", '"', "$", "%", "\\", "\n", "é"])
+@pytest.mark.parametrize("key", ["name", "defaults.service", "defaults.user", "defaults.config_dir", "defaults.image"])
+def test_a_name_that_would_need_quoting_is_refused_at_its_key(tmp_path, key, char):
+    value = f"/etc/a/b{char}c" if key.endswith("_dir") else f"a{char}b"
+    content = f"{ONE.replace('name = ', '# ') if key == 'name' else ONE}{key} = {toml(value)}"
+    assert [problem.key for problem in refusal(tmp_path, content).problems] == [key]
+    member = f'{HEAD}members.{toml(f"a{char}b")}.address = "10.0.0.1"'
+    assert [problem.key[:10] for problem in refusal(tmp_path, member).problems] == ['members."a']
+
+
+@pytest.mark.parametrize("key", ["defaults.data_dir", "defaults.install_dir", "etcd.flags.cors", "backup.to"])
+@pytest.mark.parametrize(("char", "name"), [("\n", "a newline"), ("\t", "a tab"), ("\0", "U+0000")])
+def test_a_path_or_flag_of_more_than_one_plain_line_is_refused_at_its_key(tmp_path, key, char, name):
+    [problem] = refusal(tmp_path, f"{ONE}{key} = {toml(f'/srv/a{char}b')}").problems
+    assert (problem.key, name in problem.message) == (key, True)
+
+
+@pytest.mark.parametrize(
+    "inside", ["defaults.install_dir", "backup.to", "backup.rclone_config", "watchdog.metrics_dir"]
+)
+@pytest.mark.parametrize("key", ["defaults.data_dir", "defaults.home"])
+def test_nothing_that_root_trusts_may_lie_in_a_folder_of_etcds_user(tmp_path, key, inside):
+    remote = 'backup.to = "remote:"' if inside == "backup.rclone_config" else ""
+    content = f'{ONE}{key} = "/srv/etcd"\n{inside} = "/srv/etcd/inside"\n{remote}'
+    assert [problem.key for problem in refusal(tmp_path, content).problems] == [key]
+
+
 def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + "}"

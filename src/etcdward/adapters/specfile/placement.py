@@ -100,7 +100,8 @@ def _check_reach_of_user(spec: Spec, entry: Entry, found: Findings) -> None:
     if member.folder or found.failed(keys["service"], keys["install_dir"]):
         return
     layout = layout_of(member)
-    trusted = (member.install_dir, layout.backup_dir, layout.lock, spec.backup.to, spec.backup.rclone_config)
+    trusted = [member.install_dir, layout.backup_dir, layout.lock, spec.watchdog.metrics_dir]
+    trusted += [spec.backup.to, spec.backup.rclone_config]
     for field, folder in (("data_dir", member.data_dir), ("home", member.home)):
         for path in filter(None, trusted):
             if folder and holds(folder, path):
