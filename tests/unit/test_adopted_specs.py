@@ -4,6 +4,7 @@ import itertools
 import stat
 
 import pytest
+from cryptography.x509 import DNSName
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine.adopt import adopt
@@ -163,6 +164,41 @@ def test_clients_are_asked_for_what_they_were_asked_before(adopted, process, mod
         assert (spec.adopt.ca_key, spec.members[0].sans) == ("/pki/ca.key", ("10.9.9.9",))
 
 
+MIDDLE = Signed("middle", CA, ca=True)
+BELOW_MIDDLE = Signed("a", MIDDLE, sans=[A])
+
+
+def with_chain(process, link):
+    process["certificates"]["cert-file"] += link.pem
+    return process
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        secured("", trust=OTHER_CA, **KEY),
+        with_chain(secured("", trust=MIDDLE, leaf=BELOW_MIDDLE, **KEY), MIDDLE),
+        secured("", leaf=Signed("a", CA, sans=[A, DNSName("db-*.example")]), **KEY),
+        secured("", flags={"cipher-suites": "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"}, **KEY),
+    ],
+    ids=["its own CA is not on the host", "clients need the chain", "a name we cannot issue", "RSA ciphers only"],
+)
+def test_a_certificate_is_kept_if_clients_would_turn_ours_away(adopted, process):
+    assert adopted(process)[1].tls.mode == "external"
+
+
+def test_a_ca_that_would_newly_let_clients_in_is_named(adopted):
+    warnings = adopted(secured("", trust=OTHER_CA, beside=CA.pem))[0].warnings
+    assert any("client port will also let in" in warning and "the CA ca" in warning for warning in warnings)
+    assert "also let in" not in str(adopted(secured("", "peer-"), name="plain")[0].warnings)
+
+
+def test_a_member_behind_a_forwarded_port_goes_on_listening_where_it_did(adopted):
+    found, spec = adopted(etcd(told="http://front.example:80"))
+    assert urls(HTTP)[0] in urls(running(spec).flag("listen-client-urls"))
+    assert ["http://front.example:80" in note for note in found.not_carried_over] == [True]
+
+
 def test_copied_keys_are_private_and_never_in_the_spec(adopted, tmp_path):
     found, _ = adopted(secured("", "peer-"))
     assert {stat.S_IMODE((tmp_path / file).stat().st_mode) for file in found.files} == {0o600}
@@ -181,6 +217,9 @@ def test_copied_keys_are_private_and_never_in_the_spec(adopted, tmp_path):
         (etcd(flags={"unsafe-no-fsync": "true"}), "unsafe-no-fsync"),
         (etcd(flags={"debug": "true"}), "the flag debug"),
         (etcd(flags={"name": 'db "one"\n[x]'}), "its name"),
+        (etcd(clients="http://0.0.0.0:2379", told=f"{HTTP},http://192.168.0.1:2379"), "http://192.168.0.1:2379"),
+        (etcd(services=["etcd"]), "will be called etcd-2"),
+        (etcd(health={**etcd()["health"], "learner": True}), "learner"),
         (etcd(tuning=["Nice"]), "Nice"),
         (etcd(ignored=["ETCD_NAEM is not a setting of etcd."]), "ETCD_NAEM"),
     ],
@@ -196,6 +235,8 @@ def test_what_a_spec_cannot_hold_is_listed_there_and_in_the_answer(adopted, tmp_
     [
         (secured("", trust=None), "Put its certificate in "),
         (secured("", "peer-", leaf=Signed("a", CA, sans=[A], uses=[SERVER])), "lacks the clientAuth usage"),
+        (etcd(peer=f"http://{A}:12380", flags={"listen-peer-urls": f"http://{A}:2380"}), "does not listen on"),
+        (secured("", flags={"listen-client-urls": f"{HTTPS},http://192.168.0.1:4001"}), "different addresses"),
         (etcd(obstacles=[{"message": "it is odd", "remedy": "Even it."}]), "a: it is odd. Even it."),
     ],
 )
@@ -217,6 +258,11 @@ def test_one_host_leads_to_the_others_with_the_same_login(adopted):
         f"ops@{C}": None,
     }
     assert (found.obstacles, sorted(name.lower() for name in found.members)) == ((), ["a", "a-2", "b"])
+
+
+def test_a_half_finished_upgrade_is_warned_of(adopted):
+    assert "different lines" in str(adopted(etcd(), etcd(B, version="3.4.23"))[0].warnings)
+    assert "different lines" not in str(adopted(etcd(), etcd(B, version="3.5.16"))[0].warnings)
 
 
 def test_a_member_out_of_reach_is_named_with_the_way_on(adopted):

@@ -10,7 +10,7 @@ from etcdward.adapters.secrets import write_private
 from etcdward.adapters.specfile import load_spec, values
 from etcdward.adapters.specfile.adopted import adopted_text, member_header
 from etcdward.adapters.specfile.findings import Findings
-from etcdward.engine.adopted_tls import AdoptedTls, describe_tls, extra_names, with_copies
+from etcdward.engine.adopted_tls import AdoptedTls, describe_tls, extra_names, widened_trust, with_copies
 from etcdward.engine.discovery import Discovery, refuse_unless_supported
 from etcdward.engine.starter import source_setting, write_new
 from etcdward.engine.world import World
@@ -75,7 +75,7 @@ def adopt(
 def _obstacles(
     members: Sequence[adoption.Described], surveys: Sequence[Survey], missing: Sequence[tuple[LiveMember, str]]
 ) -> list[str]:
-    own = [(m.name, [f"{o.message}. {o.remedy}" for o in s.obstacles]) for m, s in zip(members, surveys, strict=True)]
+    own = [(m.name, [". ".join(fault) for fault in adoption.faults(s)]) for m, s in zip(members, surveys, strict=True)]
     found = [*_per_member(own)]
     if not any(survey.health and survey.health.quorate for survey in surveys):
         found.append("No member is in touch with a quorum. Repair the cluster with its present tool, then adopt again.")
@@ -146,7 +146,7 @@ def _member_tables(
     tables = []
     for member, survey in zip(members, surveys, strict=True):
         names = extra_names(survey, [member.table["address"], member.table.get("client_address")]) if tls.ca_key else []
-        more = {"sans": [n for n in names if _can_be_issued(n)], "flags": _without(member.flags, common_flags)}
+        more = {"sans": names, "flags": _without(member.flags, common_flags)}
         tables.append(member.table | {key: value for key, value in more.items() if value})
     defaults = adoption.shared(tables, but=("address", "ssh", "listen", "client_address"))
     own = {member_header(m.name): _without(table, defaults) for m, table in zip(members, tables, strict=True)}
@@ -157,14 +157,8 @@ def _without(table: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in table.items() if key not in shared}
 
 
-def _can_be_issued(name: str) -> bool:
-    found = Findings()
-    values.certificate_name(name, "", found)
-    return not found.mistakes
-
-
 def _credentials_warnings(surveys: Sequence[Survey], tls: AdoptedTls, folder: Path) -> list[str]:
-    found = []
+    found = widened_trust(surveys)
     if tls.files:
         found.append(f"{folder} holds copies of the members' private keys. Keep it out of version control.")
     if _has_auth(surveys):

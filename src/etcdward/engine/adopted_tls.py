@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from etcdward.adapters import pki
+from etcdward.adapters.specfile import values
+from etcdward.adapters.specfile.findings import Findings
 from etcdward.model.certificate import Certificate
 from etcdward.model.survey import Survey
 from etcdward.planning.adoption import uses_tls
@@ -57,10 +59,50 @@ def describe_tls(surveys: Sequence[Survey]) -> AdoptedTls:
     table = {} if client_auth == "login" else {"client_auth": client_auth}
     authorities = {*_trust(surveys, ""), *_trust(surveys, "peer-")}
     ca_key = next((survey.ca_key for survey in surveys if survey.ca_key), None)
-    checks_names = any(survey.settings.get(flag) for survey in surveys for flag in _NAME_CHECKS)
-    if ca_key and len(authorities) == 1 and not checks_names:
+    if ca_key and len(authorities) == 1 and all(_ours_would_do(survey, *authorities) for survey in surveys):
         return AdoptedTls({"mode": "auto", **table}, ca_key)
     return AdoptedTls({"mode": "external", **table})
+
+
+def _ours_would_do(survey: Survey, authority: Certificate) -> bool:
+    """Whoever accepts the member's present certificates would accept one that we issue from this CA."""
+    suites = survey.settings.get("cipher-suites")
+    # Our keys are ECDSA, which a list of RSA suites shuts out before TLS 1.3.
+    if any(survey.settings.get(flag) for flag in _NAME_CHECKS) or (suites and "ECDSA" not in suites):
+        return False
+    pems = filter(None, map(survey.certificates.get, ("cert-file", "peer-cert-file")))
+    return all(_issued_directly(pem, authority) for pem in pems) and all(map(_can_be_issued, extra_names(survey, ())))
+
+
+def _issued_directly(pem: str, authority: Certificate) -> bool:
+    """A chain is there for clients that trust only a root above the CA, and we would send none."""
+
+    def signed(text: str) -> bool:
+        leaf = pki.read_leaf(text, frozenset([authority]))
+        return leaf is not None and leaf.issuer is not None
+
+    return signed(pem) and all(link == authority and signed(link.pem) for link in pki.read_certificates(pem)[1:])
+
+
+def _can_be_issued(name: str) -> bool:
+    found = Findings()
+    values.certificate_name(name, "", found)
+    return not found.mistakes
+
+
+def widened_trust(surveys: Sequence[Survey]) -> list[str]:
+    """A spec has one list of CAs for each port, which must hold those of the members' own certificates."""
+    found = []
+    for prefix, port in (("", "client"), ("peer-", "peer")):
+        lists = filter(None, (survey.certificates.get(f"{prefix}trusted-ca-file") for survey in surveys))
+        trusted = [pki.read_certificates(pem) for pem in lists]
+        found += [
+            f"The {port} port will also let in any certificate from the CA {ca.common_name or ca.fingerprint[:16]}, "
+            "which a member now turns away. If that CA signs for strangers, reissue the members' certificates first."
+            for ca in _trust(surveys, prefix)
+            if any(ca not in own for own in trusted)
+        ]
+    return found
 
 
 def with_copies(

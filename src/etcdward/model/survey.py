@@ -38,6 +38,8 @@ class Survey(Struct, frozen=True):
     listening: tuple[int, ...] = ()
     in_etc: tuple[str, ...] = ()
     install_dir_used: bool = False
+    # The names that something else on the host has, and so our service cannot.
+    services: tuple[str, ...] = ()
     # How its host was reached. The engine fills this in.
     ssh: str = ""
 

@@ -1,7 +1,7 @@
 """Describing a running member in the spec's terms, and saying what those cannot hold."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
 from itertools import count
 from typing import Any, NamedTuple
@@ -27,6 +27,9 @@ class Url(NamedTuple):
     scheme: str
     host: str
     port: int
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
 class Described(NamedTuple):
@@ -89,13 +92,46 @@ def _client_address(told: Sequence[Url], peer: Url) -> str | None:
     return hosts[0] if hosts and hosts[0] != peer.host else None
 
 
+def client_listeners(settings: Mapping[str, str]) -> list[Url]:
+    """One URL for each client port that a spec can keep: the main one, then any plaintext one beside it."""
+    clients = urls(settings.get("listen-client-urls"))
+    told = [(url.scheme, url.port) for url in urls(settings.get("advertise-client-urls"))]
+    # An advertised port may be a forwarder's, so it only says which of the member's own comes first.
+    clients.sort(key=lambda url: [*told, (url.scheme, url.port)].index((url.scheme, url.port)))
+    secure = [url for url in clients if url.scheme == "https"][:1]
+    # A plaintext port that only its own host could use must not be opened to the network.
+    plain = [url for url in clients if url.scheme == "http" and not (secure and url.host in _LOOPBACK)][:1]
+    return secure + plain
+
+
+def address_faults(settings: Mapping[str, str], peer_url: str) -> Iterator[tuple[str, str]]:
+    """Ways of listening that a spec cannot hold, and that the others would not survive. Each has its remedy."""
+    heard = [url.port for url in urls(settings.get("listen-peer-urls"))]
+    for url in (url for url in urls(peer_url)[:1] if url.port not in heard):
+        remedy = "With the present tool, have it listen on the port in its peer URL; then adopt again."
+        yield f"its peers dial port {url.port}, which it does not listen on", remedy
+    clients = urls(settings.get("listen-client-urls"))
+    networks = {
+        frozenset(url.host for url in clients if (url.scheme, url.port) == (kept.scheme, kept.port)) - _LOOPBACK
+        for kept in client_listeners(settings)
+    }
+    if len(networks) > 1:
+        remedy = "With the present tool, put both on the same addresses or close the plaintext one; then adopt again."
+        yield "its TLS and plaintext client ports are on different addresses", remedy
+
+
+def faults(survey: Survey) -> list[tuple[str, str]]:
+    seen_on_host = ((obstacle.message, obstacle.remedy) for obstacle in survey.obstacles)
+    return [*seen_on_host, *address_faults(survey.settings, peer_url_of(survey))]
+
+
 def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[str]) -> dict[str, Any]:
     settings = survey.settings
     peer, *other_peers = urls(peer_url_of(survey))
     clients, told = urls(settings["listen-client-urls"]), urls(settings["advertise-client-urls"])
-    secure = next((url for url in (*told, *clients) if url.scheme == "https"), None)
-    plain = next((url for url in (*told, *clients) if url.scheme == "http"), None)
-    main = secure or plain or peer
+    listeners = client_listeners(settings)
+    main, kept = [*listeners, peer][0], {(url.scheme, url.port) for url in listeners}
+    client_address = _client_address([url for url in told if (url.scheme, url.port) in kept], peer)
     taken = {
         *survey.listening,
         *(m.table.get(key, _DEFAULTS.get(key)) for m in neighbours for key in ("client_port", "metrics_port")),
@@ -105,23 +141,23 @@ def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[s
     peer_ips = _ips(urls(settings["listen-peer-urls"]))
     listen = peer.host if peer.host in peer_ips else next((ip for ip in peer_ips if ip != "127.0.0.1"), peer_ips[0])
     client_ips = [ip for ip in _ips([url for url in clients if url.port == main.port]) if _is_ip(ip)]
-    # A plaintext port that only its own host could use must not be opened to the network.
-    exposed = {url.host for url in clients if url.scheme == "http"} - _LOOPBACK
-    plaintext_port = plain.port if plain and uses_tls(survey) and (exposed or not secure) else None
+    plaintext_port = next((url.port for url in listeners if url.scheme == "http" and uses_tls(survey)), None)
     table = {
         "address": peer.host,
         "ssh": None if survey.ssh == peer.host else survey.ssh,
         "listen": listen if listen != peer.host and _is_ip(listen) else None,
-        "client_address": _client_address(told, peer),
+        "client_address": client_address,
         "client_listen": client_ips if client_ips and {*client_ips, "127.0.0.1"} != {listen, "127.0.0.1"} else None,
-        "client_port": next(free) if plaintext_port and not secure else main.port,
+        "client_port": next(free) if plaintext_port and main.scheme == "http" else main.port,
         "plaintext_port": plaintext_port,
         "peer_port": peer.port,
         "metrics_port": metrics[0].port if metrics else next(free),
     }
-    kept = {(main.scheme, main.port), ("http", plaintext_port)}
     lost = [url for url in clients if (url.scheme, url.port) not in kept] + other_peers
-    left_out += [f"it also uses {url.scheme}://{url.host}:{url.port}, which will close" for url in lost]
+    left_out += [f"it also uses {url}, which will close" for url in lost]
+    still_told = {Url(scheme, client_address or peer.host, port) for scheme, port in kept}
+    untold = (url for url in told if url not in (*still_told, *lost) and url.host not in (*_LOOPBACK, "0.0.0.0", "::"))
+    left_out += [f"it will no longer advertise {url} to clients that ask for the members" for url in untold]
     sockets = re.findall(r"unixs?:[^,]+", settings["listen-client-urls"])
     left_out += [f"it also uses {url}, which will close" for url in sockets]
     if any(url.host not in ("localhost", "127.0.0.1") or url.scheme != "http" for url in metrics):
@@ -134,9 +170,13 @@ def _place(
 ) -> dict[str, Any]:
     keeper, data_dir = survey.keeper, survey.settings["data-dir"]
     # Under the same name, what depends on the service goes on finding it.
-    service = keeper.name.removesuffix(".service") if keeper else "etcd"
-    service = service if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,50}", service) else "etcd"
-    service = _unique(service, [m.table.get("service", "etcd") for m in neighbours])
+    before = keeper.name.removesuffix(".service") if keeper else "etcd"
+    service = before if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,50}", before) else "etcd"
+    service = _unique(service, [*survey.services, *(m.table.get("service", "etcd") for m in neighbours)])
+    if service != before:
+        left_out.append(f"its service, {before}, will be called {service}; change what depends on it")
+    if survey.health and survey.health.learner:
+        left_out.append("it is a learner, and `apply` makes every member of a spec a voter")
     if survey.tuning:
         left_out.append(f"its unit sets {', '.join(survey.tuning)}; put what you need in a drop-in afterwards")
     if name != survey.settings["name"]:
@@ -185,6 +225,11 @@ def warnings(surveys: Sequence[Survey]) -> list[str]:
     ]
     if len(surveys) < 3:
         found.append("With fewer than three members, clients get no answer for the seconds that each restart takes.")
+    if len({survey.health.version.line for survey in surveys if survey.health}) > 1:
+        found.append(
+            "The members run different lines of etcd, and the takeover brings them all to the newest. If the last one "
+            "fails after that, its old service cannot run it again. It is safer to finish the upgrade first."
+        )
     keepers = [survey.keeper for survey in surveys if survey.keeper]
     if any(keeper.source.startswith(("/lib/", "/usr/lib/")) for keeper in keepers):
         found.append(

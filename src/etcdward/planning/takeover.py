@@ -10,6 +10,7 @@ from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.record import Authority, Launch, Seat
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
 from etcdward.planning import starting
+from etcdward.planning.adoption import address_faults, client_listeners
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import unreachable_host
 from etcdward.planning.membership import hand_over
@@ -100,6 +101,7 @@ def _faults(s: Goal, key: str, facts: Facts) -> Iterator[Fault]:
     if not s.record(key) and any(path.startswith(layout.pki_dir) for path in facts.files):
         yield f"{layout.pki_dir} is in use already", f'Set config_dir = "/etc/etcdward/{desired.member.service}".'
     if facts.process and facts.process.settings:
+        yield from address_faults(dict(facts.process.settings), peer_url)
         yield from _client_faults(s, facts, desired)
         yield from _version_faults(s, facts)
 
@@ -107,11 +109,10 @@ def _faults(s: Goal, key: str, facts: Facts) -> Iterator[Fault]:
 def _client_faults(s: Goal, facts: Facts, desired: Launch) -> Iterator[Fault]:
     assert facts.process
     member, secured = desired.member, s.spec.tls.mode != "off"
-    url = (facts.process.flag("advertise-client-urls") or "").split(",")[0]
-    scheme, port = url.partition(":")[0], url.rpartition(":")[2]
-    served = {("https" if secured else "http", str(member.client_port)), ("http", str(member.plaintext_port))}
-    if (scheme, port) not in served:
-        yield f"its clients use {url}, which the spec would close", _LATER
+    served = {("https" if secured else "http", member.client_port), ("http", member.plaintext_port)}
+    used = client_listeners(dict(facts.process.settings or ()))
+    if closed := [url for url in used if (url.scheme, url.port) not in served]:
+        yield f"its clients use {closed[0]}, which the spec would close", _LATER
     elif secured and not (facts.process.flag("cert-file") or facts.process.flag("peer-cert-file")):
         yield "it runs without TLS, and the spec would turn TLS on", _LATER
 
