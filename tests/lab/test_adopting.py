@@ -8,6 +8,7 @@ from tests.support.changes import kill_at_step, line_pairs, losing_no_write, mem
 from tests.support.layouts.by_hand import DEBIAN, HAND_WRITTEN, INIT_SCRIPT
 from tests.support.layouts.by_tools import AUTOBASE, ETCDADM, KUBEADM, KUBESPRAY, PIGSTY, PIGSTY_ROOT_PASSWORD
 from tests.support.layouts.cluster import OldCluster
+from tests.support.layouts.host import UNIT, lines
 from tests.support.waiting import wait_until
 
 # Only a real start finds this out: the folder is there, but closed to our user and absent from a container.
@@ -36,6 +37,12 @@ def service_files(old):
 
 def command_lines(old):
     return {name: old.lab.sh(name, "pgrep --list-full --exact etcd | cut -d ' ' -f 2-") for name in old.hosts}
+
+
+def starters(old):
+    """What would start etcd at boot, or after a crash."""
+    places = "/etc/systemd/system/*.wants/* /etc/rc[2-5].d/* /etc/monit/conf.d/*"
+    return {name: old.lab.sh(name, f"ls -d {places} 2>/dev/null | grep -E 'etcd|kv-store' || :") for name in old.hosts}
 
 
 def given_back(old, *options):
@@ -144,6 +151,50 @@ def test_a_member_goes_back_to_its_old_service_if_it_fails_and_is_then_taken_ove
         writer.wait_for_writes()
         take_over(old, "--allow-downtime")
         assert_taken_over(old, files, identity, "a")
+
+
+def test_after_a_killed_agent_an_init_script_comes_back_with_its_boot_links_check_and_log(lab_cluster, lab):
+    old = OldCluster(lab_cluster(""), a=INIT_SCRIPT)
+    lab.sh("a", "sed -i '/Default-Start/s/ 4 5//' /etc/init.d/etcd; update-rc.d -f etcd remove")
+    lab.sh("a", "update-rc.d etcd defaults; echo last week >/var/log/etcd.log.1")
+    before = starters(old)
+    old.adopt()
+    # By then the script is disabled, and its etcd still runs.
+    lab.sh("a", "touch /root/once; sed -i '/^daemon=/i rm /root/once && kill -9 $PPID && exit' /etc/init.d/etcd")
+    old.ours.run("apply", "--allow-downtime", expect=1)
+    assert starters(old) != before
+    given_back(old, "--allow-downtime")
+    assert (starters(old), lab.sh("a", "cat /var/log/etcd.log.1 || :")) == (before, "last week")
+
+
+def test_another_cluster_that_has_the_name_etcd_on_the_host_is_left_alone(lab_cluster, lab):
+    template = "/etc/systemd/system/etcd@.service"
+    old = OldCluster(lab_cluster(""), a=HAND_WRITTEN._replace(service_file=template, install=_beside_another))
+    other, before = lab.sh("a", "systemctl show --property MainPID etcd"), starters(old)
+    adopted = old.adopt("a", "--port", "2379")
+    member = old.ours.spec["defaults"]
+    chosen = member.get("service")
+
+    member["service"] = "etcd"
+    assert "something else on the host" in old.ours.run("apply", "--allow-downtime", expect=3).stderr
+    member["service"] = chosen
+    assert f"will be called {chosen}" in adopted.stdout
+    given_back(old, "--allow-downtime")
+    assert starters(old) == before
+    take_over(old, "--allow-downtime")
+    assert lab.sh("a", "systemctl show --property MainPID etcd") == other
+
+
+def _beside_another(host):
+    """An instance of a template that has no [Install] section, and so is enabled by a link of its own."""
+    host.programs("/opt/etcd", "etcd")
+    clients = "http://127.0.0.1:3379"
+    other = {"data-dir": "/srv/other", "listen-peer-urls": "http://127.0.0.1:3380"}
+    other |= {"listen-client-urls": clients, "advertise-client-urls": clients}
+    for path, flags in (UNIT, other), (host.layout.service_file, host.flags()):
+        arguments = " ".join(f"--{name}={value}" for name, value in flags.items())
+        host.file(path, lines(["[Service]", "Type=notify", f"ExecStart=/opt/etcd/etcd {arguments}"]))
+    host.later("systemctl add-wants multi-user.target etcd etcd@main; systemctl start etcd etcd@main")
 
 
 ETCD_3_3 = """#!/usr/bin/python3

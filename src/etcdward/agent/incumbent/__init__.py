@@ -51,12 +51,14 @@ def using(site: Site, strangers: list[Process], data_dir: str) -> Process | None
 def report(site: Site, process: Process | None) -> dict[str, Any] | None:
     """`paths` are its files, which our supervisors need not mind."""
     note = read_note(site)
-    if note:
-        return {"keeper": note["keeper"]["label"], "noted": True, "trust": note["trust"], "paths": note["paths"]}
-    if process is None or process.settings is None or os.path.exists(site.ledger):
-        return None
+    noted = note and {"keeper": note["keeper"]["label"], "noted": True, "trust": note["trust"], "paths": note["paths"]}
+    if process is None or process.settings is None or (not note and os.path.exists(site.ledger)):
+        return noted
     from . import handover
 
+    if note and noted:
+        # The other tool may have restarted it with other settings since.
+        return {**noted, "obstacles": handover.obstacles_to(site, process, note["keeper"])}
     return handover.first_sight(site, process)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import stat
+from collections.abc import Iterator
 from typing import Any
 
 from .. import custody, data, files, lifecycle, processes, supervisors
@@ -17,6 +19,8 @@ from . import NOTE_FORMAT, keepers, note_path, read_note
 
 # Time for the old service to get the process going. The kubelet is the slowest, and rescans every 20 s.
 _LAUNCH_SECONDS = 45
+# A unit's runtime folder or private /tmp, a pod's emptyDir, and a container's own file system.
+_FLEETING = r"^/(run|proc)/|/systemd-private-|/kubernetes\.io~empty-dir/|/overlay2?/\w+/merged/"
 
 
 def _archive(site: Site) -> str:
@@ -25,11 +29,7 @@ def _archive(site: Site) -> str:
 
 def obstacles(process: Process) -> list[dict[str, str]]:
     """Settings that we cannot carry over, and that the member cannot do without."""
-    found = []
-    wal, own_wal = process.flag("wal-dir"), f"{process.flag('data-dir')}/member/wal"
-    if wal and os.path.realpath(wal) != os.path.realpath(own_wal):
-        remedy = f"One member at a time: stop it, move {wal} to {own_wal}, drop the setting, and start it."
-        found.append(("it keeps its write-ahead log apart from its data (wal-dir)", remedy))
+    found = [*_data_obstacles(process)]
     if process.flag("force-new-cluster") == "true":
         remedy = "Drop that setting and restart it now: at any restart it would throw out the other members."
         found.append(("it runs with force-new-cluster", remedy))
@@ -37,10 +37,47 @@ def obstacles(process: Process) -> list[dict[str, str]]:
         if "https:" in (process.flag(f"listen-{port}-urls") or "") and not process.flag(f"{prefix}cert-file"):
             remedy = "Give the members certificates from one CA with the present tool, then adopt again."
             found.append((f"its {port} port has a certificate that no CA signed ({prefix}auto-tls)", remedy))
-    if process.user == "root" and "kubepods" not in process.cgroup and (closed := _closed_above(process)):
-        remedy = f"etcdward runs etcd as a user of its own. Run `chmod o+x {closed}`, or move the data elsewhere."
-        found.append((f"its data is inside {closed}, which only root may enter", remedy))
+    checks_clients = process.flag("cert-file") and process.flag("client-cert-auth") == "true"
+    if (
+        checks_clients
+        and "https:" in (process.flag("listen-client-urls") or "")
+        and not process.flag("trusted-ca-file")
+    ):
+        remedy = "Name your clients' CA in that setting with the present tool, then adopt again."
+        found.append(("it asks clients for certificates, but has no trusted-ca-file to carry over", remedy))
     return [{"message": message, "remedy": remedy} for message, remedy in found]
+
+
+def _data_obstacles(process: Process) -> Iterator[tuple[str, str]]:
+    folder, wal = process.flag("data-dir") or "", process.flag("wal-dir")
+    if any(re.search(_FLEETING, f"{path}/") for path in (folder, os.path.realpath(folder))):
+        remedy = "Save a snapshot now. Then, with the present tool, keep the data in a lasting folder of the host."
+        yield f"its data in {folder} may be deleted when its service stops", remedy
+    elif wal and os.path.realpath(wal) != os.path.realpath(f"{folder}/member/wal"):
+        remedy = f"One member at a time: stop it, move {wal} to {folder}/member/wal, drop the setting, and start it."
+        yield "it keeps its write-ahead log apart from its data (wal-dir)", remedy
+    elif _holds_no_data(folder):
+        remedy = "Its configuration file is unreadable, or has changed since it started. Put that right; adopt again."
+        yield f"its settings lead to {folder}, which holds no data", remedy
+    elif process.user == "root" and "kubepods" not in process.cgroup and (closed := _closed_above(process)):
+        remedy = f"etcdward runs etcd as a user of its own. Run `chmod o+x {closed}`, or move the data elsewhere."
+        yield f"its data is inside {closed}, which only root may enter", remedy
+
+
+def _holds_no_data(folder: str) -> bool:
+    """One that cannot be read may belong to some other etcd on the host, and must not end the survey."""
+    try:
+        return not data.wal_files(folder)
+    except OSError:
+        return False
+
+
+def obstacles_to(site: Site, process: Process, keeper: keepers.Keeper) -> list[dict[str, str]]:
+    found = obstacles(process)
+    if site.service in keepers.names_taken(keeper, keepers.others_than(process)):
+        message = f"something else on the host has the service name {site.service}"
+        found.append({"message": message, "remedy": "Give the member another `service` in the spec."})
+    return found
 
 
 def _closed_above(process: Process) -> str | None:
@@ -66,18 +103,28 @@ def _trust(process: Process) -> str:
 
 
 def first_sight(site: Site, process: Process) -> dict[str, Any]:
-    found = {"obstacles": obstacles(process), "trust": _trust(process), "paths": []}
+    found = {"trust": _trust(process), "paths": []}
     try:
         keeper = keepers.identify(process)
     except Failure as failure:
         return {**found, "obstacles": [*obstacles(process), {"message": failure.message, "remedy": failure.remedy}]}
-    return {**found, "keeper": keeper["label"], "paths": _paths(site, keeper)}
+    in_the_way = obstacles_to(site, process, keeper)
+    return {**found, "keeper": keeper["label"], "paths": _paths(site, keeper), "obstacles": in_the_way}
 
 
-def write_note(site: Site) -> str:
+def _old_process(site: Site) -> Process:
     process, held_by = supervisors.find_member(site)
     if process is None or held_by:
         raise Failure("the member's old service is not running", "Start it, then run the command again.", kind="retry")
+    return process
+
+
+def _save(site: Site, note: dict[str, Any]) -> None:
+    files.replace(note_path(site), json.dumps(note, indent=1) + "\n")
+
+
+def write_note(site: Site) -> str:
+    process = _old_process(site)
     keeper = keepers.identify(process)
     os.makedirs(site.config_dir, 0o755, exist_ok=True)
     # An environment file may hold a password.
@@ -96,7 +143,7 @@ def write_note(site: Site) -> str:
             int(processes.read(process.pid, "status").partition(f"\n{kind}:")[2].split()[0]) for kind in ("Uid", "Gid")
         ],
     }
-    files.replace(note_path(site), json.dumps(note, indent=1) + "\n")
+    _save(site, note)
     return _archive(site)
 
 
@@ -123,10 +170,12 @@ def _note(site: Site) -> dict[str, Any]:
 def take(site: Site, start: dict[str, Any]) -> dict[str, Any]:
     """One operation, so that an operator who is cut off leaves no member stopped."""
     lifecycle.rehearse(site, start["supervisor"], start["entries"])
-    # Afresh, since the other tool may have changed its files since they were first copied.
-    write_note(site)
-    note = _note(site)
-    keepers.dismiss(note["keeper"], supervisors.find_member(site)[0], f"{site.service}.service")
+    # Afresh, since the other tool may have changed its files; but not from what a broken-off attempt left of them.
+    if not _note(site).get("dismissed"):
+        write_note(site)
+    process, note = _old_process(site), _note(site)
+    _save(site, {**note, "dismissed": True})
+    keepers.dismiss(note["keeper"], process, f"{site.service}.service")
     files.remove(site, note["paths"])
     return lifecycle.start(site, **start)
 
@@ -145,16 +194,19 @@ def give_back(site: Site) -> None:
         site, [*filter(supervisors.is_ours, (site.launcher, site.defaults_file)), site.first_start, site.ledger]
     )
     folder = note["data"]
-    if process is None:
-        with custody.pinned(folder["path"]) as held:
-            os.chown(held, *folder["ids"])
-            os.chmod(held, folder["mode"])
-        data.give_to_ids(folder["path"], (note["runs_as"][0], note["runs_as"][1]))
+    # Even under the old etcd, if something has started it again: by then the folder may be our user's.
+    with custody.pinned(folder["path"]) as held:
+        os.chown(held, *folder["ids"])
+        os.chmod(held, folder["mode"])
+    data.give_to_ids(folder["path"], (note["runs_as"][0], note["runs_as"][1]))
     keepers.unmask(note["keeper"])
     for path in note["paths"]:
         if not os.path.lexists(path):
             _copy(f"{_archive(site)}{path}", path)
     keepers.reinstate(note["keeper"], running=process is not None)
+    # A full disk may be why the member failed, and without this the next attempt only keeps the older copies.
+    with contextlib.suppress(OSError):
+        _save(site, {**note, "dismissed": False})
     processes.wait_until(lambda: supervisors.find_member(site)[0], _LAUNCH_SECONDS)
 
 

@@ -12,6 +12,7 @@ from .. import files, machine, processes
 from ..commands import attempt, run
 from ..failure import Failure
 from ..processes import Process
+from .running import with_settings
 
 # `kind`, `name`, a `label` for people, its own `files`, its monit `checks`, and whether it is `enabled` at boot.
 Keeper = dict[str, Any]
@@ -28,8 +29,38 @@ _GRACE_SECONDS = 30
 _REMEDY = "Correct that on the host, then run the command again."
 
 
+def others_than(process: Process) -> list[Process]:
+    return [with_settings(other) for other in processes.etcd_processes() if other.pid != process.pid]
+
+
+def _runs(process: Process, others: list[Process]) -> Keeper | None:
+    if "kubepods" in process.cgroup:
+        return _pod(process, others)
+    return _unit(process) if process.unit else _script(process, others)
+
+
+def _label(process: Process, others: list[Process]) -> str | None:
+    keeper = _runs(process, others)
+    return keeper["label"] if keeper else None
+
+
+def find(process: Process, others: list[Process]) -> Keeper | None:
+    """One that runs another etcd too is not this one's own: dismissing it would stop both."""
+    keeper = _runs(process, others)
+    return None if keeper and any(_label(other, [process]) == keeper["label"] for other in others) else keeper
+
+
+def names_taken(keeper: Keeper, others: list[Process]) -> list[str]:
+    """A service of ours by one of these names would replace the files of something else, and stop it."""
+    names = {other.unit or "" for other in others if "/user@" not in other.cgroup}
+    names |= {theirs["name"] for other in others if (theirs := _runs(other, [o for o in others if o != other]))}
+    foreign = (name for name in files.names_in(MANIFESTS) if f"{MANIFESTS}/{name}" not in keeper["files"])
+    names |= {name.removesuffix(".yaml") for name in foreign if name.endswith(".yaml")}
+    return sorted({name.removesuffix(".service") for name in names} - {""})
+
+
 def identify(process: Process) -> Keeper:
-    keeper = _pod(process) if "kubepods" in process.cgroup else _unit(process) if process.unit else _script(process)
+    keeper = find(process, others_than(process))
     if keeper is None:
         remedy = (
             "etcdward must be able to put the old service back. Run this etcd from a systemd unit or an init script "
@@ -41,6 +72,9 @@ def identify(process: Process) -> Keeper:
 
 def _unit(process: Process) -> Keeper | None:
     unit = process.unit or ""
+    # Any user can give a unit of their own the name of one of the system's.
+    if "/user@" in process.cgroup:
+        return None
     shown = run(["systemctl", "show", "-p", "FragmentPath,SourcePath,DropInPaths,UnitFileState", "--", unit], _REMEDY)
     state = dict(line.partition("=")[::2] for line in shown.splitlines())
     source = state.get("SourcePath") or state.get("FragmentPath", "")
@@ -51,6 +85,10 @@ def _unit(process: Process) -> Keeper | None:
     # A package's files, and those that other units share, stay where they are.
     own = [source] if source.startswith("/etc/") and "@." not in source else []
     own += [path for path in state.get("DropInPaths", "").split() if path.startswith(f"{_UNITS}/{unit}.d/")]
+    # `systemctl disable` removes these, and `enable` makes only those that the unit's [Install] section names.
+    own += sorted(
+        link for kind in ("wants", "requires") for link in glob.glob(f"{_UNITS}/*.{kind}/{glob.escape(unit)}")
+    )
     enabled = state.get("UnitFileState") in ("enabled", "generated")
     return {
         "kind": "systemd",
@@ -62,9 +100,7 @@ def _unit(process: Process) -> Keeper | None:
     }
 
 
-def _script(process: Process) -> Keeper | None:
-    from ..supervisors import sysv
-
+def _script(process: Process, others: list[Process]) -> Keeper | None:
     def mentions_it(name: str) -> bool:
         text = files.read_text(f"/etc/init.d/{name}") or ""
         named = re.findall(r"/[\w./-]+\.pid", text)
@@ -77,27 +113,47 @@ def _script(process: Process) -> Keeper | None:
         return None
     scripts = [name for name in files.names_in("/etc/init.d") if os.path.isfile(f"/etc/init.d/{name}")]
     found = [name for name in scripts if mentions_it(name)]
-    if not found and len(processes.etcd_processes()) == 1:
+    if not found and not others and left_by_a_script(process.pid):
         found = [name for name in scripts if "etcd" in name]
-    name = next((name for name in found if sysv.starts_at_boot(name)), found[0] if len(found) == 1 else None)
+    name = next((name for name in found if _starts_at_boot(name)), found[0] if len(found) == 1 else None)
     if name is None:
         return None
     path = f"/etc/init.d/{name}"
-    label, enabled = f"the init script {path}", sysv.starts_at_boot(name)
+    label, enabled = f"the init script {path}", _starts_at_boot(name)
     return {"kind": "sysv", "name": name, "label": label, "files": [path], "enabled": enabled, "source": path}
 
 
-def _pod(process: Process) -> Keeper | None:
+def _starts_at_boot(script_name: str) -> bool:
+    """In any run level: another tool's script need not start in all four, as ours does."""
+    return bool(glob.glob(f"/etc/rc[2-5].d/S??{glob.escape(script_name)}"))
+
+
+def left_by_a_script(pid: int) -> bool:
+    """Under runit, supervisord or a container's shim it would be started again, whatever script is lying about."""
+    while (pid := int("".join(processes.read(pid, "stat").rpartition(") ")[2].split()[1:2]) or 0)) > 1:
+        if processes.read(pid, "comm").strip() not in (*_WRAPPERS, "daemon"):
+            return False
+    return True
+
+
+def _listens_as(process: Process, manifest: str) -> bool:
+    url = (process.flag("listen-peer-urls") or "").split(",")[0]
+    return bool(re.search(rf"{re.escape(url)}(?!\d)", manifest))
+
+
+def _pod(process: Process, others: list[Process]) -> Keeper | None:
     """Every manifest that listens where the process does: the kubelet loads stray copies too."""
-    urls = (process.flag("listen-peer-urls") or "").split(",")
     paths = [f"{MANIFESTS}/{name}" for name in files.names_in(MANIFESTS) if not name.startswith(".")]
     texts = {path: files.read_text(path) or "" for path in paths if os.path.isfile(path)}
-    found = [path for path, text in texts.items() if re.search(rf"{re.escape(urls[0])}(?!\d)", text)]
+    found = [path for path, text in texts.items() if _listens_as(process, text)]
     # The address may be filled in as the pod starts.
     found = found or [
-        path for path, text in texts.items() if re.search(r"(?i)[\s/\"']etcd[\s\"'].*data[-_]dir", text, re.S)
+        path
+        for path, text in texts.items()
+        if re.search(r"(?i)[\s/\"']etcd[\s\"'].*data[-_]dir", text, re.S)
+        and not any(_listens_as(other, text) for other in others)
     ]
-    if not found or (len(found) > 1 and len(processes.etcd_processes()) > 1):
+    if not found or (len(found) > 1 and others):
         return None
     name = os.path.basename(found[0]).partition(".")[0]
     label = f"the manifest {found[0]}"

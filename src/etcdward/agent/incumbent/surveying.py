@@ -16,7 +16,7 @@ from ..site import Site
 from . import credentials, handover, keepers, running
 
 # What a unit may set that ours will not.
-_TUNING = r"(?m)^(Nice|IOScheduling\w+|CPU\w+|Memory\w+|ExecStartPost|ExecStopPost|ExecStartPre)="
+_TUNING = r"(?m)^(Nice|IOScheduling\w+|CPU\w+|Memory\w+|IPAddress\w+|ExecStartPost|ExecStopPost|ExecStartPre)="
 # Field 7 of a RangeRequest, set to true.
 _SERIALIZABLE = b"\x38\x01"
 _PEM_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
@@ -56,6 +56,7 @@ def _describe(site: Site, process: Process) -> dict[str, Any]:
     return {
         **found,
         "keeper": keeper,
+        "services": keepers.names_taken(keeper, keepers.others_than(process)),
         "managed": any(map(supervisors.is_ours, keeper["files"])),
         "image": image and image[1],
         "tuning": sorted(set(re.findall(_TUNING, text))),

@@ -6,7 +6,7 @@ import os
 import re
 import signal
 
-from .. import files, machine, processes
+from .. import files, incumbent, machine, processes
 from ..failure import Failure
 from ..processes import Process
 from ..site import Site
@@ -122,7 +122,9 @@ def unload(site: Site) -> None:
     monit.remove(check)
     disable_at_boot(site.service)
     folder, log_name = os.path.split(site.log)
-    logs = [name for name in files.names_in(folder) if re.fullmatch(rf"{re.escape(log_name)}(\.\d+(\.gz)?)?", name)]
+    # Until a takeover is done, the log may be the old service's, which may be unable to make it anew.
+    names = [] if os.path.exists(incumbent.note_path(site)) else files.names_in(folder)
+    logs = [name for name in names if re.fullmatch(rf"{re.escape(log_name)}(\.\d+(\.gz)?)?", name)]
     _forget(site)
     files.remove(site, [*(f"{folder}/{name}" for name in logs), _state(site, "turn"), rotation, script])
 
