@@ -16,6 +16,7 @@ from ..failure import Failure
 from ..processes import Process
 from ..site import Site
 from . import NOTE_FORMAT, keepers, note_path, read_note
+from .running import in_pod
 
 # Time for the old service to get the process going. The kubelet is the slowest, and rescans every 20 s.
 _LAUNCH_SECONDS = 45
@@ -59,7 +60,7 @@ def _data_obstacles(process: Process) -> Iterator[tuple[str, str]]:
     elif _holds_no_data(folder):
         remedy = "Its configuration file is unreadable, or has changed since it started. Put that right; adopt again."
         yield f"its settings lead to {folder}, which holds no data", remedy
-    elif process.user == "root" and "kubepods" not in process.cgroup and (closed := _closed_above(process)):
+    elif process.user == "root" and not in_pod(process) and (closed := _closed_above(process)):
         remedy = f"etcdward runs etcd as a user of its own. Run `chmod o+x {closed}`, or move the data elsewhere."
         yield f"its data is inside {closed}, which only root may enter", remedy
 

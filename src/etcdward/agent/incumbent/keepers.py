@@ -12,7 +12,7 @@ from .. import files, machine, processes
 from ..commands import attempt, run
 from ..failure import Failure
 from ..processes import Process
-from .running import with_settings
+from .running import in_pod, with_settings
 
 # `kind`, `name`, a `label` for people, its own `files`, its monit `checks`, and whether it is `enabled` at boot.
 Keeper = dict[str, Any]
@@ -34,7 +34,7 @@ def others_than(process: Process) -> list[Process]:
 
 
 def _runs(process: Process, others: list[Process]) -> Keeper | None:
-    if "kubepods" in process.cgroup:
+    if in_pod(process):
         return _pod(process, others)
     return _unit(process) if process.unit else _script(process, others)
 

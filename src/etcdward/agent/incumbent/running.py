@@ -55,6 +55,14 @@ def on_host(pid: int, path: str) -> str:
         return path
 
 
+def in_pod(process: Process) -> bool:
+    """A kubelet need not make cgroups for its pods, but it gives each these files."""
+    mounts = (root for _, root, point in _mounts(process.pid) if point in ("/etc/hosts", "/dev/termination-log"))
+    given_by_kubelet = any(re.search(r"/pods/[\w-]+/(etc-hosts$|containers/)", root) for root in mounts)
+    # Where the host is itself a pod, all its processes have them.
+    return "kubepods" in process.cgroup or (given_by_kubelet and not _same(f"/proc/{process.pid}/root", "/"))
+
+
 def _same(one: str, other: str) -> bool:
     return os.path.exists(one) and os.path.samefile(one, other)
 
