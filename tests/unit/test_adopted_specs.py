@@ -265,6 +265,11 @@ def test_a_half_finished_upgrade_is_warned_of(adopted):
     assert "different lines" not in str(adopted(etcd(), etcd(B, version="3.5.16"))[0].warnings)
 
 
+def test_a_program_that_another_cluster_runs_too_is_warned_of(adopted):
+    assert "follow its upgrades" in str(adopted(etcd(others_run=["/usr/local/bin/etcd"]))[0].warnings)
+    assert "follow its upgrades" not in str(adopted(etcd(others_run=["/usr/bin/etcd"]))[0].warnings)
+
+
 def test_a_member_out_of_reach_is_named_with_the_way_on(adopted):
     found, _ = adopted(etcd(), etcd(B), etcd(C), down=[C])
     [obstacle] = found.obstacles

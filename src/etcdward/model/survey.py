@@ -40,6 +40,8 @@ class Survey(Struct, frozen=True):
     install_dir_used: bool = False
     # The names that something else on the host has, and so our service cannot.
     services: tuple[str, ...] = ()
+    # The program of each other etcd there.
+    others_run: tuple[str, ...] = ()
     # How its host was reached. The engine fills this in.
     ssh: str = ""
 

@@ -230,6 +230,11 @@ def warnings(surveys: Sequence[Survey]) -> list[str]:
             "The members run different lines of etcd, and the takeover brings them all to the newest. If the last one "
             "fails after that, its old service cannot run it again. It is safer to finish the upgrade first."
         )
+    if any("/usr/local/bin/etcd" in survey.others_run for survey in surveys):
+        found.append(
+            "Another etcd on these hosts runs /usr/local/bin/etcd. The service called etcd makes that a link to its "
+            "own release, so the other would follow its upgrades. Adopt the other too, or give it a copy of its own."
+        )
     keepers = [survey.keeper for survey in surveys if survey.keeper]
     if any(keeper.source.startswith(("/lib/", "/usr/lib/")) for keeper in keepers):
         found.append(

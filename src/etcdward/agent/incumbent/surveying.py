@@ -51,12 +51,14 @@ def _describe(site: Site, process: Process) -> dict[str, Any]:
         keeper = keepers.identify(process)
     except Failure as failure:
         return {**found, "obstacles": [*handover.obstacles(process), vars(failure)]}
+    others = keepers.others_than(process)
     text = "\n".join(files.read_text(path) or "" for path in dict.fromkeys([keeper["source"], *keeper["files"]]))
     image = re.search(r"""["']?image["']?:\s*["']?([^\s"']+)""", text) if keeper["kind"] == "static-pod" else None
     return {
         **found,
         "keeper": keeper,
-        "services": keepers.names_taken(keeper, keepers.others_than(process)),
+        "services": keepers.names_taken(keeper, others),
+        "others_run": [other.argv[0] for other in others],
         "managed": any(map(supervisors.is_ours, keeper["files"])),
         "image": image and image[1],
         "tuning": sorted(set(re.findall(_TUNING, text))),
