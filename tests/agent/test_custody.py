@@ -2,6 +2,7 @@
 
 import fcntl
 import grp
+import hashlib
 import json
 import os
 import pwd
@@ -25,9 +26,10 @@ from etcdward.agent import (
     relocate,
     throwaway,
 )
-from etcdward.agent.backup import state, store
+from etcdward.agent.backup import copying, state, store
 from etcdward.agent.failure import Failure
 from etcdward.agent.incumbent import handover
+from etcdward.agent.kubelet import output
 from etcdward.agent.processes import Process
 from etcdward.agent.site import Site
 from etcdward.agent.supervisors import static_pod, systemd
@@ -48,10 +50,11 @@ def host(monkeypatch):
     with tempfile.TemporaryDirectory() as name:
         root = Path(name).resolve()
         root.chmod(0o755)
-        for folder in ("vault/member", "etc", "home/data"):
+        for folder in ("vault/member", "vault/member.incoming", "etc", "home/data"):
             (root / folder).mkdir(parents=True)
-        (root / "vault/member/key").write_text("secret")
-        (root / "vault").chmod(0o700)
+        for file in ("vault/member/key", "vault/password"):
+            (root / file).write_text("secret")
+        (root / "vault").chmod(0o750)
         for folder in ("home", "home/data"):
             os.chown(root / folder, *IDS)
         before = contents(root / "vault")
@@ -142,7 +145,7 @@ def test_handing_data_over_gives_away_nothing_that_it_links_to(host, site):
     member.mkdir()
     (member / "db").touch()
     plant(member / "folder", host / "vault")
-    plant(member / "file", host / "vault/member/key")
+    plant(member / "file", host / "vault/password")
     os.link(host / "vault/member/key", member / "second-name")
     data.give_to(site.data_dir, USER)
     assert [path.stat().st_uid for path in (member, member / "db", member / "second-name")] == [IDS[0], IDS[0], 0]
@@ -179,6 +182,16 @@ def test_data_is_moved_neither_from_nor_to_a_planted_link(host, site, monkeypatc
         relocate.move(site, site.data_dir, f"{host}/home/new")
 
 
+@pytest.mark.parametrize("swapped", ["home/data", "home/new"])
+def test_a_folder_that_is_swapped_once_the_data_is_copied_is_not_renamed_in(host, site, monkeypatch, swapped):
+    monkeypatch.setattr(data, "identity", lambda folder: {})
+    monkeypatch.setattr(data, "set_aside", lambda folder: plant(host / swapped, host / "vault"))
+    for folder in ("home/data/member", "home/new"):
+        (host / folder).mkdir()
+    with pytest.raises(PermissionError, match=PLANTED):
+        relocate.move(site, site.data_dir, f"{host}/home/new")
+
+
 @pytest.mark.parametrize("bait", ["link", "pipe"])
 def test_a_log_or_backup_that_is_no_plain_file_is_not_read(host, site, bait):
     wal = host / "home/data/member/wal"
@@ -195,6 +208,23 @@ def test_a_throwaway_etcd_runs_as_the_user_and_logs_to_no_file(host, site):
     with pytest.raises(Failure) as failure, throwaway.running(site, etcd, site.data_dir):
         pass
     assert failure.value.evidence == ["panic: {} {} /memfd:throwaway (deleted)".format(*IDS)]
+
+
+def test_a_restored_database_that_is_a_link_is_not_staged(host, site):
+    site.require_mount = None
+    script = f"cd {site.data_dir}; mkdir -p $0/member/snap; ln -s {host}/vault/member/key $0/member/snap/db"
+    tool = program(host / "etcdutl", script.replace("$0", rebuild._PARTIAL))
+    empty = hashlib.sha256().hexdigest()
+    with pytest.raises(PermissionError, match="a link or a special file"):
+        rebuild.stage(site, tool, folder_entry(site.data_dir), "token", [], None, 0, sha256=empty, upload=[])
+    assert os.listdir(site.data_dir) == []
+
+
+def test_a_link_in_place_of_staged_data_does_not_bring_in_a_folder_of_roots(host, site, monkeypatch):
+    monkeypatch.setattr(data, "identity", lambda folder: {"member_id": "1"})
+    plant(host / f"home/data/{rebuild.STAGED_PREFIX}token", host / "vault")
+    with pytest.raises(PermissionError, match=PLANTED):
+        rebuild.activate(site, "token")
 
 
 def check_v2(host, site):
@@ -247,6 +277,13 @@ def test_backups_go_in_no_folder_that_the_user_could_swap(site, open_folder):
     assert not (open_folder / "backups").exists()
 
 
+def test_backups_are_copied_to_no_folder_that_the_user_could_swap(host, site, open_folder, monkeypatch):
+    site.backup_dir = f"{host}/backups"
+    monkeypatch.setattr(store, "manifests", lambda place: [{"id": "it", "cluster": "main"}])
+    with pytest.raises(Failure, match="user nobody can alter"):
+        copying.copy(site, {"cluster": "main"}, store.Folder(f"{open_folder}/main"), "it")
+
+
 def test_rclone_gets_no_configuration_that_the_user_could_swap(site, open_folder):
     (open_folder / "rclone.conf").touch(0o600)
     with pytest.raises(Failure, match="user nobody can alter"):
@@ -265,11 +302,11 @@ def test_no_program_of_roots_can_be_passed_off_as_etcdctl(host):
         etcdctl.tool(Process(1, [f"{host}/home/etcd"], USER, ""), "etcdctl")
 
 
-def test_a_sticky_folder_shields_only_what_root_made_first(host, site):
+def test_a_sticky_folder_shields_only_what_root_made_first(host, site, monkeypatch):
     (host / "etc").chmod(0o1777)
     state.claim(site, f"{host}/etc/ours")
     assert (host / "etc/ours").stat().st_mode & 0o777 == 0o700
-    plant(host / "etc/theirs", host / "vault")
+    monkeypatch.setattr(files, "make_folder", lambda path, mode: plant(Path(path), host / "vault"))
     with pytest.raises(Failure, match="user nobody can alter"):
         state.claim(site, f"{host}/etc/theirs")
 
@@ -336,3 +373,10 @@ def test_only_roots_kubelet_counts(host, monkeypatch, uid, counts):
             # A lab's kubelet shows in this machine's /proc too.
             patch.setattr(os, "listdir", lambda _: [str(kubelet.pid)])
             assert static_pod.available(Site(supervisors={"static-pod": [f"{host}/etcd.yaml"]})) == counts
+
+
+def test_only_what_root_wrote_in_the_journal_is_the_kubelets_word(tmp_path, monkeypatch):
+    program(tmp_path / "journalctl", f'echo "$@" >{tmp_path}/asked')
+    monkeypatch.setenv("PATH", str(tmp_path))
+    output.complaints("etcd", 0)
+    assert {"_COMM=kubelet", "_UID=0"} <= set((tmp_path / "asked").read_text().split())

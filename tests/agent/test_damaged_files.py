@@ -124,6 +124,18 @@ def test_a_manifest_cannot_send_escape_sequences_to_the_terminal(site, field):
     assert backup.catalog(site, None) == []
 
 
+def test_a_folder_with_a_manifests_name_is_passed_over(site):
+    os.makedirs(f"{site.backup_dir}/{ID}.json")
+    assert backup.catalog(site, None) == []
+
+
+def test_a_strangers_file_with_a_line_break_in_its_name_does_not_spoil_the_listing(tmp_path, monkeypatch):
+    (tmp_path / "rclone").write_text("#!/bin/sh\nprintf '1;two\\nlines;x\\n7;ours.db\\n'\n")
+    (tmp_path / "rclone").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert store.Remote("remote:", None).sizes()["ours.db"] == 7
+
+
 def test_a_damaged_pod_manifest_names_its_mount_markers_or_none(site):
     path = Path(site.supervisors["static-pod"][0])
     path.parent.mkdir()
