@@ -41,6 +41,10 @@ def test_seeded_combinations_of_faults_break_no_promise(first):
         Schedule("remove-dead", (Fault(1, "edit", 3), Fault(3, "edit", 4))),
         Schedule("remove-dead", (Fault(16, "edit", 0), Fault(22, "edit", 2))),
         Schedule("changed-address", (Fault(42, "rival", 2), Fault(45, "edit", 3)), 28009),
+        Schedule("patch-downgrade", (Fault(78, "reinstall", 3),), 19799),
+        Schedule("settings", (Fault(52, "reboot", 3), Fault(64, "edit", 0, 2)), 16408),
+        Schedule("takeover-tls", (Fault(4, "partition", 4, 2), Fault(16, "split-rival", 4, 200)), 12394),
+        Schedule("takeover", (Fault(22, "split-rival", 2, 200), Fault(152, "partition", 5)), 6803),
     ],
     ids=str,
 )

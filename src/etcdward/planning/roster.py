@@ -50,13 +50,17 @@ def incumbents(spec: Spec, facts: dict[str, Facts]) -> dict[str, Incumbent]:
     }
 
 
-def adopted_charter(spec: Spec, facts: dict[str, Facts], held: dict[str, Incumbent], token: str) -> Charter:
-    """A cluster that no host has recorded yet, as its members' own data tells of it."""
+def adopted_charter(spec: Spec, facts: dict[str, Facts], held: dict[str, Incumbent]) -> Charter:
+    """A cluster that no host has recorded yet, as its members' own data tells of it.
+
+    Its ID serves as its token, so that two operators who each reach some of its hosts record the same cluster.
+    """
     members = [member for member in spec.members if member.name in held]
     seats = tuple(
         Seat(m.name, m.url("http", m.peer_port), m, facts[m.name].data.member_id, joined=True) for m in members
     )
-    return Charter(spec.name, token, cluster_id=facts[min(held)].data.cluster_id, seats=seats)
+    cluster_id = facts[min(held)].data.cluster_id
+    return Charter(spec.name, cluster_id or "", cluster_id=cluster_id, seats=seats)
 
 
 def same_place(one: Member, other: Member) -> bool:

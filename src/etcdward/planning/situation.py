@@ -29,7 +29,7 @@ class Situation:
         self.incumbents: dict[str, Incumbent] = roster.incumbents(spec, self.facts)
         self.charter: Charter | None = roster.newest_charter(spec, self.hosts)
         if self.charter is None and self.incumbents:
-            self.charter = roster.adopted_charter(spec, self.facts, self.incumbents, request.token)
+            self.charter = roster.adopted_charter(spec, self.facts, self.incumbents)
         token = self.charter and self.charter.token
         self._records: dict[str | None, Record] = {
             key: facts.record

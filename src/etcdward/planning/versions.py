@@ -97,6 +97,8 @@ def is_point_of_no_return(s: Goal, key: str) -> bool:
 
 def can_run(s: Goal, key: str, launch: Launch) -> bool:
     """Whether an earlier launch is still worth trying."""
+    if key not in s.facts:
+        return False
     line = cluster_line(s)
     trust = [launch.flag("trusted-ca-file"), launch.flag("peer-trusted-ca-file")]
     has_files = s.installed(key, launch) and all(path in s.facts[key].files for path in trust if path)
