@@ -105,9 +105,6 @@ class Remove(Operation):
         self.command, self.detail = ("apply", "--remove", self.leaver.name), self.leaver.name
 
     def check(self, runs):
-        # A host that is out of reach keeps its service and keys until a later run finds it, and the run says so.
-        if re.search(rf"^Warning: .*\b{self.leaver.name}\b.*cannot be reached", runs[-1].stderr, re.MULTILINE):
-            self.bed.run("apply")
         require(not self.leaver.etcd(), TRUE, "the member that was removed still runs")
         require(not any(self.leaver.path("/etc/etcd").glob("pki/*")), TRUE, "the host that was left still has keys")
         require(self.leaver.set_aside(), SET_ASIDE, f"{self.leaver.name} has no copy of its data")

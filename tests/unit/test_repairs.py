@@ -2,10 +2,11 @@
 
 import pytest
 
-from etcdward.model.errors import FailedError
+from etcdward.model.errors import EtcdwardError, FailedError
 from tests.simulation.disasters import Disaster, Incident
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG
 from tests.simulation.scenarios import THREE, cannot_run, founded, isolated, wiped, with_flags, with_members
+from tests.simulation.schedule import Play, Schedule, points_of
 
 
 @pytest.mark.parametrize("flag", [FATAL_FLAG, ISOLATING_FLAG], ids=["fatal", "isolating"])
@@ -30,3 +31,18 @@ def test_a_learner_that_cannot_join_does_not_hold_a_recovery_open(trouble):
     incident.spec = with_members(THREE, drop="b")
     incident.succeeds("apply", remove=["b"])
     incident.ends_well()
+
+
+def test_a_leaver_whose_host_is_lost_midway_is_not_forgotten():
+    struck = 0
+    first_change = next(at for at, (op, _) in enumerate(points_of("shrink")) if op.startswith("etcdctl."))
+    for point in range(first_change, len(points_of("shrink"))):
+        play = Play(Schedule("shrink"))
+        sim, leaver = play.sim, play.sim.host("d")
+        sim.strikes = {point: lambda *_, leaver=leaver: [link.close() for link in list(leaver.links)]}
+        outcome = sim.run(play.spec, "apply", {"remove": ["d"]})
+        struck += bool(leaver.enabled)
+        assert isinstance(outcome, EtcdwardError) or not leaver.enabled, play.story()
+        sim.run(play.spec, "apply", {"remove": ["d"]})
+        assert not leaver.enabled, play.story()
+    assert struck

@@ -38,6 +38,7 @@ class Fleet:
         self._links: dict[str, Link] = {}
         self._troubles: dict[str, Trouble] = {}
         self._locked: set[str] = set()
+        self._seen: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -102,7 +103,8 @@ class Fleet:
     def _host(self, key: str, report: dict[str, Any]) -> Host:
         member = self.members[key]
         if not report:
-            return Host(member, trouble=self._troubles[key])
+            return Host(member, trouble=self._troubles[key], lost_midway=key in self._seen)
+        self._seen.add(key)
         return Host(member, read_facts(member, report), locked=key in self._locked)
 
     def _reports(self, keys: list[str], lock_patience: float) -> dict[str, dict[str, Any]]:

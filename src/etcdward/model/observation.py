@@ -209,6 +209,8 @@ class Host(Struct, frozen=True):
     facts: Facts | None = None
     trouble: Trouble | None = None
     locked: bool = False
+    # It answered earlier in this run, so it is not one that is gone for good.
+    lost_midway: bool = False
 
 
 class Observation(Struct, frozen=True):

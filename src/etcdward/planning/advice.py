@@ -26,7 +26,7 @@ def warnings(s: Goal) -> tuple[str, ...]:
             "can be corrupted. Upgrade when you can."
         )
     for key, host in s.hosts.items():
-        if host.trouble and not s.spec.member(key):
+        if host.trouble and not host.lost_midway and not s.spec.member(key):
             found.append(
                 f"{key} cannot be reached, so its service, keys and data stay on it. Once removed, the member cannot "
                 "rejoin. If the host may be in other hands, change the CA: etcdward cert rotate-ca"

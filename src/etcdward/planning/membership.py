@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from etcdward.model.observation import former_key
-from etcdward.model.outcomes import Do, Outcome
+from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.record import Seat
 from etcdward.model.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, RetireHost, UpdatePeerUrl
 from etcdward.planning.certificates import newcomers_accepted
@@ -78,6 +78,18 @@ def retire_departed(s: Goal) -> Outcome | None:
         record = s.record(key)
         if record and record.member == member.name and not s.seat_on(key):
             return Do((RetireHost(key),))
+    return None
+
+
+def departed_were_retired(s: Goal) -> Blocked | None:
+    for member in s.charter.departed if s.charter else ():
+        key = former_key(member)
+        if s.lost_before_retired(key) and (trouble := s.hosts[key].trouble):
+            reason = (
+                f"{member.name} is out of the cluster, but its host was lost before its service and keys were removed"
+            )
+            remedy = "Run `etcdward apply` again. If the host cannot be reached then, it is left as it is."
+            return Blocked(reason, remedy, key, (trouble.message, *trouble.evidence), "failed", after_repairs=True)
     return None
 
 

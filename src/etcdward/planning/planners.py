@@ -118,6 +118,7 @@ APPLY: Planner = (
     versions.prepare_downgrade,
     rollout.roll,
     certificates.finish_rotation,
+    membership.departed_were_retired,
     *PROOF,
 )
 

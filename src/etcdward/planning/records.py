@@ -29,10 +29,11 @@ def _founders(s: Goal) -> tuple[Seat, ...]:
 
 
 def _departed(s: Goal, known: Charter, seats: tuple[Seat, ...]) -> tuple[Member, ...]:
-    """A host that cannot be reached is forgotten: etcd bars a removed member for good, so it can do no harm."""
+    """A host that this run never reached is forgotten: etcd bars a removed member for good, so it can do no harm."""
     seated = {seat.member for seat in seats}
     former = dict.fromkeys([*known.departed, *(seat.member for seat in known.seats if seat.member)])
-    return tuple(m for m in former if m not in seated and not has_place(s.spec, m) and s.record(former_key(m)))
+    left = (m for m in former if m not in seated and not has_place(s.spec, m))
+    return tuple(m for m in left if s.record(former_key(m)) or s.lost_before_retired(former_key(m)))
 
 
 def wanted_record(s: Goal, key: str, charter: Charter) -> Record:

@@ -7,7 +7,7 @@ from etcdward.model.observation import Alarm, Facts, Health, Incumbent, Observat
 from etcdward.model.record import Charter, Launch, Record, Seat
 from etcdward.model.request import Request
 from etcdward.model.spec import Member, Spec
-from etcdward.model.steps import AddLearner, LaunchStep, StartMember, Step
+from etcdward.model.steps import AddLearner, LaunchStep, RetireHost, StartMember, Step
 from etcdward.planning import roster
 
 StepT = TypeVar("StepT", bound=Step)
@@ -171,6 +171,9 @@ class Situation:
             return False
         started = any(step.bootstrap for step in self.done(StartMember, seat.name))
         return not started and not self.done(AddLearner, seat.name)
+
+    def lost_before_retired(self, key: str) -> bool:
+        return key in self.hosts and self.hosts[key].lost_midway and not self.done(RetireHost, key)
 
     def summary(self) -> str:
         """The state of the cluster, for the end of an error."""
