@@ -26,4 +26,6 @@ def create(site: Site, user: str) -> None:
     if not exists(user):
         shell = next(filter(os.path.exists, ("/usr/sbin/nologin", "/sbin/nologin")), "/bin/false")
         home = site.home or site.data_dir
+        # /etc/passwd cannot hold a colon, and etcd never looks at its user's home.
+        home = "/nonexistent" if ":" in home else home
         run(["useradd", "--system", "-g", user, "--no-create-home", "-d", home, "--shell", shell, user], remedy)
