@@ -64,7 +64,8 @@ def test_patroni_and_kubernetes_ride_out_an_upgrade_a_replacement_and_a_restore(
         api.insist("DELETE", f"{CONFIG_MAPS}/first", good=(200, 404))
         api.create("too-late")
         wait_until(lambda: api.names(cached=True) == {"too-late", *written}, "the cache to follow", 300, 0.5)
-        cluster.run("restore", "latest", "--confirm", "test")
+        assert "Restart every client that logs in" in cluster.run("restore", "latest", "--confirm", "test").stderr
+        patroni.restart()
         for cached in (False, True):
             wait_until(lambda cached=cached: api.names(cached) == {"first", *written}, "the restored objects", 300, 0.5)
         api.create("afterwards")

@@ -39,8 +39,13 @@ class Patroni:
         self._environment = {"XDG_STATE_HOME": cluster.environment["XDG_STATE_HOME"], **debian_environment()}
         # PostgreSQL refuses root. Under another name, root can still read the checkout.
         disguise = in_namespaces("--map-user=nobody") if os.geteuid() == 0 else []
-        command = [*disguise, fetched("python") / "bin/patroni", config]
-        self.process = Process(command, env=self._environment, cwd=folder)
+        self._command = [*disguise, fetched("python") / "bin/patroni", config]
+        self.process = Process(self._command, env=self._environment, cwd=folder)
+
+    def restart(self):
+        self.process.kill()
+        self._end_postgres()
+        self.process = Process(self._command, env=self._environment, cwd=self._folder)
 
     def __enter__(self):
         return self
@@ -48,6 +53,9 @@ class Patroni:
     def __exit__(self, *_):
         print(self.process.output[-6000:])
         self.process.kill()
+        self._end_postgres()
+
+    def _end_postgres(self):
         pid_file = self._folder / "data/postmaster.pid"
         if pid_file.exists():
             # Unlike SIGKILL, this has it end its children and free its shared memory.

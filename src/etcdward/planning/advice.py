@@ -36,8 +36,16 @@ def warnings(s: Goal) -> tuple[str, ...]:
 
 def reminders(s: Goal) -> tuple[str, ...]:
     """What the operator still has to do, now that the run is over."""
-    found = ca_reminder(s)
-    return (f"{found.message[0].upper()}{found.message[1:]}. {found.remedy}",) if found else ()
+    found = filter(None, (ca_reminder(s), _stale_logins(s)))
+    return tuple(f"{each.message[0].upper()}{each.message[1:]}. {each.remedy}" for each in found)
+
+
+def _stale_logins(s: Goal) -> Finding | None:
+    """A login token names a raft index, and etcd waits to reach that index before it even refuses the token."""
+    if s.request.rebuild and any(auth and auth.enabled for auth in (s.spec.auth, s.observation.auth)):
+        message = "etcd may never answer a client that logged in before the cluster was rebuilt"
+        return Finding(message, "Restart every client that logs in with a password, such as Patroni or APISIX.")
+    return None
 
 
 def ca_reminder(s: Goal) -> Finding | None:
