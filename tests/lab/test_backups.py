@@ -28,9 +28,6 @@ def test_a_host_backs_up_by_default_keeps_it_private_and_survives_a_full_disk(la
     wait_until(lambda: "verify" in json.loads(lab.sh("a", "cat /etc/etcd/backups.json"))["done"], "a trial")
     cluster.await_status()
     assert "newest restored on trial" in cluster.run("status", expect=(0, 4)).stdout
-    # Or the next full hour could add a backup to those that are compared below.
-    cluster.spec["backup"] = {"enabled": False}
-    cluster.run("apply")
 
     release = lab.sh("a", "echo /usr/local/src/etcd-v*").strip()
     assert lab.exec("a", "python3", "-c", THROWAWAY, release).stdout.split() == [
@@ -39,6 +36,9 @@ def test_a_host_backs_up_by_default_keeps_it_private_and_survives_a_full_disk(la
         *["nobody", "False"] * 2,
     ]
 
+    # Or the next full hour could add a backup to those that are compared below.
+    cluster.spec["backup"] = {"enabled": False}
+    cluster.run("apply")
     fill(cluster, 3)
     listed = [each["manifest"] for each in cluster.json("backup", "list")["backups"]]
     lab.sh("a", "fallocate -l 198m /var/backups/etcd/filler")

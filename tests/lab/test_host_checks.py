@@ -94,6 +94,7 @@ def debians_own_etcd(cluster, folder):
     package = next(folder.glob("etcd-server_*.deb")).read_bytes()
     cluster.lab.sh("a", "cat >/root/etcd.deb; dpkg --force-depends --install /root/etcd.deb", input=package)
     pid = wait_until(lambda: cluster.pid("a"), "Debian's etcd to start")
+    wait_until(lambda: ":2379 " in cluster.lab.sh("a", "ss -Hltn"), "it to listen")
     refused(cluster, f"pid {pid}", "etcd.service", "2379", "has not touched it")
     assert cluster.pid("a") == pid
     refused(cluster, "/etc/default/etcd belongs to another", do="systemctl stop etcd")

@@ -205,6 +205,8 @@ def test_a_neglected_member_is_diagnosed_on_its_way_to_a_full_quota(loopback_clu
         # etcd counts freed pages only at later commits.
         cluster.etcdctl("alarm", "disarm")
         cluster.etcdctl("put", "small", "value", expect=None)
+        # The file may have stopped just short of the quota, where only a large write brings the alarm back.
+        put()
         return ask()
 
     await_findings(after_a_commit, "no-space", "fragmented")

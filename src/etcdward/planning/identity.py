@@ -87,7 +87,8 @@ def no_other_etcd(s: Situation) -> Blocked | None:
             continue
         for path in _foreign_service_files(member, facts):
             reason = f"{path} belongs to another installation of etcd"
-            return Blocked(reason, other_etcd_remedy(member), member.name)
+            ports = tuple(f"port {t.port} is held by {t.holder.describe()}" for t in facts.taken_ports if t.holder)
+            return Blocked(reason, other_etcd_remedy(member), member.name, ports)
         if facts.data.nested:
             reason = f"{facts.data.nested} holds the data of another etcd"
             return Blocked(
