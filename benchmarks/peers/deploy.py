@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 archive, release, pki = host.data.archive, host.data.release, Path(host.data.pki)
 addresses = [each.name for each in inventory]
 
-if not (pki / "admin.pem").exists():
+if not (pki / "ready").exists():
     subprocess.run([HERE / "prepare.sh", pki, archive, *addresses], check=True)
 
 server.user(user="etcd", system=True, shell="/usr/sbin/nologin", ensure_home=False)

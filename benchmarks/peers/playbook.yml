@@ -9,7 +9,7 @@
     - name: Check the release and make the certificates
       ansible.builtin.command:
         argv: "{{ [playbook_dir + '/prepare.sh', pki, archive] + addresses }}"
-      when: (pki + '/admin.pem') is not exists
+      when: (pki + '/ready') is not exists
       delegate_to: localhost
       run_once: true
       become: false

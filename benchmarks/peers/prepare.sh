@@ -4,8 +4,11 @@
 set -eu
 folder=$1 archive=$2
 shift 2
-(cd "$(dirname "$archive")" && sha256sum --quiet --check --ignore-missing SHA256SUMS)
 mkdir -p "$folder" && cd "$folder"
+# pyinfra reads its deploy for all hosts at once.
+exec 9<. && flock 9
+[ ! -e ready ] || exit 0
+(cd "$(dirname "$archive")" && sha256sum --quiet --check --ignore-missing SHA256SUMS)
 
 certificate() {
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 365 "$@" 2>/dev/null
@@ -21,3 +24,4 @@ for address; do
     leaf "$address" -addext "subjectAltName=IP:$address,IP:127.0.0.1"
 done
 leaf admin
+: >ready

@@ -45,7 +45,7 @@ def median(samples):
     return statistics.median(sample.seconds for sample in samples)
 
 
-def first_write(address, identity, limit=300):
+def first_write(address, identity, limit=90):
     """Act as a client that waits for a new cluster. Returns the time on `perf_counter` when its put is acknowledged."""
     deadline = time.monotonic() + limit
     context = None
