@@ -226,7 +226,9 @@ class Rebuild(Operation):
     def next_command(self, failed):
         """The run that met the fault may have got to its end, and a rebuild refuses to run twice."""
         ended = "a second time loses|nothing to recover|has ended and the cluster serves"
-        return ("apply",) if re.search(ended, failed.stderr) else self.command
+        if re.search(ended, failed.stderr):
+            self.command = ("apply",)
+        return self.command
 
     def check(self, runs):
         bed = self.bed
@@ -265,6 +267,7 @@ class Recover(Rebuild):
         self.begin()
         bed, lost = self.bed, self.random.sample(self.targets, 2)
         self.keepers = [host for host in self.targets if host not in lost]
+        self.declared = dict(bed.spec["members"])
         self.fenced = lost[0] if self.random.random() < 0.4 and not lost[0].has_volume else None
         # A member knows a write to be committed only once it has synced a later one.
         seen = int(bed.status(self.keepers[0])["header"]["revision"])
@@ -284,8 +287,15 @@ class Recover(Rebuild):
         reached = int(self.bed.status(self.keepers[0])["header"]["revision"])
         require(reached >= revision, "the cluster takes writes", f"it stays at revision {reached}")
 
+    def next_command(self, failed):
+        if re.search("Delete the fenced|to go on without it, delete it from the spec", failed.stderr):
+            self.bed.cluster.drop_member(self.fenced.name)
+            self.command = ("apply",)
+        return super().next_command(failed)
+
     def tidy(self):
         if self.fenced:
+            self.bed.spec["members"] = self.declared
             self.fenced.lab.up(self.fenced.name)
             self.bed.absent = set()
             self.bed.run("apply", "--replace", self.fenced.name)

@@ -3,7 +3,7 @@
 import pytest
 
 from etcdward.model.errors import EtcdwardError, FailedError
-from tests.simulation.disasters import Disaster, Incident
+from tests.simulation.disasters import Disaster, Incident, back, lost
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG
 from tests.simulation.scenarios import THREE, cannot_run, founded, isolated, wiped, with_flags, with_members
 from tests.simulation.schedule import Play, Schedule, points_of
@@ -46,3 +46,14 @@ def test_a_leaver_whose_host_is_lost_midway_is_not_forgotten():
         sim.run(play.spec, "apply", {"remove": ["d"]})
         assert not leaver.enabled, play.story()
     assert struck
+
+
+def test_the_remedy_works_when_a_newcomer_is_lost_from_a_recovery_beside_a_fenced_host():
+    incident = Incident(Disaster("recover", (lost("a"), wiped("b")), "a"))
+    error = incident.interrupted(incident.point_after("rebuild.activate"), lost("b"))
+    assert error.remedy.startswith("Delete the fenced a from the spec for now. Bring b back and run `etcdward apply`")
+    incident.happen(back("b"))
+    assert "to go on without it, delete it from the spec" in incident.run("apply").remedy
+    incident.spec = with_members(THREE, drop="a")
+    incident.succeeds("apply")
+    incident.ends_well()

@@ -22,6 +22,8 @@ def unreachable_host(s: Situation) -> Blocked | None:
                     " If the host is gone for good, give the member a new address in the spec and run"
                     f" `etcdward apply --replace {member.name}`, or delete it there and use `--remove {member.name}`."
                 )
+            elif s.cluster_id:
+                remedy += f" {member.name} is not a member now; to go on without it, delete it from the spec."
             return Blocked(trouble.message, remedy, member.name, trouble.evidence, after_repairs=not s.unfounded)
     return None
 

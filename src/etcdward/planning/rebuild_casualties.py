@@ -88,10 +88,10 @@ def none_is_missing(s: Goal) -> Blocked | None:
     if last is None:
         return None
     wiped, fenced = _wiped(s), {*last.fenced, *rebuild.asked(s).fenced}
-    away = [member.name for member in s.spec.members if member.name not in s.facts]
+    unreachable = [member.name for member in s.spec.members if member.name not in s.facts]
     waiting = [member.name for member, _ in s.present if (seat := s.seat(member.name)) is None or seat.learner]
     # A fenced member is missed only if its seat keeps others from joining.
-    away = [name for name in away if name not in fenced or (waiting and s.seat(name))]
+    away = [name for name in unreachable if name not in fenced or (waiting and s.seat(name))]
     if not (wiped or away):
         return None
     evidence = (
@@ -99,13 +99,20 @@ def none_is_missing(s: Goal) -> Blocked | None:
         *(f"{name}: its host cannot be reached" for name in away),
         *(f"{name}: it has yet to join" for name in waiting if name not in wiped),
     )
-    command = "etcdward apply" + "".join(f" --replace {name}" for name in wiped)
-    remedy = f"Run `{command}`."
-    if away:
-        removal = "".join(f" --remove {name}" for name in away if s.seat(name))
-        names = ", ".join(away)
-        remedy = (
-            f"Bring {names} back and run `{command}`; or delete {names} from the spec and run `{command}{removal}`."
-        )
+    remedy = _way_on(s, wiped, away, [name for name in unreachable if name not in away])
     reason = f"the {rebuild.noun(last)} has ended and the cluster serves, but without {', '.join([*wiped, *away])}"
     return Blocked(reason, remedy, None, evidence, "failed", after_repairs=True)
+
+
+def _way_on(s: Goal, wiped: list[str], away: list[str], fenced: list[str]) -> str:
+    """`apply` adds no member until it reaches every host of the spec, so the fenced ones must leave that first."""
+
+    def removing(names: list[str]) -> str:
+        return "".join(f" --remove {name}" for name in names if s.seat(name))
+
+    command = "etcdward apply" + "".join(f" --replace {name}" for name in wiped) + removing(fenced)
+    first = f"Delete the fenced {', '.join(fenced)} from the spec for now. " if fenced else ""
+    if not away:
+        return f"{first}Run `{command}`."
+    names, without = ", ".join(away), command + removing(away)
+    return f"{first}Bring {names} back and run `{command}`; or delete {names} from the spec and run `{without}`."
