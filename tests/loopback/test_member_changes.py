@@ -64,6 +64,30 @@ def test_a_newcomer_that_never_starts_costs_nothing_and_can_be_withdrawn(loopbac
         assert (list(membership(cluster)), cluster.pids()) == (["a"], before)
 
 
+def test_what_a_failed_join_leaves_behind_does_not_stop_the_next(loopback_cluster):
+    cluster = loopback_cluster("a")
+    cluster.spec["members"]["a"]["flags"] = {"tls-min-version": "TLS1.3"}
+    created(cluster)
+    # etcd makes its database before it asks its peers, and this one shares no protocol with them.
+    cluster.add_member("b", flags={"tls-max-version": "TLS1.2"})
+    for _ in range(2):
+        assert "cannot fetch cluster info" in cluster.run("apply", expect=1).stderr
+
+    del cluster.spec["members"]["b"]["flags"]
+    (cluster.data_dir("b") / "member/snap/db").write_bytes(b"damaged" * 100_000)
+    assert "--replace b" in cluster.run("apply", expect=3).stderr
+    cluster.run("apply", "--replace", "b")
+    assert voters(cluster) == ["a", "b"]
+
+
+def test_a_database_without_its_log_is_not_taken_for_no_data(loopback_cluster):
+    cluster = created(loopback_cluster("a"))
+    cluster.etcdctl("put", "key", input=b"x" * 100_000)
+    cluster.run("stop", "--allow-downtime")
+    shutil.rmtree(cluster.data_dir("a") / "member/wal")
+    assert "a database but no write-ahead log" in cluster.run("apply", expect=3).stderr
+
+
 def test_dead_and_wiped_members_are_rebuilt_only_on_request(loopback_cluster):
     cluster = created(loopback_cluster("abc"))
     with losing_no_write(cluster):

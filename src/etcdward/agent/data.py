@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import struct
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ LEDGER_FORMAT = 1
 ASIDE_PREFIX = "member.set-aside-"
 _METADATA_RECORD, _CHECKSUM_RECORD, _SNAPSHOT_RECORD = 1, 4, 5
 _FIRST_WAL = "0000000000000000-0000000000000000.wal"
+_BOLT_MAGIC, _BLANK_DB_PAGES = 0xED0CDAED, 8
 _LEDGER = {
     "format?": LEDGER_FORMAT,
     "member_id?": (str, None),
@@ -70,7 +72,7 @@ def describe(site: Site) -> dict[str, Any]:
         database = f"{path}/member/snap/db"
         # Beside a blank log, the database was only allocated, however large it is.
         orphaned = os.path.exists(database) and not os.path.exists(f"{path}/member/wal/{_FIRST_WAL}")
-        if orphaned and os.path.getsize(database) > _BLANK_DB_BYTES:
+        if orphaned and not _is_blank_database(database):
             return {**facts, "state": "unknown", "problem": "it has a database but no write-ahead log"}
         nested = (f"{path}/{name}" for name in files.names_in(path))
         return {**facts, "state": "absent", "nested": next(filter(wal_files, nested), None)}
@@ -78,8 +80,15 @@ def describe(site: Site) -> dict[str, Any]:
         return {**facts, "state": "unknown", "problem": str(error)}
 
 
-# A first start that fails leaves a database with nothing in it, of 16 to 32 KiB with 4 KiB pages.
-_BLANK_DB_BYTES = 8 * os.sysconf("SC_PAGE_SIZE")
+def _is_blank_database(path: str) -> bool:
+    """A first start that fails leaves one of a few pages. From 3.5 on its file is 16 MiB long all the same."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    if os.path.getsize(path) <= _BLANK_DB_PAGES * page:
+        return True
+    with files.open_plain(path) as file:
+        # Each of the first two pages has the magic number, and the count of pages in use.
+        headers = [struct.unpack_from("=16xI36xQ", file.read(page)) for _ in range(2)]
+    return all(magic == _BOLT_MAGIC and pages <= _BLANK_DB_PAGES for magic, pages in headers)
 
 
 def identity(data_dir: str) -> dict[str, str]:

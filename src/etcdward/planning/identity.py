@@ -121,7 +121,8 @@ def clear_stale_data(s: Goal) -> Outcome | None:
         if data.state == "absent":
             stale = facts.process is not None and s.witness is not None and s.seat_on(key) is None
         elif data.state == "unknown":
-            stale = key in s.request.replace and s.seat_on(key) is None
+            seat = s.seat_on(key)
+            stale = key in s.request.replace and (seat is None or (seat.learner and not seat.joined))
         else:
             # Without a quorum the recorded membership may be behind, and our own cluster's data gets the doubt.
             certain = s.witness is not None or (data.cluster_id != s.cluster_id and not s.record(key))
