@@ -69,6 +69,8 @@ def campaign(options, bed):
     asked = ["git", "-C", CHECKOUT, "describe", "--always", "--dirty"]
     commit = subprocess.run(asked, capture_output=True, text=True).stdout.strip()
     results, deadline = [], time.monotonic() + 60 * options.minutes
+    # Some operations begin from the clients' last write.
+    bed.keeps_its_data()
     for number, (operation, fault) in enumerate(pairs(options, bed), 1):
         bed.note(f"=== {number}: {operation} under {fault}")
         trial, began = Trial(bed, operation, fault, Random(f"{options.seed}/{number}")), time.monotonic()
