@@ -57,6 +57,8 @@ class Agent:
         }
         if data:
             report["data"].update(state="present", member_id=data.id, cluster_id=data.log.cluster_id)
+        elif host.debris:
+            report["data"].update(state="unknown", problem="it has a database but no write-ahead log")
         if host.staged:
             token, staged = host.staged
             report["staged"] = {"token": token, "member_id": staged.id, "cluster_id": staged.log.cluster_id}

@@ -118,6 +118,8 @@ class Host:
         self.data, self.aside, self.ledger = None, (), None
         # Beside the data: a procedure's token with what was staged for it, and the log of a copy that was read.
         self.staged = self.reading = None
+        # The data folder holds something that is no member's data, such as a database without a log.
+        self.debris = False
         self.has_account = self.enabled = False
         self.old = None
         self.last_words = ""
@@ -189,6 +191,6 @@ class Host:
         self.start_at = now if self.enabled else None
 
     def set_aside(self):
-        data, self.data = self.data, None
+        data, self.data, self.debris = self.data, None, False
         self.aside += (data,) if data else ()
         return data and f"{DATA_DIR}/member.set-aside-{len(self.aside)}"

@@ -57,3 +57,13 @@ def test_the_remedy_works_when_a_newcomer_is_lost_from_a_recovery_beside_a_fence
     incident.spec = with_members(THREE, drop="a")
     incident.succeeds("apply")
     incident.ends_well()
+
+
+def test_a_learner_whose_first_start_left_debris_can_be_replaced():
+    play = Play(Schedule("grow"))
+    sim, newcomer = play.sim, play.sim.host("d")
+    cannot_run("d", str(play.spec.version))(sim)
+    assert isinstance(sim.run(play.spec, "apply"), FailedError)
+    newcomer.broken_versions, newcomer.debris = (), True
+    assert "--replace d" in sim.run(play.spec, "apply").remedy
+    assert sim.run(play.spec, "apply", {"replace": ["d"]}).changed, play.story()
