@@ -36,7 +36,7 @@ def data_dir(tmp_path):
         "/var/lib/kubelet/pods/1/volumes/kubernetes.io~empty-dir/data",
         "/run/containerd/io.containerd.runtime.v2.task/k8s.io/1/rootfs/var/lib/etcd",
         "/var/lib/docker/overlay2/1/merged/var/lib/etcd",
-        "/proc/7/root/var/lib/etcd",
+        "/proc/0/root/var/lib/etcd",
         "/tmp/systemd-private-1-etcd.service-x/tmp/etcd",
         "/run/etcd",
     ],

@@ -93,6 +93,13 @@ def open_plain(path: str) -> BinaryIO:
     raise OSError(errno.EPERM, "it is a link or a special file; put a plain file in its place", path)
 
 
+def in_memory() -> BinaryIO:
+    """A private file without a name. Not memfd_create, which conda's builds of Python lack."""
+    import tempfile
+
+    return tempfile.TemporaryFile(dir="/dev/shm")
+
+
 def names_in(folder: str) -> list[str]:
     try:
         return sorted(os.listdir(folder))

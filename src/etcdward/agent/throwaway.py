@@ -66,8 +66,7 @@ def running(
         folder = cleanup.enter_context(custody.pinned(data_dir))
         cleanup.callback(files.remove, site, [f"{folder}/{_CLIENT}", f"{folder}/{_PEER}"])
         # In memory, where neither a full disk nor the service user can get at it.
-        log = os.memfd_create("throwaway")
-        cleanup.callback(os.close, log)
+        log = cleanup.enter_context(files.in_memory()).fileno()
         child = _spawn(site, argv, folder, log)
         cleanup.callback(_stop, child)
         # If the host runs out of memory, this is the etcd to kill.

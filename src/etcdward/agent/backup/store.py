@@ -114,7 +114,7 @@ class Remote:
         argv = [program, *arguments, *_RCLONE_FLAGS, *([f"--config={self._config}"] if self._config else [])]
         env = {**os.environ, "HOME": pwd.getpwuid(os.geteuid()).pw_dir}
         # In memory, so that a full disk cannot hide the reason.
-        with open(os.memfd_create("rclone"), "w+b") as log:
+        with files.in_memory() as log:
             child = subprocess.Popen(
                 argv,
                 stdin=subprocess.DEVNULL,
