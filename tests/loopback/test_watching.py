@@ -20,6 +20,8 @@ from tests.support.waiting import wait_until
 
 
 def test_the_live_view_keeps_its_connections_and_outlasts_a_host(loopback_cluster, tmp_path, monkeypatch):
+    # A suite that was started in the background ignores SIGINT, and so would the view.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     cluster = loopback_cluster("ab")
     cluster.spec["tls"] = {"mode": "off"}
     cluster.run("apply", "--create")

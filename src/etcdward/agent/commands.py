@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from .failure import Failure
+
+# A scheduled job sets this, so that its programs end with it. Those that stop or start etcd must not.
+tether: Callable[[], Callable[[], object]] | None = None
 
 
 def attempt(
@@ -30,6 +33,7 @@ def attempt(
             user=ids[0] if ids else None,
             group=ids[1] if ids else None,
             extra_groups=[] if ids else None,
+            preexec_fn=tether() if tether else None,
         )
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(argv, 124, "", f"timed out after {timeout:g} s")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .. import processes
 from ..failure import Failure
 from ..site import Site
 from . import state
@@ -71,6 +72,13 @@ class Jobs:
                 if job not in self._running:
                     self._running[job] = (self._fork(job), time.monotonic())
 
+    def end(self) -> None:
+        """Whoever waits for this process to end may then delete what the jobs were writing."""
+        pids = [pid for pid, _ in self._running.values()]
+        for pid in pids:
+            processes.send_signal(pid, signal.SIGKILL)
+        processes.wait_until(lambda: all(map(processes.ended, pids)), 1)
+
     def _fork(self, job: str) -> int:
         pid = os.fork()
         if pid:
@@ -111,9 +119,11 @@ class Jobs:
 
 
 def _become_child() -> None:
+    from .. import commands
     from ..children import die_with_parent
 
     die_with_parent()()
+    commands.tether = die_with_parent
     # It must not hold its parent's locks, nor answer signals as its parent would.
     os.closerange(3, 1024)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):

@@ -85,6 +85,7 @@ class Watchdog:
                     time.sleep(min(left, _GLANCE_SECONDS))
         finally:
             self._jobs.end()
+            self._backups.end()
 
     def _watch(self) -> None:
         sample = self._sensor.sample()
