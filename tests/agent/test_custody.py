@@ -207,7 +207,9 @@ def test_a_throwaway_etcd_runs_as_the_user_and_logs_to_no_file(host, site):
     etcd = program(host / "etcd", 'echo "panic: $(id -u) $(id -G) $(readlink /proc/$$/fd/2)"; exit 2')
     with pytest.raises(Failure) as failure, throwaway.running(site, etcd, site.data_dir):
         pass
-    assert failure.value.evidence == ["panic: {} {} /memfd:throwaway (deleted)".format(*IDS)]
+    (line,) = failure.value.evidence
+    assert line.startswith("panic: {} {} /dev/shm/".format(*IDS))
+    assert line.endswith(" (deleted)")
 
 
 def test_a_restored_database_that_is_a_link_is_not_staged(host, site):
