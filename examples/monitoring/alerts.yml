@@ -37,6 +37,35 @@ groups:
         annotations:
           summary: The disk of {{ $labels.member }} is stalled or very slow.
           next: Look at the disk and the kernel's log. A restart would not help.
+      # etcd exits when it cannot make its next log file of 64 MB.
+      - alert: EtcdwardDataVolumeFull
+        expr: etcdward_data_volume_free_bytes < 256 * 1024 * 1024
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The data volume of {{ $labels.member }} has under 256 MiB free. etcd exits when it cannot write.
+          next: Enlarge the volume, or delete other files from it. Leave etcd's folder `member` alone.
+      - alert: EtcdwardDataVolumeFilling
+        expr: predict_linear(etcdward_data_volume_free_bytes[1h], 6 * 3600) < 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: At this rate, the data volume of {{ $labels.member }} is full within six hours.
+          next: Find what is growing with `du` on the host.
+      - alert: EtcdwardMemberInTrouble
+        expr: etcdward_member_trouble == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.member }} has a trouble that no restart cures ({{ $labels.trouble }})."
+          next: etcdward status
+      - alert: EtcdwardBackupsStayOnHost
+        expr: etcdward_backup_off_host == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The backups' destination is on the disk of {{ $labels.member }} itself.
+          next: Mount the share that backup.to names.
       # One member's backup is the whole cluster's, so the newest counts.
       - alert: EtcdwardBackupOverdue
         expr: time() > max by (etcd_cluster, stage) (etcdward_backup_due_timestamp_seconds)

@@ -357,7 +357,9 @@ def _descriptor(file):
 def test_a_unit_of_a_users_own_is_not_the_member():
     site = Site(service="etcd")
     ours, theirs = "/system.slice/etcd.service", "/user.slice/user-7.slice/user@7.service/app.slice/etcd.service"
-    assert [bool(systemd.holds(site, Process(1, ["etcd"], USER, group))) for group in (ours, theirs)] == [True, False]
+    argv = ["etcd", *(f"--{name}=x" for name in systemd._ALWAYS_GIVEN)]
+    assert [bool(systemd.holds(site, Process(1, argv, USER, group))) for group in (ours, theirs)] == [True, False]
+    assert not systemd.holds(site, Process(1, ["etcd", "--data-dir=x"], USER, ours))
 
 
 @pytest.mark.parametrize(("user", "counts"), [(USER, True), ("root", True), ("daemon", False)])

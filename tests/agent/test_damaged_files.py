@@ -53,12 +53,13 @@ def site(tmp_path):
     paths = {name: str(tmp_path / name) for name in names}
     pods = [str(tmp_path / "pods" / name) for name in ("etcd.yaml", ".parked", "trial.yaml")]
     known = {"name": "a", "service": "etcd", "folder": str(tmp_path), "agent_digest": "", "ports": [2379]}
+    known["log_file"] = None
     return Site(**paths, **known, supervisors={"static-pod": pods})
 
 
 def pruning(site):
     Path(site.backup_dir, f"{ID}.db").touch()
-    found = backup.catalog(site, None)
+    found = backup.catalog(site, None)["manifests"]
     return retention.expired(found, "main", 1), [retention.to_copy(each, found, found, 60) for each in found]
 
 
@@ -84,7 +85,7 @@ def watchdog(site):
 STORED = {
     "ledger": (lambda site: site.ledger, LEDGER, data.describe),
     "record": (lambda site: site.record, {"charter": {"name": "main", "seats": [{"name": "a"}]}}, state.charter),
-    "takeover note": (incumbent.note_path, NOTE, lambda site: incumbent.report(site, None)),
+    "takeover note": (incumbent.note_path, NOTE, lambda site: incumbent.report(site, None, False)),
     "backup manifest": (lambda site: f"{site.backup_dir}/{ID}.json", MANIFEST, pruning),
     "backup state": (state.path, STATE, lambda site: metrics.of_jobs(backup.report(site))),
     "release manifest": (lambda site: f"{site.install_dir}/release/{releases.MANIFEST}", RELEASE, installed),
@@ -121,12 +122,13 @@ def test_a_manifest_cannot_aim_pruning_at_another_file(site, backup_id):
 def test_a_manifest_cannot_send_escape_sequences_to_the_terminal(site, field):
     os.mkdir(site.backup_dir)
     Path(site.backup_dir, f"{ID}.json").write_text(json.dumps({**MANIFEST, field: "\x1b[2J"}))
-    assert backup.catalog(site, None) == []
+    damaged = {"id": ID, "problem": "its manifest is damaged"}
+    assert backup.catalog(site, None) == {"manifests": [], "unreadable": [damaged]}
 
 
 def test_a_folder_with_a_manifests_name_is_passed_over(site):
     os.makedirs(f"{site.backup_dir}/{ID}.json")
-    assert backup.catalog(site, None) == []
+    assert backup.catalog(site, None)["manifests"] == []
 
 
 def test_a_strangers_file_with_a_line_break_in_its_name_does_not_spoil_the_listing(tmp_path, monkeypatch):

@@ -18,14 +18,16 @@ from tests.support.waiting import wait_until
 
 BOOT = "import json, sys; from etcdward.agent.serve import main; main(*json.loads(sys.argv[1]))"
 PATHS = "config_dir pki_dir defaults_file launcher record ledger lock first_start log pid_file backup_dir"
-PATHS += " install_dir admin_leaf admin_password data_dir"
+PATHS += " install_dir admin_leaf admin_password data_dir replaced"
 
 
 class Agent:
     def __init__(self, folder, silence):
         site = {name: str(folder / name) for name in PATHS.split()}
         site.update(name="a", service="etcd", address="127.0.0.1", folder=str(folder), supervisors={"process": []})
-        site.update(dict.fromkeys(["listen", "user", "home", "require_mount"]), ports=[], links=[], agent_digest="")
+        site.update(
+            dict.fromkeys(["listen", "user", "home", "require_mount", "log_file"]), ports=[], links=[], agent_digest=""
+        )
         command = [sys.executable, "-c", BOOT, json.dumps([site, silence])]
         environment = {"PYTHONPATH": str(CHECKOUT / "src")}
         self.process = subprocess.Popen(command, stdin=-1, stdout=-1, bufsize=0, env=environment, umask=0o077)

@@ -27,7 +27,7 @@ def member_in(folder, member_id=1, database="first"):
 
 
 def site_in(root):
-    site = Site(name="a", ledger=str(root / "ledger"), data_dir=str(root / "new"))
+    site = Site(name="a", ledger=str(root / "ledger"), data_dir=str(root / "new"), replaced=str(root / "replaced"))
     data.write_ledger(site, member_id="1", data_dir=member_in(root / "old"))
     return site
 

@@ -22,6 +22,12 @@ tests:
       - {series: 'etcdward_backup_due_timestamp_seconds{etcd_cluster="ill",member="a",stage="copy"}', values: 600+0x30}
       - {series: 'etcdward_job_failing{etcd_cluster="well",stage="take"}', values: 0+0x27 1+0x2}
       - {series: 'etcdward_job_failing{etcd_cluster="ill",stage="verify"}', values: 1+0x30}
+      - {series: 'etcdward_data_volume_free_bytes{etcd_cluster="well"}', values: 400000000-100000x30}
+      - {series: 'etcdward_data_volume_free_bytes{etcd_cluster="ill"}', values: 400000000-10000000x30}
+      - {series: 'etcdward_member_trouble{etcd_cluster="well",trouble="keeps-exiting"}', values: _x30 1}
+      - {series: 'etcdward_member_trouble{etcd_cluster="ill",trouble="replaced"}', values: 1+0x30}
+      - {series: 'etcdward_backup_off_host{etcd_cluster="well"}', values: 1+0x20 0+0x10}
+      - {series: 'etcdward_backup_off_host{etcd_cluster="ill"}', values: 0+0x30}
       # 22 days, and 2.
       - {series: 'etcdward_certificate_expiry_timestamp_seconds{etcd_cluster="well",role="ca"}', values: 1900800+0x30}
       - {series: 'etcdward_certificate_expiry_timestamp_seconds{etcd_cluster="ill",role="peer"}', values: 172800+0x30}
@@ -33,6 +39,10 @@ tests:
           - {labels: '{alertname="EtcdwardMemberRestarting",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardMemberLeftBroken",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardDiskStalled",etcd_cluster="ill"}', value: 1}
+          - {labels: '{alertname="EtcdwardDataVolumeFull",etcd_cluster="ill"}', value: 1}
+          - {labels: '{alertname="EtcdwardDataVolumeFilling",etcd_cluster="ill"}', value: 1}
+          - {labels: '{alertname="EtcdwardMemberInTrouble",etcd_cluster="ill"}', value: 1}
+          - {labels: '{alertname="EtcdwardBackupsStayOnHost",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardBackupOverdue",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardJobFailing",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardCertificateExpiring",etcd_cluster="ill"}', value: 1}

@@ -73,8 +73,7 @@ def test_any_record_is_used_or_refused():
 )
 def test_a_record_of_the_right_shape_that_cannot_be_true_is_called_damaged(edit):
     edit(record := sound_record())
-    with pytest.raises(RefusedError, match=r"record\.json is damaged"):
-        read_record(SPEC.members[0], json.dumps(record))
+    assert read_record(SPEC.members[0], json.dumps(record)).startswith("it cannot be read: ")
 
 
 @pytest.fixture

@@ -43,6 +43,7 @@ def test_the_reference_lists_every_command_with_its_options():
         ("a step", reports.PlannedStep),
         ("`status`", reports.Status),
         ("a member", reports.MemberStatus),
+        ("an entry of `other_etcds`", reports.OtherEtcd),
         ("a finding", reports.Finding),
         ("`env`, `cert issue`", reports.ClientFiles),
         ("`can-stop`", reports.Verdict),

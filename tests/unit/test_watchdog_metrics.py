@@ -33,6 +33,7 @@ def test_a_stage_that_never_ran_is_due_from_when_it_was_asked_for():
     assert metrics.of_jobs(known) == {
         "backup_timestamp_seconds": {"take": 5000, "verify": 0},
         "backup_due_timestamp_seconds": {"take": 5000 + 7200, "verify": 100 + 86400 + 7200},
+        "backup_off_host": {},
         "job_failing": {"take": False, "verify": True},
     }
     assert not any(metrics.of_jobs({**known, "settings": {**settings, "scheduled": False}}).values())
@@ -41,10 +42,10 @@ def test_a_stage_that_never_ran_is_due_from_when_it_was_asked_for():
 def test_a_stalled_disk_neither_holds_up_the_watchdog_nor_piles_up_threads(tmp_path):
     # Reading a pipe that has no writer blocks as a stalled disk does.
     os.mkfifo(stalled := tmp_path / "server.pem")
-    site = Site(name="a", config_dir=str(tmp_path), pki_dir=str(tmp_path))
+    site = Site(name="a", config_dir=str(tmp_path), pki_dir=str(tmp_path), data_dir="/", ledger=f"{tmp_path}/ledger")
     publisher, before = metrics.Publisher(site, "main", f"{tmp_path}/a.prom"), set(threading.enumerate())
     for restarts in range(5):
-        publisher.publish(metrics.Watch("well", None, {"restart": restarts}))
+        publisher.publish(metrics.Watch("well", None, {"restart": restarts}, {}))
     (writer,) = set(threading.enumerate()) - before
     with stalled.open("w"):
         stalled.unlink()

@@ -33,7 +33,9 @@ class OwnCertificates:
             }
             for member in spec.members
         }
-        self.summary = ExternalCertificates(client, peer, leaves)
+        self.summary = ExternalCertificates(
+            client, peer, leaves, tuple(dict.fromkeys(p.message for p in self.problems))
+        )
 
     def check(self) -> None:
         if self.problems:

@@ -27,12 +27,32 @@ _LEDGER = {
 }
 
 
+def _parse_ledger(site: Site) -> dict[str, Any] | None:
+    text = files.read_text(site.ledger)
+    ledger: dict[str, Any] | None = {} if text is None else files.understood(text, _LEDGER)
+    if ledger is None and files.is_newer(text, LEDGER_FORMAT):
+        raise Failure(f"{site.ledger} was written by a newer etcdward", "Upgrade etcdward.", kind="refused")
+    return ledger if ledger is not None and ("moving_to" in ledger) == ("aside" in ledger) else None
+
+
+def ledger_is_damaged(site: Site) -> bool:
+    return _parse_ledger(site) is None
+
+
 def read_ledger(site: Site) -> dict[str, Any]:
-    ledger: dict[str, Any] | None = files.understood(files.read_text(site.ledger) or "{}", _LEDGER)
-    if ledger is not None and ("moving_to" in ledger) == ("aside" in ledger):
-        return ledger
-    remedy = "Upgrade etcdward. If the file is damaged, check that data_dir in the spec is right, then delete it."
-    raise Failure(f"{site.ledger} is damaged or from a newer etcdward", remedy, kind="refused")
+    """Without a sound one, the data is where the member last served from, if any is there."""
+    ledger = _parse_ledger(site)
+    if ledger is None:
+        last = last_served(site).get("data_dir")
+        return {"data_dir": last} if last and wal_files(last) else {}
+    return ledger
+
+
+def last_served(site: Site) -> dict[str, Any]:
+    """The member's settings as the record has them; empty if it has none."""
+    shape = {"good": {"member": {"data_dir": files.PATH, "address": str, "listen?": (str, None)}}}
+    record = files.understood(files.read_text(site.record), shape)
+    return dict(record["good"]["member"]) if record else {}
 
 
 def write_ledger(site: Site, **fields: str | None) -> None:
@@ -92,8 +112,12 @@ def _is_blank_database(path: str) -> bool:
 
 
 def identity(data_dir: str) -> dict[str, str]:
+    return identity_in(wal_files(data_dir)[-1])
+
+
+def identity_in(wal: str) -> dict[str, str]:
     """Every WAL file opens with a checksum record and then the member's and cluster's IDs. Empty if damaged."""
-    with files.open_plain(wal_files(data_dir)[-1]) as file:
+    with files.open_plain(wal) as file:
         head = file.read(512)
     try:
         for record in _frames(head):

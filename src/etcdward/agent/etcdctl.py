@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 from base64 import b64decode
 from collections.abc import Sequence
 from typing import Any
 
-from . import commands, files, probes, supervisors
+from . import commands, files, machine, probes, supervisors
 from .alterable import alterable_part
 from .failure import Failure
 from .processes import Process
@@ -40,8 +41,8 @@ _PASSING = (
     "connection refused",
 )
 TURNED_AWAY = ("authentication failed", "user name is empty", "user name not found", "etcdserver: permission denied")
-# A common name of exactly "etcdward", as DER writes it.
-_ADMIN_NAME = b"\x06\x03\x55\x04\x03\x0c\x08etcdward"
+# How DER begins a common name.
+_COMMON_NAME = b"\x06\x03\x55\x04\x03\x0c"
 _WAY_IN = "With an [auth] table in the spec, `etcdward apply` repairs that or says how."
 _ALARM_KINDS = {1: "NOSPACE", 2: "CORRUPT"}
 
@@ -80,18 +81,10 @@ def environment(site: Site, process: Process, login: str | None = None) -> dict[
 
     `login` is "user:password", or "" for none. By default it is etcdward's own.
     """
-    endpoint = probes.local_url(process, "client")
-    # The user's own certificates may name the member's address and no other.
-    advertised = (process.flag("advertise-client-urls") or "").split(",")[0]
+    endpoint, authority = _endpoint(process)
     env = {"ETCDCTL_API": "3", "ETCDCTL_ENDPOINTS": endpoint}
     if endpoint.startswith("https"):
-        authority = process.flag("trusted-ca-file")
-        if authority and process.settings is None:
-            own = _issued_by_us(process) and "//127.0.0.1:" in endpoint
-            env.update(ETCDCTL_ENDPOINTS=endpoint if own else advertised, ETCDCTL_CACERT=authority)
-        else:
-            # Its flags may name no CA that signed it, and it is a listener of a process that we found by its pid.
-            env["ETCDCTL_INSECURE_SKIP_TLS_VERIFY"] = "true"
+        env |= {"ETCDCTL_CACERT": authority} if authority else {"ETCDCTL_INSECURE_SKIP_TLS_VERIFY": "true"}
         identity = probes.client_identity(site, process)
         if identity:
             pair = (identity, identity) if isinstance(identity, str) else identity
@@ -101,21 +94,38 @@ def environment(site: Site, process: Process, login: str | None = None) -> dict[
     return {**env, "ETCDCTL_USER": login} if login else env
 
 
+def _endpoint(process: Process) -> tuple[str, str | None]:
+    """Always a listener of this host's, since behind NAT it may be unable to reach its own address.
+
+    With the URL comes the CA to check it by, if its certificate names that URL. If not, nothing is lost: we found
+    the process by its pid.
+    """
+    local, authority = probes.local_url(process, "client"), process.flag("trusted-ca-file")
+    if not (authority and process.settings is None and local.startswith("https")):
+        return local, None
+    if _has_common_name(process.flag("cert-file") or "", f"{ADMIN_USER}-server"):
+        loopback = re.search(r"https://127\.0\.0\.1:\d+", process.flag("listen-client-urls") or "")
+        return loopback[0] if loopback else local, authority
+    advertised = (process.flag("advertise-client-urls") or "").split(",")[0]
+    own = any(map(machine.owns, machine.resolve(probes.split(advertised)[1])))
+    return (advertised, authority) if own else (local, None)
+
+
 def _own_login(site: Site, process: Process, endpoint: str) -> str:
     password = (files.read_text(site.admin_password) or "").strip()
     if not (password and password.isprintable()):
         return ""
-    # Our own certificate logs in by its name, which is far quicker. On the way to the user's own certificates, it is
-    # replaced while the process still runs with our flags.
-    if endpoint.startswith("https") and _issued_by_us(process) and process.flag("client-cert-auth"):
-        parts = files.certificates_in(site.admin_leaf).split("-----")
-        if len(parts) > 2 and _ADMIN_NAME in b64decode(parts[2]):
-            return ""
-    return f"{ADMIN_USER}:{password}"
+    # Our own certificate logs in by its name, which is far quicker.
+    by_name = endpoint.startswith("https") and process.settings is None and process.flag("client-cert-auth")
+    return "" if by_name and _has_common_name(site.admin_leaf, ADMIN_USER) else f"{ADMIN_USER}:{password}"
 
 
-def _issued_by_us(process: Process) -> bool:
-    return process.flag("peer-cert-allowed-cn") == f"{ADMIN_USER}-peer"
+def _has_common_name(path: str, name: str) -> bool:
+    parts = files.certificates_in(path).split("-----")
+    try:
+        return len(parts) > 2 and _COMMON_NAME + bytes([len(name)]) + name.encode() in b64decode(parts[2])
+    except ValueError:
+        return False
 
 
 def attempt(

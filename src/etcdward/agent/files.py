@@ -48,6 +48,10 @@ def understood(text: str | bytes | None, shape: object) -> Any:
     return value if _fits(value, shape) else None
 
 
+def is_newer(text: str | None, known_format: int) -> bool:
+    return understood(text, {"format": range(known_format + 1, 1 << 31)}) is not None
+
+
 def _finite(text: str) -> float:
     if not abs(number := float(text)) < 1e300:
         raise ValueError(text)

@@ -31,12 +31,11 @@ def _frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
 
 def call(url: str, identity: probes.Identity, method: str, message: bytes, token: bytes | None = None) -> bytes | None:
     """The reply's message, or None if etcd answered with an error. `method` is like "KV/Range"."""
-    scheme, _, authority = url.partition("://")
-    host, _, port = authority.rpartition(":")
+    (scheme, host, port), authority = probes.split(url), url.partition("://")[2]
     fields = {":method": "POST", ":scheme": scheme, ":path": f"/etcdserverpb.{method}", ":authority": authority}
     fields |= {"content-type": "application/grpc", "te": "trailers", **({"token": token.decode()} if token else {})}
     headers = b"".join(b"\0" + _literal(name.encode()) + _literal(value.encode()) for name, value in fields.items())
-    with socket.create_connection((host.strip("[]"), int(port)), _SECONDS) as plain:
+    with socket.create_connection((host, int(port)), _SECONDS) as plain:
         connection = probes.tls_context(identity, "h2").wrap_socket(plain) if scheme == "https" else plain
         with connection, connection.makefile("rb") as replies:
             connection.sendall(

@@ -5,10 +5,26 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import signal
 from typing import Any
 
-from . import backup, data, files, incumbent, logs, machine, probes, processes, releases, supervisors, watchdog
+from . import (
+    backup,
+    data,
+    exits,
+    files,
+    incumbent,
+    logs,
+    machine,
+    probes,
+    processes,
+    releases,
+    replaced,
+    supervisors,
+    watchdog,
+)
 from .failure import Failure
+from .incumbent import returned
 from .site import Site
 
 # Time for a supervisor to get the process going. The kubelet is the slowest, and rescans every 20 s.
@@ -29,6 +45,8 @@ def start(
     bootstrap: list[str] | None = None,
 ) -> dict[str, Any]:
     """Run the member by these service files. Whether it then lives and serves is for the next observation to say."""
+    if replaced.read(site) is not None:
+        raise Failure("a restore or recovery has replaced its cluster", "See `etcdward status`.", kind="refused")
     if require_mount and not machine.is_mounted(require_mount):
         raise Failure(f"{require_mount} is not mounted", "Mount it, then run the command again.", kind="refused")
     old, new = data.location(site), data_folder["path"]
@@ -49,18 +67,19 @@ def start(
         # Its supervisor brought it back since it was observed.
         return {}
     rehearse(site, supervisor, entries)
-    _stop_all(site)
+    evicted = _stop_all(site)
     _unload_others(site, supervisor)
     aside = relocate.move(site, old, new) if moving else None
     if data_folder["owner"]:
         data.give_to(new, data_folder["owner"])
+    logs.prepare_log_file(site)
     logs.mark(site, supervisor)
     if bootstrap and not data.wal_files(new):
         _start_empty(site, chosen, entries, new, bootstrap)
     else:
         _launch(site, chosen, entries)
     _note_data(site, new)
-    return {"set_aside": aside}
+    return {"set_aside": aside, "evicted": evicted}
 
 
 def rehearse(site: Site, supervisor: str, entries: list[dict[str, Any]]) -> None:
@@ -78,6 +97,7 @@ def _install(site: Site, chosen: supervisors.Supervisor, entries: list[dict[str,
 
 def _launch(site: Site, chosen: supervisors.Supervisor, entries: list[dict[str, Any]]) -> bool:
     _install(site, chosen, entries)
+    exits.forget(site)
     if not chosen.start(site):
         return False
     _await_process(site, chosen)
@@ -130,11 +150,13 @@ def _note_data(site: Site, data_dir: str) -> None:
         data.write_ledger(site, member_id=member_id, data_dir=data_dir)
 
 
-def repair(site: Site, supervisor: str, entries: list[dict[str, Any]]) -> None:
+def repair(site: Site, supervisor: str, entries: list[dict[str, Any]]) -> dict[str, Any]:
+    evicted = returned.evict(site)
     _unload_others(site, supervisor)
     _install(site, supervisors.named(supervisor), entries)
     files.unlink(site.first_start)
     _note_data(site, data.location(site))
+    return {"evicted": evicted}
 
 
 def _unload_others(site: Site, keep: str | None) -> None:
@@ -144,23 +166,41 @@ def _unload_others(site: Site, keep: str | None) -> None:
             supervisor.unload(site)
 
 
-def _stop_all(site: Site) -> None:
+def _stop_all(site: Site) -> str | None:
+    """Where the files of another tool's service were put, if one had come back."""
+    evicted = returned.evict(site)
     for supervisor in supervisors.installed(site).values():
         supervisor.stop(site)
     process = supervisors.find_member(site)[0]
     if process:
         remedy = "See what runs it and why it does not end (a stalled disk holds even a killed process)."
         raise Failure(f"etcd (pid {process.pid}) is still running after it was told to stop", remedy)
+    return evicted
 
 
 def stop(site: Site) -> None:
     _stop_all(site)
 
 
+def stop_replaced(site: Site, generation: int) -> None:
+    """The mark comes first, so that nothing starts it again. Its clients get no grace: they are writing to it."""
+    process, revision = supervisors.find_member(site)[0], (replaced.read(site) or {}).get("revision")
+    replaced.mark(site, generation, revision)
+    if process:
+        revision = None
+        with contextlib.suppress(OSError):
+            metrics = probes.request(probes.metrics_url(process), "/metrics", probes.client_identity(site, process))
+            revision = probes.parse_metrics(metrics[2]).get("revision")
+        processes.send_signal(process.pid, signal.SIGKILL)
+        replaced.mark(site, generation, revision)
+        processes.wait_until(lambda: processes.ended(process.pid), _TURN_SECONDS)
+    _stop_all(site)
+
+
 def set_aside(site: Site) -> dict[str, Any]:
     _stop_all(site)
     aside = data.set_aside(data.location(site))
-    files.remove(site, [site.first_start, site.ledger])
+    files.remove(site, [site.first_start, site.ledger, site.replaced])
     return {"set_aside": aside}
 
 
@@ -179,7 +219,8 @@ def retire(site: Site, delete_data: bool) -> dict[str, Any]:
     keys = [path for path in pki if _is_ours(os.path.basename(path))]
     files.remove(site, [*ours, *keys, site.admin_password, site.launcher, site.defaults_file, site.first_start])
     releases.prune(site, list(releases.installed(site)))
-    files.remove(site, [incumbent.note_path(site), site.ledger, site.record])
+    exits.remove(site)
+    files.remove(site, [incumbent.note_path(site), site.replaced, site.ledger, site.record])
     empty = [site.pki_dir, site.config_dir]
     if site.folder:
         files.remove(site, [site.lock, *([site.log] if delete_data else [])])

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import socket
 from functools import lru_cache
 from typing import Any
 
-from . import files, processes
+from . import data, files, processes
 from .alterable import alterable_part
 from .site import Site
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 # Giving back a large database's memory takes the kernel a moment, before it closes the sockets.
 _ENDING_SECONDS = 5
+# A block device is never counted: nothing tells a SAN's disk from one that is lost with the host.
+_REMOTE_TYPES = r"nfs\d?|cifs|smb3|ceph|glusterfs|lustre|gpfs|beegfs|gfs2|ocfs2|afs|9p|virtiofs|fuse\..+"
 
 
 def arch() -> str:
@@ -63,7 +66,17 @@ def addresses(site: Site, peers: list[str]) -> dict[str, Any]:
         "owned": [ip for ip in resolve(site.address) if owns(ip)],
         "listen_owned": site.listen is None or owns(site.listen),
         "sources": sorted(filter(None, sources)),
+        "has_recorded_address": _has_recorded_address(site),
     }
+
+
+def _has_recorded_address(site: Site) -> bool:
+    """False on a copy of the member's host, and on a host whose address has changed."""
+    last = data.last_served(site)
+    if not last or last["address"] == site.address:
+        return True
+    listen = [last["listen"]] if last.get("listen") not in (None, "0.0.0.0", "::") else []
+    return any(map(owns, (*resolve(last["address"]), *listen)))
 
 
 def taken_ports(site: Site, own: processes.Process | None) -> list[dict[str, Any]]:
@@ -93,9 +106,14 @@ def _closes(inode: str) -> bool:
     return all(listener[2] != inode for listener in processes.listeners())
 
 
-def _mount_points() -> list[str]:
-    lines = (files.read_text("/proc/self/mounts") or "").splitlines()
-    return [line.split()[1].replace("\\040", " ").replace("\\134", "\\") for line in lines]
+def _mount_points() -> dict[str, str]:
+    """With the type of the file system on each."""
+    rows = map(str.split, (files.read_text("/proc/self/mounts") or "").splitlines())
+    return {row[1].replace("\\040", " ").replace("\\134", "\\"): row[2] for row in rows}
+
+
+def is_remote(path: str) -> bool:
+    return bool(re.fullmatch(_REMOTE_TYPES, _mount_points().get(volume(path, None)["mount"], "")))
 
 
 def is_mounted(path: str) -> bool:
@@ -111,7 +129,8 @@ def volume(path: str, user: str | None) -> dict[str, Any]:
     mount_points = _mount_points()
     facts = {
         "mount": next((folder for folder in reversed(lineage) if folder in mount_points), "/"),
-        "free": status.f_bavail * status.f_frsize,
+        # Without an inode, no free byte can be used.
+        "free": status.f_bavail * status.f_frsize if status.f_favail or not status.f_files else 0,
         "read_only": bool(status.f_flag & os.ST_RDONLY),
         "noexec": bool(status.f_flag & os.ST_NOEXEC),
     }

@@ -12,15 +12,19 @@ import socket
 from functools import lru_cache
 from typing import Any, Union
 
+from . import files
 from .processes import Process
 from .site import Site
 
 # A healthy member answers in milliseconds; a frozen one never does. Status must not wait long for it.
 PROBE_SECONDS = 1.5
+END_OF_HEADERS = b"\r\n\r\n"
 
 # A file that holds a certificate and its key, or the two files.
 Identity = Union[str, tuple[str, str], None]
 
+# Any certificate in the file is an anchor, not only a root. Python names this flag from 3.10 on.
+_PARTIAL_CHAIN = 0x80000
 _GAUGES = {
     "etcd_server_is_leader": ("leader", bool),
     "etcd_server_has_leader": ("has_leader", bool),
@@ -29,6 +33,7 @@ _GAUGES = {
     "etcd_server_proposals_committed_total": ("committed", int),
     "etcd_server_proposals_applied_total": ("applied", int),
     "etcd_debugging_mvcc_current_revision": ("revision", int),
+    "etcd_debugging_mvcc_compact_revision": ("compacted", int),
     "etcd_mvcc_db_total_size_in_bytes": ("size", int),
     "etcd_mvcc_db_total_size_in_use_in_bytes": ("size_in_use", int),
     "etcd_server_quota_backend_bytes": ("quota", int),
@@ -64,47 +69,82 @@ def peer_identity(process: Process) -> Identity:
     return None
 
 
-def request(
-    url: str, path: str, identity: Identity = None, body: str | None = None, timeout: float = PROBE_SECONDS
-) -> tuple[int, str, str]:
-    """Status, headers and body. Plain HTTP/1.0, because importing http.client costs more than the whole probe."""
+def split(url: str) -> tuple[str, str, str]:
+    """The scheme, host and port."""
     scheme, _, authority = url.partition("://")
     host, _, port = authority.rpartition(":")
+    return scheme, host.strip("[]"), port
+
+
+def request(
+    url: str,
+    path: str,
+    identity: Identity = None,
+    body: str | bytes | None = None,
+    timeout: float = PROBE_SECONDS,
+    headers: str = "",
+    verify: tuple[str, str] | None = None,
+    until: bytes | None = None,
+) -> tuple[int, str, str]:
+    """Status, headers and body. Plain HTTP/1.0, because importing http.client costs more than the whole probe.
+
+    `verify` is a file of CAs, and the name that the server's certificate must have. The peer port can take seconds
+    to close after its last byte, so reading also ends at `until`.
+    """
+    scheme, host, port = split(url)
     if not port.isdigit():
         raise ConnectionError("the process has no such listener")
-    connection = socket.create_connection((host.strip("[]"), int(port)), timeout)
+    sent = body.encode() if isinstance(body, str) else body
+    connection = socket.create_connection((host.encode(), int(port)), timeout)  # type: ignore[arg-type]
     try:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if scheme == "https":
-            connection = tls_context(identity).wrap_socket(connection)
-        head = f"{'GET' if body is None else 'POST'} {path} HTTP/1.0\r\nHost: {authority}\r\n"
-        connection.sendall(f"{head}Content-Length: {len(body or '')}\r\n\r\n{body or ''}".encode())
+            connection = _secured(connection, identity, *(verify or ()))
+        head = f"{'GET' if sent is None else 'POST'} {path} HTTP/1.0\r\nHost: {url.partition('://')[2]}\r\n{headers}"
+        connection.sendall(f"{head}Content-Length: {len(sent or b'')}\r\n\r\n".encode() + (sent or b""))
         reply = b""
-        # The peer port can take seconds to close after its last byte, which for its list is "]\n".
-        while not (path == "/members" and reply.endswith(b"]\n")) and (chunk := connection.recv(1 << 18)):
+        while not (until and until in reply) and (chunk := connection.recv(1 << 18)):
             reply += chunk
     finally:
         connection.close()
-    headers, _, content = reply.decode(errors="replace").partition("\r\n\r\n")
-    if not headers[9:12].isdigit():
+    head, _, content = reply.decode(errors="replace").partition("\r\n\r\n")
+    if not head[9:12].isdigit():
         raise ConnectionError("the connection closed without an answer")
-    return int(headers[9:12]), headers, content
+    return int(head[9:12]), head, content
 
 
-def tls_context(identity: Identity, protocol: str | None = None) -> Any:
-    """Kept for as long as the file stays the same: loading a key costs more than a handshake."""
+def _secured(connection: socket.socket, identity: Identity, trusted: str | None = None, name: str = "") -> Any:
+    import ssl
+
+    try:
+        return tls_context(identity, trusted=trusted).wrap_socket(connection, server_hostname=name.encode() or None)
+    except (ssl.SSLEOFError, ssl.SSLZeroReturnError, ConnectionResetError):
+        # etcd answers a handshake that it dislikes. This is a proxy with nothing behind it, or etcd ending.
+        raise ConnectionAbortedError("the connection was closed during the TLS handshake") from None
+
+
+def tls_context(identity: Identity, protocol: str | None = None, trusted: str | None = None) -> Any:
+    """Kept for as long as the files stay the same: loading a key costs more than a handshake."""
     pair = (identity, identity) if isinstance(identity, str) else identity
-    return _tls_context(pair, protocol, pair and os.stat(pair[0]).st_ctime_ns)
+    changed = tuple(os.stat(path).st_ctime_ns for path in (pair and pair[0], trusted) if path)
+    return _tls_context(pair, protocol, trusted, changed)
 
 
-@lru_cache(maxsize=4)
-def _tls_context(pair: tuple[str, str] | None, protocol: str | None, changed: int | None) -> Any:
-    """The other end is a process on this host that we found by its pid, so there is nothing to verify."""
+@lru_cache(maxsize=8)
+def _tls_context(pair: tuple[str, str] | None, protocol: str | None, trusted: str | None, changed: object) -> Any:
+    """With no CAs, for a process on this host that we found by its pid. With them, it judges as Go does."""
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
+    # OpenSSL would turn down some keys that etcd accepts.
+    context.set_ciphers("DEFAULT:@SECLEVEL=1")
+    if trusted:
+        context.load_verify_locations(trusted)
+        context.verify_flags |= _PARTIAL_CHAIN
+        context.hostname_checks_common_name = False
+    else:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
     if pair:
         context.load_cert_chain(*pair, password="")
     if protocol:
@@ -132,15 +172,18 @@ def _numbers(version: str) -> list[int]:
 
 
 def health(site: Site, process: Process) -> dict[str, Any]:
-    """The `health` and `silence` fields of a host's facts."""
+    """The `health`, `silence` and `probe_problem` fields of a host's facts."""
     try:
         facts = parse_metrics(request(metrics_url(process), "/metrics", client_identity(site, process))[2])
     except socket.timeout:
         return {"silence": "hung"}
-    except OSError:
+    except (ConnectionRefusedError, ConnectionResetError, ConnectionAbortedError):
+        # The port opens when the data is loaded, and closes first when etcd ends.
         return {"silence": "loading"}
+    except OSError as error:
+        return {"silence": "unknown", "probe_problem": f"{metrics_url(process) or 'its metrics'}: {error}"}
     if "member_id" not in facts or "version" not in facts:
-        return {"silence": "loading"}
+        return {"silence": "unknown", "probe_problem": f"{metrics_url(process)} does not say which member it is"}
     # Without a leader, or during a defragmentation, these would hang rather than fail.
     if facts.get("has_leader") and not facts.get("defragmenting"):
         facts.update(_quorum(site, process))
@@ -185,20 +228,29 @@ def _client_port(site: Site, process: Process, version: list[int]) -> dict[str, 
 
 
 def _membership(process: Process) -> dict[str, Any]:
-    """The list that joining members read. Unlike the client API's, it works on learners and whatever the auth."""
     try:
-        _, headers, body = request(local_url(process, "peer"), "/members", peer_identity(process))
-        members = [
-            {
-                "id": f"{member['id']:x}",
-                "peer_url": ",".join(member["peerURLs"]),
-                "name": member.get("name", ""),
-                "learner": member.get("isLearner", False),
-                "started": bool(member.get("clientURLs")),
-            }
-            for member in json.loads(body) or ()
-        ]
-    except (OSError, ValueError):
+        return members_at(local_url(process, "peer"), peer_identity(process))
+    except OSError:
         return {}
-    cluster = re.search(r"(?i)x-etcd-cluster-id: (\w+)", headers)
-    return {"members": members, "cluster_id": cluster and cluster[1]} if members else {}
+
+
+def members_at(url: str, identity: Identity) -> dict[str, Any]:
+    """The list that joining members read. Unlike the client API's, it works on learners and whatever the auth."""
+    _, headers, body = request(url, "/members", identity, until=b"]\n")
+    members = [
+        {
+            "id": f"{member['id']:x}",
+            "peer_url": ",".join(member["peerURLs"]),
+            "name": member.get("name", ""),
+            "learner": member.get("isLearner", False),
+            "started": bool(member.get("clientURLs")),
+            "client_url": next(iter(member.get("clientURLs", ())), ""),
+        }
+        for member in files.understood(body, [{"id": int, "peerURLs": [str], "clientURLs?": [str]}]) or ()
+    ]
+    return {"members": members, "cluster_id": cluster_in(headers)} if members else {}
+
+
+def cluster_in(headers: str) -> str | None:
+    found = re.search(r"(?i)x-etcd-cluster-id: (\w+)", headers)
+    return found[1] if found else None

@@ -68,8 +68,16 @@ def inspect(pid: int) -> Process | None:
     return Process(pid, argv, files.user_name(int(uid[0])), cgroup)
 
 
-def etcd_processes() -> list[Process]:
-    found = (inspect(pid) for pid in pids() if read(pid, "comm") == "etcd\n" and _shares_network(pid))
+def started_at(pid: int) -> float | None:
+    """By the wall clock."""
+    ticks = read(pid, "stat").rpartition(") ")[2].split()[19:20]
+    booted = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted + int(ticks[0]) / os.sysconf("SC_CLK_TCK") if ticks else None
+
+
+def etcd_processes(in_any_network: bool = False) -> list[Process]:
+    named = (pid for pid in pids() if read(pid, "comm") == "etcd\n")
+    found = (inspect(pid) for pid in named if in_any_network or _shares_network(pid))
     return [process for process in found if process and _PASSING.isdisjoint(process.argv)]
 
 

@@ -14,11 +14,11 @@ _DIAL_SECONDS = 3.0
 _listeners: list[socket.socket] = []
 
 
-def listen(site: Site, ip: str, port: int | None) -> None:
-    """Stand in for etcd on its peer port. With no port, stop doing so."""
+def listen(site: Site, places: list[tuple[str, int]]) -> None:
+    """Stand in for etcd on these IPs and ports, and no longer on any others."""
     while _listeners:
         _listeners.pop().close()
-    if port:
+    for ip, port in places:
         _listeners.append(socket.create_server((ip, port), family=machine.family_of(ip), backlog=32))
 
 
@@ -34,3 +34,21 @@ def _dial(address: str, port: int) -> str | None:
     except OSError as error:
         return str(error)
     return None
+
+
+def recognise(site: Site, peers: list[tuple[str, list[str]]]) -> list[bool]:
+    """For each address, whether etcd here would find it behind one of the DNS names in a peer's certificate."""
+    with ThreadPoolExecutor(max(len(peers), 1)) as pool:
+        return list(pool.map(lambda peer: _recognises(*peer), peers))
+
+
+def _recognises(ip: str, names: list[str]) -> bool:
+    """A wildcard can be matched only against the address's reverse name."""
+    if any(ip in machine.resolve(name) for name in names if not name.startswith("*.")):
+        return True
+    try:
+        first, aliases, _ = socket.gethostbyaddr(ip)
+    except OSError:
+        return False
+    patterns = tuple(name[1:] for name in names if name.startswith("*."))
+    return any(found in names or found.endswith(patterns) for found in (first.lower(), *map(str.lower, aliases)))

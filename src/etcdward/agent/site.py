@@ -21,8 +21,11 @@ class Site(SimpleNamespace):
     record: str
     ledger: str
     lock: str
+    replaced: str
     first_start: str
     log: str
+    # The file that etcd is told to log to, if any.
+    log_file: str | None
     pid_file: str
     backup_dir: str
     install_dir: str

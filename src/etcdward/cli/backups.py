@@ -77,13 +77,18 @@ def _catalog(found: Catalog, cluster: str) -> str:
     from etcdward.cli import text
     from etcdward.model.backup import span
 
-    rows = [["ID", "AGE", "REVISION", "KEYS", "SIZE", "ETCD", "TRIAL RESTORE", "HELD BY", "NOTE"]]
+    rows = [["ID", "AGE", "REVISION", "KEYS", "SIZE", "ETCD", "CLUSTER ID", "TRIAL RESTORE", "HELD BY", "NOTE"]]
     for listed in found.backups:
         m = listed.manifest
         notes = [f"cluster {m.cluster}"] * (m.cluster != cluster) + [m.reason] * (m.reason != "scheduled")
+        notes += ["taken after its cluster was replaced"] * listed.from_replaced_cluster
+        notes += [m.damaged] if m.damaged else []
         numbers = [span(time.time() - m.time), str(m.revision), str(m.keys), text.size(m.size), m.etcd_version]
-        rows.append([m.id, *numbers, "passed" if m.verified else "-", _places(listed), ", ".join(notes)])
-    body = text.table(rows) if found.backups else "No backups were found. To take one: etcdward backup now"
+        rows.append([m.id, *numbers, m.cluster_id, "passed" if m.verified else "-", _places(listed), ", ".join(notes)])
+    for unread in found.unreadable:
+        rows.append([unread.id, *["-"] * 7, ", ".join(unread.places), click.style(unread.problem, fg="red")])
+    rows[1:] = sorted(rows[1:], reverse=True)
+    body = text.table(rows) if rows[1:] else "No backups were found. To take one: etcdward backup now"
     return "\n".join([body, *text.warnings(found.warnings)])
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from etcdward.cli.changing import report
-from etcdward.cli.invocation import Invocation, allow_downtime, shared_options
+from etcdward.cli.invocation import Invocation, allow_downtime, member_names, shared_options
 
 if TYPE_CHECKING:
     from etcdward.model.clients import Client
@@ -65,10 +65,11 @@ def issue(
 
 
 @cert.command()
+@click.argument("members", nargs=-1, metavar="[MEMBER]...", shell_complete=member_names)
 @shared_options(changes=True)
-def renew(invocation: Invocation) -> None:
+def renew(invocation: Invocation, members: tuple[str, ...]) -> None:
     """Renew the members' certificates now, without a restart."""
-    outcome = invocation.cluster().renew_certificates()
+    outcome = invocation.cluster().renew_certificates(members or None)
     report(invocation, outcome, f"{'Renewed' if outcome.changed else 'Nothing to renew'}: {outcome.summary}.")
 
 

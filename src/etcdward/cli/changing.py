@@ -28,6 +28,7 @@ def _change_options(function: Callable[..., Any]) -> Callable[..., Any]:
         ),
         allow_downtime,
         click.option("--allow-downgrade", is_flag=True, help="Go back to an older version."),
+        click.option("--keep-cluster", metavar="ID", help="Of two clusters on the hosts, go on with this one."),
     )
     for option in reversed(options):
         function = option(function)
@@ -48,8 +49,11 @@ def report(invocation: Invocation, outcome: Result, headline: str) -> None:
 def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, **options: Any) -> int:
     """Show what apply would do. Writes nothing to any host."""
     forecast = invocation.cluster(dial=True).plan(**options)
+    from msgspec.structs import replace
+
     from etcdward.cli import text
 
+    forecast = replace(forecast, blocked=forecast.blocked and invocation.completed((forecast.blocked,))[0])
     invocation.answer(forecast, lambda: text.whole_plan(forecast, not forecast.needs_create if diff is None else diff))
     if forecast.blocked:
         return _REFUSED
@@ -67,32 +71,36 @@ def apply(invocation: Invocation, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("member", required=False, shell_complete=member_names)
+@click.argument("members", nargs=-1, metavar="[MEMBER]...", shell_complete=member_names)
 @allow_downtime
 @shared_options(changes=True)
-def stop(invocation: Invocation, member: str | None, allow_downtime: bool) -> None:
-    """Stop a member, or all, until the next start, apply or boot."""
-    outcome = invocation.cluster().stop(member, allow_downtime=allow_downtime)
-    report(invocation, outcome, f"Stopped {member or 'every member'}: {outcome.summary}.")
+def stop(invocation: Invocation, members: tuple[str, ...], allow_downtime: bool) -> None:
+    """Stop members, or all, until the next start, apply or boot."""
+    outcome = invocation.cluster().stop(members or None, allow_downtime=allow_downtime)
+    report(invocation, outcome, f"Stopped {', '.join(members) or 'every member'}: {outcome.summary}.")
 
 
 @click.command()
-@click.argument("member", required=False, shell_complete=member_names)
+@click.argument("members", nargs=-1, metavar="[MEMBER]...", shell_complete=member_names)
 @shared_options(changes=True)
-def start(invocation: Invocation, member: str | None) -> None:
-    """Start a member, or all, with the settings it last served with."""
-    outcome = invocation.cluster().start(member)
-    report(invocation, outcome, f"{member or 'Every member'} is serving: {outcome.summary}.")
+def start(invocation: Invocation, members: tuple[str, ...]) -> None:
+    """Start members, or all, with the settings they last served with."""
+    outcome = invocation.cluster().start(members or None)
+    report(
+        invocation,
+        outcome,
+        f"{', '.join(members) or 'Every member'} {'are' if members[1:] else 'is'} serving: {outcome.summary}.",
+    )
 
 
 @click.command()
-@click.argument("member", required=False, shell_complete=member_names)
+@click.argument("members", nargs=-1, metavar="[MEMBER]...", shell_complete=member_names)
 @allow_downtime
 @shared_options(changes=True)
-def restart(invocation: Invocation, member: str | None, allow_downtime: bool) -> None:
-    """Restart a member, or all in turn with the leader last."""
-    outcome = invocation.cluster().restart(member, allow_downtime=allow_downtime)
-    report(invocation, outcome, f"Restarted {member or 'every member'}: {outcome.summary}.")
+def restart(invocation: Invocation, members: tuple[str, ...], allow_downtime: bool) -> None:
+    """Restart members, or all, in turn with the leader last."""
+    outcome = invocation.cluster().restart(members or None, allow_downtime=allow_downtime)
+    report(invocation, outcome, f"Restarted {', '.join(members) or 'every member'}: {outcome.summary}.")
 
 
 @click.command()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from etcdward.engine.cluster import Cluster
     from etcdward.model.errors import EtcdwardError
     from etcdward.model.reports import Plan
+    from etcdward.planning.findings.vetting import Advice
 
 NEEDS_ATTENTION = 4
 DEFAULT_FILE = "etcdward.toml"
@@ -52,6 +53,18 @@ class Invocation:
             raise UsageError("there is no terminal to ask on", "If the plan above is right, add --yes.")
         return self._yes or click.confirm("Go ahead?", err=True)
 
+    def completed(self, findings: tuple[Advice, ...]) -> tuple[Advice, ...]:
+        """Their commands must act on this spec too, and not on the one that happens to lie in the folder."""
+        from msgspec.structs import replace
+
+        from etcdward.model.command import for_spec
+
+        def complete(found: Advice) -> Advice:
+            command = (*found.command, "-f", self.file) if found.command else None  # type: ignore[misc]
+            return replace(found, remedy=for_spec(found.remedy, self.file), command=command)
+
+        return findings if self.file == DEFAULT_FILE else tuple(map(complete, findings))
+
     def answer(self, value: object, text: Callable[[], str]) -> None:
         self.progress.pause()
         click.echo(_json(value) if self.as_json else text())
@@ -61,10 +74,10 @@ class Invocation:
         if self.as_json:
             fields = {
                 name: getattr(error, name)
-                for name in ("kind", "message", "host", "evidence", "remedy", "cluster_state")
+                for name in ("kind", "message", "host", "evidence", "remedy", "cluster_state", "done")
             }
             click.echo(_json({"error": {**fields, "problems": getattr(error, "problems", ())}}))
-        word = "Refused" if error.kind == "refused" else "Error"
+        word = "Error" if error.kind != "refused" else "Not finished" if error.done else "Refused"
         click.echo(f"{click.style(word, fg='red', bold=True)}: {error}", err=True)
         sys.exit(error.exit_code)
 
@@ -79,14 +92,17 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
     """The function is given an Invocation first, and may return an exit code."""
 
     def decorate(function: Callable[..., int | None]) -> Callable[..., None]:
-        @click.option("-f", "--file", default=DEFAULT_FILE, type=click.Path(), help=f"The spec [{DEFAULT_FILE}].")
+        @click.option("-f", "--file", multiple=True, type=click.Path(), help=f"The spec [{DEFAULT_FILE}].")
         @click.option("--json", "as_json", is_flag=True, help="Answer in JSON.")
         @click.option("-y", "--yes", is_flag=True, hidden=not changes, help="Do not ask before changing the cluster.")
         @functools.wraps(function)
-        def run(file: str, as_json: bool, yes: bool, timeout: float | None = None, **options: Any) -> None:
+        def run(file: tuple[str, ...], as_json: bool, yes: bool, timeout: float | None = None, **options: Any) -> None:
             from etcdward.model.errors import EtcdwardError, FailedError
 
-            invocation = Invocation(file, as_json, yes, timeout)
+            invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout)
+            if others := [name for name in dict.fromkeys(file) if name != invocation.file]:
+                told = f"a command takes one spec, so it uses {invocation.file} and ignores {', '.join(others)}"
+                click.echo(f"{click.style('Warning', fg='yellow')}: {told}", err=True)
             try:
                 sys.exit(function(invocation, **options) or 0)
             except EtcdwardError as error:
@@ -114,7 +130,7 @@ def member_names(context: click.Context, parameter: click.Parameter, typed: str)
     from etcdward.model.errors import SpecError
 
     try:
-        members = load_spec(Path(context.params.get("file") or DEFAULT_FILE)).members
+        members = load_spec(Path((context.params.get("file") or [DEFAULT_FILE])[-1])).members
     except SpecError:
         return []
     return [CompletionItem(member.name) for member in members if member.name.startswith(typed)]

@@ -21,8 +21,11 @@ def status(invocation: Invocation, watch: bool, interval: float | None) -> int:
     if interval:
         raise click.UsageError("--interval needs --watch")
     state = invocation.cluster(dial=True).status()
+    from msgspec.structs import replace
+
     from etcdward.cli import text
 
+    state = replace(state, findings=invocation.completed(state.findings))
     invocation.answer(state, lambda: text.status(state))
     return 0 if state.healthy else NEEDS_ATTENTION
 
@@ -47,8 +50,11 @@ def doctor(invocation: Invocation, ignore: tuple[str, ...]) -> int:
     Before the cluster exists, it times the hosts' disks and compares their clocks.
     """
     found = invocation.cluster().doctor(ignore=ignore)
+    from msgspec.structs import replace
+
     from etcdward.cli import checkup
 
+    found = replace(found, findings=invocation.completed(found.findings), advice=invocation.completed(found.advice))
     invocation.answer(found, lambda: checkup.text(found))
     return 0 if found.healthy else NEEDS_ATTENTION
 

@@ -7,7 +7,16 @@ from click import style, unstyle
 
 from etcdward.cli.backups import status_line
 from etcdward.cli.watchdog import status_lines
-from etcdward.model.reports import CertificateStatus, Finding, MemberStatus, Plan, PlannedStep, Result, Status
+from etcdward.model.reports import (
+    CertificateStatus,
+    Finding,
+    MemberStatus,
+    OtherEtcd,
+    Plan,
+    PlannedStep,
+    Result,
+    Status,
+)
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STATE_COLOURS = {"serving": "green", "not-a-member": "yellow"}
@@ -134,15 +143,28 @@ def members(found: Sequence[MemberStatus], columns: Sequence[str] = _MEMBER_COLU
 
 
 def verdict(state: Status) -> str:
+    if any(found.code == "two-clusters" for found in state.findings):
+        return f"Cluster {state.cluster}: {style('CRITICAL', fg='red', bold=True)}; a replaced cluster is serving"
+    if state.takes_writes is None:
+        return f"Cluster {state.cluster}: {style('needs attention', fg='red')}; whether it takes writes is unknown"
+    if not state.takes_writes:
+        why = "it takes no writes" if state.quorum else "it has no quorum, and takes no writes"
+        return f"Cluster {state.cluster}: {style('DOWN', fg='red', bold=True)}; {why}"
     health = style("healthy", fg="green") if state.healthy else style("needs attention", fg="red")
-    margin = f"can stand {count(state.failures_tolerated, 'failure')}" if state.quorum else "no quorum"
-    return f"Cluster {state.cluster}: {health}; {margin}"
+    return f"Cluster {state.cluster}: {health}; can stand {count(state.failures_tolerated, 'failure')}"
+
+
+def _other_etcd(other: OtherEtcd) -> str:
+    service = f", unit {other.unit}" if other.unit else ""
+    data = f", for cluster {other.cluster_id} in {other.data_dir}" if other.cluster_id else ""
+    return f"The host of {other.host} also runs etcd (pid {other.pid}, user {other.user}{service}){data}."
 
 
 def status(state: Status) -> str:
     parts = [verdict(state), members(state.members)]
     parts += [status_line(state.backups)] if state.backups else []
     notes = [*status_lines(state.members), *map(finding, state.findings), *warnings(state.warnings)]
+    notes += map(_other_etcd, state.other_etcds)
     return "\n\n".join([*parts, *(["\n".join(notes)] if notes else [])])
 
 

@@ -57,7 +57,8 @@ def line(frame: Frame) -> str:
 
     state = frame.status
     troubles = (": ".join(filter(None, (found.host, found.message))) for found in state.findings)
-    verdict = "healthy" if state.healthy else f"needs attention ({'; '.join(troubles)})"
+    trouble = "DOWN" if state.takes_writes is False else "needs attention"
+    verdict = "healthy" if state.healthy else f"{trouble} ({'; '.join(troubles)})"
     head = f"{frame.time} {verdict}, leader {state.leader or 'none'}, writes {_figure(frame.writes_per_second, '/s')}"
     return " | ".join([head, *map(member, state.members)])
 

@@ -79,13 +79,15 @@ def _copy(fleet: Fleet, s: Situation, key: str, manifest: Manifest, emit: Emit) 
     step = f"copy it to {s.spec.backup.to}, and read it back"
     emit(Event("step", step, key))
     try:
-        fleet.call(
+        off_host = fleet.call(
             key, "backup.copy", _BULK_SECONDS, to=settings_for(fleet) | {"keep": _keep(s, key)}, backup=manifest.id
         )
     except EtcdwardError as error:
         message = f"backup {manifest.id} is safe on this host, but was not copied off it: {error.message}"
         raise FailedError(message, error.remedy, host=key, evidence=error.evidence) from None
     emit(Event("step-done", step, key))
+    if not off_host:
+        emit(Event("warning", f"{s.spec.backup.to} is on the host's own disk, so the copy is not off-host", key))
     if copies_ca(s.spec) and not s.facts[key].backups.ca_copy:
         emit(Event("warning", "no copy of the CA went with it; `etcdward apply` stages one"))
 

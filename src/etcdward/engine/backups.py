@@ -11,11 +11,12 @@ import msgspec
 from etcdward.adapters.secrets import read_secret
 from etcdward.adapters.snapshot_file import Checker
 from etcdward.engine.fleet import Fleet
-from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed, Manifest
+from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed, Manifest, Unreadable
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.record import Authority
 from etcdward.model.reports import Event
 from etcdward.planning.backups import LATEST, choose, merge, settings_of
+from etcdward.planning.records import replaced_so_far
 from etcdward.planning.situation import Situation
 
 Emit = Callable[[Event], None]
@@ -40,6 +41,8 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
     through: dict[str, list[str]] = {}
     warnings = [f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble]
     failures: list[EtcdwardError] = []
+    # By id and place.
+    unreadable: dict[str, dict[str, str]] = {}
 
     def ask(key: str) -> None:
         for place, to in [(key, None), *([(DESTINATION, settings_for(fleet))] if s.spec.backup.to else [])]:
@@ -48,7 +51,9 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
             except EtcdwardError as error:
                 failures.append(error) if to else warnings.append(told(error))
                 continue
-            for fields in found:
+            for each in found["unreadable"]:
+                unreadable.setdefault(each["id"], {})[place] = each["problem"]
+            for fields in found["manifests"]:
                 with suppress(msgspec.ValidationError):
                     copy = (place, manifest := msgspec.convert(fields, Manifest))
                     copies.append(copy)
@@ -58,7 +63,13 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
     fleet.world.each(ask, list(s.facts))
     if failures and len(failures) == len(s.facts):
         warnings.append(f"the destination cannot be read: {told(failures[0])}")
-    return Catalog(merge(dict.fromkeys(copies)), tuple(sorted(warnings))), through
+    for manifest in {manifest.id: manifest for _, manifest in copies}.values():
+        for place, problem in unreadable.pop(manifest.id, {}).items():
+            if all(held != place or other.id != manifest.id for held, other in copies):
+                copies.append((place, msgspec.structs.replace(manifest, damaged=problem)))
+    unread = (Unreadable(name, min(why.values()), tuple(sorted(why))) for name, why in sorted(unreadable.items()))
+    listed = merge(dict.fromkeys(copies), replaced_so_far(s))
+    return Catalog(listed, tuple(sorted(warnings)), tuple(unread)[::-1]), through
 
 
 def locate(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> tuple[Listed, list[tuple[str, str]]]:
@@ -73,21 +84,36 @@ def locate(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> tuple[List
             emit(Event("warning", f"a newer backup may be out of reach: {warning}"))
         for newer in found.backups[: found.backups.index(listed)]:
             if newer.manifest.cluster == s.spec.name:
-                emit(Event("warning", f"{newer.manifest.id} is newer, but damaged: {newer.manifest.damaged}"))
+                why = f"damaged: {newer.manifest.damaged}" if not newer.places else _of_replaced(newer)
+                emit(Event("warning", f"{newer.manifest.id} is newer, but {why}"))
+        for unread in (unread for unread in found.unreadable if unread.id > manifest.id):
+            emit(Event("warning", f"{unread.id} is newer, but was passed over: {unread.problem}"))
+    elif listed.from_replaced_cluster:
+        emit(Event("warning", f"{manifest.id} is {_of_replaced(listed)}"))
     if manifest.cluster != s.spec.name:
         emit(Event("warning", f'{manifest.id} is a backup of cluster "{manifest.cluster}", not of "{s.spec.name}"'))
     if manifest.omits_v2:
         emit(Event("warning", f"{manifest.id} holds no v2 keys, though the cluster had enable-v2 on"))
     places = dict.fromkeys([*listed.places, *listed.damaged_places])
-    return listed, [(key, p) for p in places for key in (sorted(through[manifest.id]) if p == DESTINATION else [p])]
+    return listed, [
+        (key, p) for p in places for key in (sorted(through.get(manifest.id, ())) if p == DESTINATION else [p])
+    ]
+
+
+def _of_replaced(listed: Listed) -> str:
+    return f"from cluster {listed.manifest.cluster_id}, which a restore or recovery had replaced by then"
 
 
 def _not_found(found: Catalog, reference: str, cluster: str) -> EtcdwardError:
+    for unread in (unread for unread in found.unreadable if unread.id.lower() == reference.lower()):
+        remedy = f"Its snapshot may be whole: copy {unread.id}.db here from {unread.places[0]}, and name that file."
+        return RefusedError(f"backup {unread.id} cannot be used: {unread.problem}", remedy)
     if reference.lower() != LATEST:
         message = f"no backup {reference} was found"
         return UsageError(message, "See `etcdward backup list` for the ids.", evidence=found.warnings)
     others = sorted({each.manifest.cluster for each in found.backups} - {cluster})
     evidence = [*found.warnings, *(f'there are backups of cluster "{name}", to be named by id' for name in others)]
+    evidence += [f"{unread.id} was passed over: {unread.problem}" for unread in found.unreadable[:5]]
     remedy = "See `etcdward backup list`, and check `name` and backup.to in the spec. To take one: etcdward backup now"
     return RefusedError(f'no sound backup of cluster "{cluster}" was found', remedy, evidence=evidence)
 

@@ -19,6 +19,7 @@ from etcdward.model.spec import Spec
 from etcdward.model.times import timestamp
 from etcdward.model.watchdog import Pause
 from etcdward.planning import identity, planners, safety, status
+from etcdward.planning.findings.certificates import certificates_of
 from etcdward.planning.goal import Goal
 from etcdward.planning.maintenance import why_it_must_run
 
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from etcdward.model.watch import Frame
 
 Confirm = Callable[[Plan], bool]
+# One member's name, several, or None for all.
+Members = str | Iterable[str] | None
 _FOLLOW_SECONDS = 0.5
 
 
@@ -89,9 +92,10 @@ class Cluster:
         replace: Iterable[str] = (),
         allow_downtime: bool = False,
         allow_downgrade: bool = False,
+        keep_cluster: str | None = None,
     ) -> Plan:
         """What `apply` would do, as if with `create`. Takes no lock and writes nothing."""
-        request = self._change(True, remove, replace, allow_downtime, allow_downgrade)
+        request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster)
         with Fleet(self.spec, self._world) as fleet:
             return Run(fleet, planners.APPLY, request, self._on_event).plan()
 
@@ -103,19 +107,22 @@ class Cluster:
         replace: Iterable[str] = (),
         allow_downtime: bool = False,
         allow_downgrade: bool = False,
+        keep_cluster: str | None = None,
     ) -> Result:
         """Returns only once the running members match the spec and the cluster has committed a write."""
         return self._run(
-            "apply", planners.APPLY, self._change(create, remove, replace, allow_downtime, allow_downgrade)
+            "apply",
+            planners.APPLY,
+            self._change(create, remove, replace, allow_downtime, allow_downgrade, keep_cluster),
         )
 
-    def stop(self, member: str | None = None, *, allow_downtime: bool = False) -> Result:
-        return self._run("stop", planners.STOP, self._aimed(member, allow_downtime))
+    def stop(self, member: Members = None, *, allow_downtime: bool = False) -> Result:
+        return self._run("stop", planners.STOP, self._aimed(member, allow_downtime, stopping=True))
 
-    def start(self, member: str | None = None) -> Result:
+    def start(self, member: Members = None) -> Result:
         return self._run("start", planners.START, self._aimed(member))
 
-    def restart(self, member: str | None = None, *, allow_downtime: bool = False) -> Result:
+    def restart(self, member: Members = None, *, allow_downtime: bool = False) -> Result:
         return self._run("restart", planners.RESTART, self._aimed(member, allow_downtime))
 
     def destroy(self, *, confirm_name: str, delete_data: bool = False) -> Result:
@@ -144,10 +151,10 @@ class Cluster:
     def recover(self, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
         return self._rebuild(Rebuild("recover", frozenset(fenced), again), confirm_name)
 
-    def renew_certificates(self) -> Result:
+    def renew_certificates(self, member: Members = None) -> Result:
         """Needs no running etcd, and restarts nothing."""
         self._need_tls("auto", "external")
-        request = Request(targets=self._names(None), renew=True, timeout=self._timeout)
+        request = Request(targets=self._names(member), renew=True, timeout=self._timeout)
         return self._run("cert renew", planners.RENEW, request)
 
     def rotate_ca(self, *, finish: bool = False, allow_downtime: bool = False) -> Result:
@@ -187,7 +194,7 @@ class Cluster:
 
     def certificates(self) -> tuple[CertificateStatus, ...]:
         with self._looking() as (_, s):
-            return status.certificates_of(s)
+            return certificates_of(s)
 
     def issue_certificate(self, name: str, folder: str | os.PathLike[str], *, common_name: bool = True) -> ClientFiles:
         with self._looking() as (fleet, s):
@@ -293,19 +300,35 @@ class Cluster:
             external = OwnCertificates(self.spec, self.spec.tls.external, self._world.now()).summary
         return Goal(self.spec, Request(external=external), fleet.observe())
 
-    def _names(self, member: str | None) -> tuple[str, ...]:
+    def _names(self, member: Members) -> tuple[str, ...]:
         names = tuple(declared.name for declared in self.spec.members)
-        if member is not None and member not in names:
-            raise UsageError(f"the spec has no member {member}", f"Name one of: {', '.join(names)}.")
-        return names if member is None else (member,)
+        asked = names if member is None else (member,) if isinstance(member, str) else tuple(dict.fromkeys(member))
+        for name in (name for name in asked if name not in names):
+            raise UsageError(f"the spec has no member {name}", f"Name one of: {', '.join(names)}.")
+        return asked
 
-    def _aimed(self, member: str | None, allow_downtime: bool = False) -> Request:
-        return Request(targets=self._names(member), allow_downtime=allow_downtime, timeout=self._timeout)
+    def _aimed(self, member: Members, allow_downtime: bool = False, stopping: bool = False) -> Request:
+        targets = self._names(member)
+        return Request(targets=targets, stopping=stopping, allow_downtime=allow_downtime, timeout=self._timeout)
 
     def _change(
-        self, create: bool, remove: Iterable[str], replace: Iterable[str], downtime: bool, downgrade: bool
+        self,
+        create: bool,
+        remove: Iterable[str],
+        replace: Iterable[str],
+        downtime: bool,
+        downgrade: bool,
+        keep: str | None,
     ) -> Request:
-        request = Request(create, frozenset(remove), frozenset(replace), downtime, downgrade, self._timeout)
+        request = Request(
+            create,
+            frozenset(remove),
+            frozenset(replace),
+            downtime,
+            downgrade,
+            self._timeout,
+            keep_cluster=keep and keep.strip().lower(),
+        )
         for name in request.replace:
             self._names(name)
         for name in request.remove & set(self._names(None)):

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import BULK_SECONDS
-from etcdward.model.doctor import CODES, Checkup, Counters, Examination, Examinations, KeyHash
+from etcdward.model.doctor import CODES, Checkup, Counters, Examination, Examinations
 from etcdward.model.errors import EtcdwardError, UsageError
+from etcdward.model.observation import KeyHash
 from etcdward.model.reports import Event, Plan
 from etcdward.model.request import Request
 from etcdward.planning import doctor, planners

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from etcdward.adapters.connection import Upload
-from etcdward.engine import auth, backup_commands, rebuild_steps, watchdog
+from etcdward.engine import auth, backup_commands, peer_checks, rebuild_steps, watchdog
 from etcdward.engine.backup_settings import BackupStager
 from etcdward.engine.facts import record_text
 from etcdward.engine.fleet import Fleet
@@ -18,10 +18,10 @@ from etcdward.model.auth import ChangeAuth
 from etcdward.model.backup import ConfigureBackups
 from etcdward.model.certificate import LeafRole
 from etcdward.model.defrag import Compact, Defragment
-from etcdward.model.errors import RefusedError
 from etcdward.model.layout import Entry, layout_of
 from etcdward.model.rebuild import RebuildStep
 from etcdward.model.reports import Event
+from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
 from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
@@ -100,7 +100,11 @@ class Executor:
                 call(key, "releases.prune", releases=step.releases)
                 call(key, "files.remove", paths=step.paths)
             case st.CheckPeers():
-                self._check_peers(step)
+                peer_checks.check_routes(self._fleet, step)
+            case st.CheckPeerNames():
+                peer_checks.check_names(self._fleet, s, step, self._emit)
+            case ClearReplacedMark():
+                call(key, "files.remove", paths=[layout_of(member).replaced])
             case st.CheckSettings():
                 self._check_settings(step)
             case st.CreateAuthority():
@@ -136,7 +140,9 @@ class Executor:
         match step:
             case st.RepairService():
                 entries = msgspec.to_builtins(service_files(step.launch))
-                call(key, "lifecycle.repair", supervisor=step.launch.member.supervisor, entries=entries)
+                self._note_aside(
+                    key, call(key, "lifecycle.repair", supervisor=step.launch.member.supervisor, entries=entries)
+                )
             case st.StartMember(bootstrap=None):
                 # Members that load together each wait 7 s for every other's answer to the initial corruption check.
                 with self._loading:
@@ -149,6 +155,10 @@ class Executor:
                 call(key, "incumbent.give_back")
             case st.StopMember():
                 call(key, "lifecycle.stop")
+            case StopReplaced(generation=generation):
+                self._fleet.world.each(
+                    lambda name: call(name, "lifecycle.stop_replaced", generation=generation), step.hosts
+                )
             case st.SetDataAside():
                 self._note_aside(key, call(key, "lifecycle.set_aside"))
             case st.RetireHost():
@@ -182,6 +192,8 @@ class Executor:
     def _note_aside(self, key: str, result: dict[str, Any]) -> None:
         if result.get("set_aside"):
             self._emit(Event("note", f"the old data is kept in {result['set_aside']}", key))
+        if result.get("evicted"):
+            self._emit(Event("note", f"the other tool's service files are kept in {result['evicted']}", key))
 
     def _install(self, step: st.InstallRelease) -> None:
         release = self._releases[step.version, step.arch]
@@ -204,26 +216,6 @@ class Executor:
         self._fleet.call(
             step.host, "lifecycle.rehearse", BULK_SECONDS, supervisor=launch.member.supervisor, entries=entries
         )
-
-    def _check_peers(self, step: st.CheckPeers) -> None:
-        call, each = self._fleet.call, self._fleet.world.each
-
-        def dial(source: str) -> list[str]:
-            routes = [route for route in step.routes if route.source == source]
-            errors = call(source, "reach.dial", targets=[(route.address, route.port) for route in routes])
-            failed = ((route, error) for route, error in zip(routes, errors, strict=True) if error)
-            return [
-                f"{source} -> {route.target} at {route.address} port {route.port}: {error}" for route, error in failed
-            ]
-
-        each(lambda listener: call(listener[0], "reach.listen", ip=listener[1], port=listener[2]), step.listeners)
-        failures = [line for lines in each(dial, sorted({route.source for route in step.routes})) for line in lines]
-        each(lambda listener: call(listener[0], "reach.listen", ip=listener[1], port=None), step.listeners)
-        if failures:
-            remedy = (
-                "Open those ports between the hosts, in their firewalls and the network's, then run the command again."
-            )
-            raise RefusedError("the members cannot reach each other's peer ports", remedy, evidence=failures)
 
     def _keep_evidence(self, key: str, s: Goal) -> None:
         last = s.last_launch(key)

@@ -32,6 +32,11 @@ def read_facts(member: Member, report: dict[str, Any]) -> Facts:
     except (msgspec.ValidationError, ValueError) as error:
         raise senseless(member, str(error)) from None
     record = None if text is None else read_record(member, text)
+    if isinstance(record, str):
+        facts, record = (
+            msgspec.structs.replace(facts, damaged={**facts.damaged, layout_of(member).record: record}),
+            None,
+        )
     return _with_certificates(member, msgspec.structs.replace(facts, record=record))
 
 
@@ -44,7 +49,8 @@ def _check_facts(member: Member, facts: Facts) -> None:
 
 
 @lru_cache(maxsize=64)
-def read_record(member: Member, text: str) -> Record:
+def read_record(member: Member, text: str) -> Record | str:
+    """Or else, what is wrong with it."""
     path = layout_of(member).record
     try:
         if msgspec.json.decode(text, type=_Format).format > RECORD_FORMAT:
@@ -52,8 +58,7 @@ def read_record(member: Member, text: str) -> Record:
         record = msgspec.json.decode(text, type=Record)
         _check_record(record)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        remedy = "If another member's host has its record, move this file away and apply: it is rebuilt from theirs."
-        raise RefusedError(f"{path} is damaged", remedy, host=member.name, evidence=[str(error)]) from None
+        return f"it cannot be read: {error}" if text.strip() else "it is empty"
     return record
 
 

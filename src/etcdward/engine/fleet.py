@@ -1,14 +1,17 @@
 """The connections of one command: one to each host, holding its lock if the command may change things."""
 
+import contextlib
 import importlib
 from collections.abc import Callable
 from typing import Any, Self
 
+import msgspec
+
 from etcdward.adapters.connection import Upload
 from etcdward.engine.facts import read_facts, senseless
-from etcdward.engine.world import Link, World
+from etcdward.engine.world import BULK_SECONDS, Link, World
 from etcdward.model.errors import EtcdwardError, HostLostError, RefusedError
-from etcdward.model.observation import Host, Observation, Trouble, former_key
+from etcdward.model.observation import Host, KeyHash, Observation, Trouble, former_key
 from etcdward.model.spec import Member, Spec
 from etcdward.planning.roster import former_hosts
 
@@ -39,6 +42,8 @@ class Fleet:
         self._troubles: dict[str, Trouble] = {}
         self._locked: set[str] = set()
         self._seen: set[str] = set()
+        self._dial = False
+        self._hashes: dict[tuple[str, str, int], KeyHash] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -71,17 +76,34 @@ class Fleet:
             self._locked.discard(key)
             raise
 
-    def observe(self) -> Observation:
-        """The spec's hosts, and those that only their records know of."""
+    def observe(self, dial: bool = True, keep_cluster: str | None = None) -> Observation:
+        """The spec's hosts, and those that only their records know of. With `dial`, they try each other's ports."""
+        self._dial = dial
         for member in self.spec.members:
             self.connect(member.name, member)
         hosts = self._observe(sorted(self.members, key=lambda key: (self.spec.member(key) is None, key)))
-        former = {former_key(member): member for member in former_hosts(self.spec, hosts)}
+        former = {former_key(member): member for member in former_hosts(self.spec, hosts, keep_cluster)}
         for key, member in former.items():
             self.connect(key, member)
         hosts |= self._observe([key for key in former if key not in hosts])
         wanted = [*(member.name for member in self.spec.members), *former]
-        return Observation(self.world.now(), {key: hosts[key] for key in wanted})
+        hosts = {key: hosts[key] for key in wanted}
+        return Observation(self.world.now(), hosts, hashes=self._hashes_under_alarm(hosts))
+
+    def _hashes_under_alarm(self, hosts: dict[str, Host]) -> dict[str, KeyHash]:
+        """Hashing reads the whole database, so a member is asked once at each revision."""
+        healths = {key: host.facts.health for key, host in hosts.items() if host.facts and host.facts.health}
+        if not any(alarm.kind == "CORRUPT" for health in healths.values() for alarm in health.alarms):
+            return {}
+        points = [(key, health.member_id, health.revision) for key, health in healths.items() if health.quorate]
+
+        def ask(point: tuple[str, str, int]) -> None:
+            with contextlib.suppress(EtcdwardError):
+                if found := self.call(point[0], "doctor.hash_keys", BULK_SECONDS, revision=0):
+                    self._hashes[point] = msgspec.convert(found, KeyHash)
+
+        self.world.each(ask, [point for point in points if point not in self._hashes])
+        return {point[0]: self._hashes[point] for point in points if point in self._hashes}
 
     def _observe(self, keys: list[str]) -> dict[str, Host]:
         """All locks are tried at once. Of two runs that each got some, the one with the first in order goes on."""
@@ -133,10 +155,14 @@ class Fleet:
         peers = [member.address for member in self.spec.members if member.name != key]
         try:
             report: dict[str, Any] = self.call(
-                key, "observe.observe", patience, peers=peers, holder=self._holder, patience=lock_patience
+                key,
+                "observe.observe",
+                patience,
+                peers=peers,
+                holder=self._holder,
+                patience=lock_patience,
+                dial=self._dial,
             )
-        except RefusedError:
-            raise
         except EtcdwardError as error:
             self._troubles.setdefault(key, Trouble(error.message, error.remedy, error.evidence))
             return {}

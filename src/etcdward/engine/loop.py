@@ -18,6 +18,7 @@ from etcdward.model.takeover import GiveBack, TakeOver
 from etcdward.planning import advice, describe, safety
 from etcdward.planning.auth import auth_matters, auth_reader, keep_auth
 from etcdward.planning.backups import keep_backups
+from etcdward.planning.certificates import keep_certificates
 from etcdward.planning.forecast import MAX_ROUNDS, Forecast, forecast
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import through_another_voter
@@ -47,7 +48,8 @@ class Run:
             from etcdward.adapters.own_certificates import OwnCertificates
 
             own = OwnCertificates(fleet.spec, fleet.spec.tls.external, self._world.now())
-            own.check()
+            if keep_certificates in planner:
+                own.check()
             self._request, texts = replace(self._request, external=own.summary), own.texts
         self._executor = Executor(fleet, self._emit, texts)
         self._history: list[st.Step] = []
@@ -56,6 +58,8 @@ class Run:
         self._waits: dict[str, float] = {}
         self._refusals = 0
         self._look_seconds = 0.0
+        # New connections are tried before the first step and after the last. In between, members come and go.
+        self._dial = True
         self._said: list[Event] = []
         self._minds_auth = keep_auth in planner
         if self._minds_auth:
@@ -73,7 +77,7 @@ class Run:
     def _look(self) -> Goal:
         spec, history = self._fleet.spec, tuple(self._history)
         began = self._world.monotonic()
-        observation = self._fleet.observe()
+        observation = self._fleet.observe(self._dial, self._request.keep_cluster)
         self._look_seconds = self._world.monotonic() - began
         if keep_backups in self._planner:
             observation = self._executor.backups.without_stale_copies(observation)
@@ -97,6 +101,7 @@ class Run:
             self._converge(confirm)
         except EtcdwardError as error:
             error.cluster_state = self._s.summary()
+            error.done = tuple(f"{step.subject}: {step.describe()}" for step in self._history if step.changes)
             raise
         for reminder in advice.reminders(self._s):
             self._emit(Event("warning", reminder))
@@ -131,8 +136,10 @@ class Run:
             outcome = self._next()
             if isinstance(outcome, Blocked):
                 raise self._error(outcome)
-            if isinstance(outcome, Done) and self._proved(outcome):
-                return
+            if isinstance(outcome, Done):
+                if (self._dial or not outcome.prove_on) and self._proved(outcome):
+                    return
+                self._dial = True
             if isinstance(outcome, Do):
                 unforeseen = [step for step in outcome.steps if not self._is_approved(step)]
                 if unforeseen:
@@ -179,6 +186,7 @@ class Run:
                     "Something on the host undoes it, such as another configuration tool. Stop that, and try again."
                 )
                 raise FailedError(f"this step does not last: {step.describe()}", remedy, host=step.host)
+        self._dial = self._dial and not any(step.changes for step in outcome.steps)
         if any(isinstance(step, ChangeAuth) for step in outcome.steps):
             self._auth = None
         try:

@@ -18,7 +18,7 @@ from etcdward.model.errors import EtcdwardError, UsageError
 from etcdward.model.reports import Event
 from etcdward.model.request import Reading, Rebuild, Request
 from etcdward.model.version import Version
-from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety
+from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety, succession
 from etcdward.planning.goal import Goal
 
 Emit = Callable[[Event], None]
@@ -34,7 +34,7 @@ def _look(fleet: Fleet, asked: Rebuild) -> Goal:
         raise UsageError(f"the cluster has no member {name} to fence", f"Name one of: {', '.join(sorted(known))}.")
     refusal = identity.one_cluster(s) or (identity.existing_cluster(s) if asked.kind == "recover" else None)
     refusal = refusal or (None if s.witness and not rebuild.recorded(s) else rebuild_checks.version_stays(s))
-    refusal = refusal or (None if rebuild.recorded(s) else rebuild_safety.unfenced(s))
+    refusal = refusal or (None if rebuild.recorded(s) else rebuild_safety.unfenced(s) or succession.still_serving(s))
     if refusal:
         raise refusal.error()
     return s
@@ -71,7 +71,11 @@ def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _back
         found = replace(found, revision=revision)
         if manifest := fetched.manifest:
             found = replace(
-                found, source=manifest.id, taken=manifest.time, version=Version.parse(manifest.etcd_version)
+                found,
+                cluster_id=manifest.cluster_id,
+                source=manifest.id,
+                taken=manifest.time,
+                version=Version.parse(manifest.etcd_version),
             )
         if s.spec.tls.mode == "auto" and s.trust.authority is None and (copy := backups.fetch_authority(fleet, s)):
             found = replace(found, authority=copy[0], ca_key=copy[1])

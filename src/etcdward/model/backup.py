@@ -45,6 +45,16 @@ class Listed(Struct, frozen=True):
     manifest: Manifest
     places: tuple[str, ...]
     damaged_places: tuple[str, ...] = ()
+    # Its cluster had been replaced by a restore or recovery when it was taken.
+    from_replaced_cluster: bool = False
+
+
+class Unreadable(Struct, frozen=True):
+    """A backup of which no place has a manifest that this etcdward can read."""
+
+    id: str
+    problem: str
+    places: tuple[str, ...] = ()
 
 
 class Catalog(Struct, frozen=True):
@@ -52,6 +62,7 @@ class Catalog(Struct, frozen=True):
 
     backups: tuple[Listed, ...]
     warnings: tuple[str, ...] = ()
+    unreadable: tuple[Unreadable, ...] = ()
 
 
 class Fetched(Struct, frozen=True):
@@ -121,6 +132,8 @@ class BackupFacts(Struct, frozen=True):
     done: dict[str, Mark] = {}
     failed: dict[str, JobFailure] = {}
     ca_copy: SealedHeader | None = None
+    # Whether the destination of its last copy was on another machine.
+    off_host: bool = True
 
 
 class BackupStatus(Struct, frozen=True):

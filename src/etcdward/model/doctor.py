@@ -5,27 +5,40 @@ from typing import Literal
 from msgspec import Struct
 
 from etcdward.model.certificate import Certificate, Leaf
+from etcdward.model.command import Command
+from etcdward.model.observation import KeyHash
 
 Severity = Literal["critical", "warning", "advice"]
 SEVERITIES = ("critical", "warning", "advice")
 
-# Every code, the most urgent first within a severity. Users script against these.
+# Every code, causes before their symptoms and the more urgent first. Users script against these.
 CODES = (
-    "no-quorum",
+    "two-clusters",
     "wrong-cluster",
+    "disk-full",
+    "disk-unusable",
     "unfinished",
+    "disk-stalled",
+    "port-taken",
+    "cloned-member",
+    "certificate-expired",
+    "damaged-files",
+    "certificate-mismatch",
+    "foreign-service",
+    "keeps-exiting",
+    "peer-unreachable",
+    "no-quorum",
+    "replaced-cluster",
     "corruption-alarm",
     "hash-mismatch",
     "no-space",
     "data-missing",
-    "unreachable",
     "member-down",
-    "disk-stalled",
-    "certificate-expired",
-    "certificate-mismatch",
+    "unreachable",
+    "member-unknown",
+    "client-unreachable",
     "bad-version",
     "cannot-create",
-    "peer-unreachable",
     "slow-fsync",
     "quota",
     "disk-space",
@@ -33,8 +46,9 @@ CODES = (
     "leader-churn",
     "clock-skew",
     "certificate-expiring",
-    "backup",
     "watchdog",
+    "backup",
+    "backup-on-host",
     "monit-stopped",
     "plaintext",
     "open-access",
@@ -48,6 +62,8 @@ CODES = (
     "ca-rotation",
     "not-adopted",
 )
+# These keep a member from serving, or soon will.
+SERVING_CODES = frozenset(CODES[: CODES.index("bad-version")])
 
 
 class Timings(Struct, frozen=True):
@@ -109,14 +125,6 @@ class TlsFiles(Struct, frozen=True):
     cas: tuple[Certificate, ...] = ()
 
 
-class KeyHash(Struct, frozen=True):
-    """It covers the history from `compacted` to `revision`."""
-
-    revision: int
-    compacted: int
-    hash: int
-
-
 class Examination(Struct, frozen=True):
     """One host's. None means unknown."""
 
@@ -145,6 +153,7 @@ class Diagnosis(Struct, frozen=True):
     remedy: str
     host: str | None = None
     evidence: tuple[str, ...] = ()
+    command: Command | None = None
 
 
 class Measurement(Struct, frozen=True):

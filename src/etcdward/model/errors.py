@@ -5,6 +5,9 @@ from typing import ClassVar
 
 from msgspec import Struct
 
+# The progress above the error has the rest.
+_DONE_SHOWN = 6
+
 
 class EtcdwardError(Exception):
     """The root of every expected failure."""
@@ -19,10 +22,13 @@ class EtcdwardError(Exception):
         self.host = host
         self.evidence = tuple(evidence)
         self.cluster_state: str | None = None
+        # The changes that the run had made by then.
+        self.done: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         lines = [f"{self.host}: {self.message}" if self.host else self.message]
         lines += [f"  | {line}" for line in self.evidence]
+        lines += [f"Done: {line}" for line in self.done[-_DONE_SHOWN:]]
         if self.cluster_state:
             lines.append(f"Cluster: {self.cluster_state}")
         return "\n".join([*lines, f"Next: {self.remedy}"])

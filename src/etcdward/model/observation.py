@@ -27,6 +27,8 @@ class Machine(Struct, frozen=True):
     listen_owned: bool = True
     # The addresses that this host's connections to its peers come from.
     sources: tuple[str, ...] = ()
+    # The host has the address at which the member last served. A copy of that host does not.
+    has_recorded_address: bool = True
 
 
 class Volume(Struct, frozen=True):
@@ -95,6 +97,11 @@ class TakenPort(Struct, frozen=True):
     port: int
     holder: Process | None = None
 
+    def describe(self) -> str:
+        return (
+            f"port {self.port} is held by {self.holder.describe() if self.holder else 'a process that we cannot see'}"
+        )
+
 
 class Data(Struct, frozen=True):
     state: Literal["present", "absent", "unknown"]
@@ -145,6 +152,7 @@ class Health(Struct, frozen=True):
     committed: int = 0
     applied: int = 0
     revision: int = 0
+    compacted: int = 0
     size: int = 0
     size_in_use: int = 0
     quota: int = 0
@@ -164,6 +172,58 @@ class Trouble(Struct, frozen=True):
     evidence: tuple[str, ...] = ()
 
 
+class Connection(Struct, frozen=True):
+    """A new connection from a host to a member's port."""
+
+    member_id: str
+    port: Literal["peer", "client"]
+    url: str
+    # Nothing answered; or we would not accept the server's certificate; or the server would not accept ours.
+    failure: Literal["unreachable", "server-certificate", "turned-away"] | None = None
+    problem: str = ""
+
+
+class Exits(Struct, frozen=True):
+    """A member's exits since it was last started on purpose. `ages` are in seconds, where they are known."""
+
+    repeated: bool = False
+    ages: tuple[float, ...] = ()
+    last_words: tuple[str, ...] = ()
+    # "log-behind": it has lost entries that the leader knows it had, as on a disk that was rolled back.
+    cause: Literal["no-space", "host", "removed", "log-behind", "damaged-data"] | None = None
+
+
+class Neighbour(Struct, frozen=True):
+    """Another etcd on the host. One that holds no data open has no IDs."""
+
+    process: Process
+    data_dir: str | None = None
+    cluster_id: str | None = None
+    member_id: str | None = None
+
+
+class ForeignService(Struct, frozen=True):
+    """Another tool's service on a host whose member is ours. `keeper` is set while it runs the member."""
+
+    paths: tuple[str, ...] = ()
+    keeper: str | None = None
+
+
+class ReplacedMark(Struct, frozen=True):
+    """The member was stopped, at `revision`, for a cluster of a later `generation`. 0 means that it is not known."""
+
+    generation: int = 0
+    revision: int | None = None
+
+
+class KeyHash(Struct, frozen=True):
+    """It covers the history from `compacted` to `revision`."""
+
+    revision: int
+    compacted: int
+    hash: int
+
+
 class Incumbent(Struct, frozen=True):
     """The service that something else set up for the member, from when it is seen until it is taken over."""
 
@@ -174,6 +234,8 @@ class Incumbent(Struct, frozen=True):
     obstacles: tuple[Trouble, ...] = ()
     # The CAs whose clients it lets in, as PEM.
     trust: str = ""
+    # Whether clients must log in.
+    auth: bool | None = None
 
 
 class Facts(Struct, frozen=True):
@@ -187,8 +249,17 @@ class Facts(Struct, frozen=True):
     enabled: tuple[str, ...] = ()
     process: Process | None = None
     health: Health | None = None
-    # Why a running process gave no health: it has yet to open its ports, or it does not answer on them.
-    silence: Literal["loading", "hung"] | None = None
+    # Why a running process gave no health: it has yet to open its ports, it does not answer, or the probe failed.
+    silence: Literal["loading", "hung", "unknown"] | None = None
+    probe_problem: str | None = None
+    # Empty unless they were asked for.
+    connections: tuple[Connection, ...] = ()
+    exits: Exits | None = None
+    neighbours: tuple[Neighbour, ...] = ()
+    foreign_service: ForeignService | None = None
+    replaced: ReplacedMark | None = None
+    # What is wrong with each of our own files that is there but is of no use, by path.
+    damaged: dict[str, str] = {}
     taken_ports: tuple[TakenPort, ...] = ()
     # What a supervisor finds in its way.
     obstacles: tuple[Trouble, ...] = ()
@@ -198,6 +269,8 @@ class Facts(Struct, frozen=True):
     staged: Staged | None = None
     mounted: bool = True
     data_volume: Volume = Volume()
+    # Where the data is, while that is not where the spec wants it.
+    volume_in_use: Volume | None = None
     install_volume: Volume = Volume()
     # The next two are read from `files` on the operator's side. A leaf that is damaged is left out.
     leaves: dict[str, Leaf] = {}
@@ -219,6 +292,8 @@ class Observation(Struct, frozen=True):
     now: float
     hosts: dict[str, Host]
     auth: AuthState | None = None
+    # By host, and only while a corruption alarm stands.
+    hashes: dict[str, KeyHash] = {}
 
 
 def former_key(member: Member) -> str:

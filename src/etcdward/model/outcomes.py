@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from etcdward.model.command import Command
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError
 from etcdward.model.steps import Step
 
@@ -24,6 +25,8 @@ class Blocked(Struct, frozen=True):
     quote_log: bool = False
     # Repairs planned before this are worth making all the same. Otherwise nothing is begun.
     after_repairs: bool = False
+    # The one that the remedy names, if running it takes no decision of a person's and loses no write.
+    command: Command | None = None
 
     def error(self, evidence: tuple[str, ...] | None = None) -> EtcdwardError:
         kind = FailedError if self.kind == "failed" else RefusedError

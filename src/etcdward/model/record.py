@@ -11,6 +11,8 @@ from etcdward.model.times import Moment
 from etcdward.model.version import Version
 
 RECORD_FORMAT = 1
+# A host that was left behind may go on writing its own record, which must never outrank the next generation's.
+SERIALS_A_GENERATION = 1_000_000
 
 
 class Platform(Struct, frozen=True):
@@ -90,6 +92,17 @@ class Procedure(Struct, frozen=True):
     time: Moment
     # False while the old members are being stopped; True once the seats are those of the new cluster.
     switched: bool = False
+    # The newest that the old cluster was seen to have.
+    revision: int | None = None
+
+
+class Replaced(Struct, frozen=True):
+    """A cluster that this one took the place of. The watchdogs tell its members so, wherever they answer."""
+
+    cluster_id: str
+    peer_urls: tuple[str, ...]
+    time: Moment
+    revision: int | None = None
 
 
 class Charter(Struct, frozen=True):
@@ -109,6 +122,18 @@ class Charter(Struct, frozen=True):
     # The one under way, and the last that was finished.
     procedure: Procedure | None = None
     last_procedure: Procedure | None = None
+    replaced: tuple[Replaced, ...] = ()
+    # When it was taken over from another tool, and the fingerprint of the CA that it had then.
+    adopted_at: Moment = 0
+    adopted_ca: str | None = None
+
+    @property
+    def generation(self) -> int:
+        """It rises, to the time of day at least, whenever one cluster is put in the place of another.
+
+        An adoption counts too: another tool can make a new cluster with the very ID of one that was replaced.
+        """
+        return max(self.serial // SERIALS_A_GENERATION, int(self.adopted_at))
 
 
 class Record(Struct, frozen=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from etcdward.model.backup import BackupStatus
+from etcdward.model.command import Command
 from etcdward.model.watchdog import WatchdogStatus
 
 
@@ -31,10 +32,14 @@ class PlannedStep(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
+    """`command` is the one that the remedy names. It is None where a person must act, or decide to lose something."""
+
     message: str
     remedy: str
     host: str | None = None
     evidence: tuple[str, ...] = ()
+    code: str | None = None
+    command: Command | None = None
 
 
 class Plan(Struct, frozen=True):
@@ -58,10 +63,21 @@ class Result(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
 
 
+class OtherEtcd(Struct, frozen=True):
+    """An etcd on a member's host that is not one of the cluster's members."""
+
+    host: str
+    pid: int
+    user: str
+    unit: str | None
+    data_dir: str | None
+    cluster_id: str | None
+
+
 class MemberStatus(Struct, frozen=True):
     name: str
     address: str | None
-    state: Literal["serving", "not-serving", "stopped", "unreachable", "not-a-member"]
+    state: Literal["serving", "not-serving", "stopped", "unreachable", "not-a-member", "unknown"]
     role: Literal["leader", "follower", "learner"] | None = None
     id: str | None = None
     supervisor: str | None = None
@@ -77,6 +93,8 @@ class MemberStatus(Struct, frozen=True):
     certificate_expires: str | None = None
     client_url: str | None = None
     watchdog: WatchdogStatus | None = None
+    # Of the data on its host. It differs from the cluster's where that host has a cluster that was replaced.
+    cluster_id: str | None = None
 
 
 class Status(Struct, frozen=True):
@@ -90,6 +108,9 @@ class Status(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
     backups: BackupStatus | None = None
+    # Whether a new client could write. None if too little could be seen to tell.
+    takes_writes: bool | None = None
+    other_etcds: tuple[OtherEtcd, ...] = ()
 
 
 class CertificateStatus(Struct, frozen=True):

@@ -18,6 +18,8 @@ class ExternalCertificates(Struct, frozen=True):
     client_trust: tuple[Certificate, ...]
     peer_trust: tuple[Certificate, ...]
     leaves: dict[str, dict[str, Leaf]]
+    # What is wrong with the files. Only commands that install no certificate go on with any.
+    problems: tuple[str, ...] = ()
 
 
 class Reading(Struct, frozen=True):
@@ -47,6 +49,7 @@ class Rebuild(Struct, frozen=True):
     revision: int | None = None
     taken: float | None = None
     version: Version | None = None
+    cluster_id: str | None = None
     # The CA and its key, from the copy that travels with the backups.
     authority: Authority | None = None
     ca_key: str | None = None
@@ -62,11 +65,14 @@ class Request(Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT
     # The members that stop, start or restart act on.
     targets: tuple[str, ...] = ()
+    stopping: bool = False
     renew: bool = False
     rotate: Literal["begin", "finish"] | None = None
     delete_data: bool = False
     defragment: bool = False
     compact: bool = False
+    # Of two clusters on the hosts, the ID of the one to go on with.
+    keep_cluster: str | None = None
     # The engine fills in the rest, so that planning needs no randomness or I/O.
     token: str = ""
     author: str = ""

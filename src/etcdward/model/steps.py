@@ -47,14 +47,34 @@ class Route(Struct, frozen=True):
 
 
 class CheckPeers(Step, frozen=True):
-    """Hosts that have no etcd yet listen in its place, each on an IP and port, while every route is tried."""
+    """Hosts that have no etcd yet listen in its place, each on some IPs and ports, while every route is tried."""
 
-    listeners: tuple[tuple[str, str, int], ...]
+    listeners: tuple[tuple[str, tuple[tuple[str, int], ...]], ...]
     routes: tuple[Route, ...]
     changes = False
 
     def describe(self) -> str:
-        return "check that the members can reach each other's peer ports"
+        return "check that the members can reach each other's ports"
+
+
+class PeerClaim(Struct, frozen=True):
+    """A member connects from an address that its peer certificate does not list, though a DNS name in it may do."""
+
+    member: str
+    source: str
+    names: tuple[str, ...]
+
+
+class CheckPeerNames(Step, frozen=True):
+    """Each of `hosts` looks the claims up as its etcd would. A failure stops the run only where it is `binding`."""
+
+    hosts: tuple[str, ...]
+    claims: tuple[PeerClaim, ...]
+    binding: frozenset[str]
+    changes = False
+
+    def describe(self) -> str:
+        return "check that each peer certificate covers the address that its member connects from"
 
 
 class CheckSettings(Step, frozen=True):
@@ -114,8 +134,11 @@ class RepairService(Step, frozen=True):
     """Make the service files say what the running process already does."""
 
     launch: Launch
+    taking_back: bool = False
 
     def describe(self) -> str:
+        if self.taking_back:
+            return "put another tool's service files aside and restore etcdward's, without a restart"
         return "rewrite and enable the service files, without a restart"
 
 

@@ -3,6 +3,7 @@
 from etcdward.model import version_rules
 from etcdward.model.reports import Finding
 from etcdward.model.version_table import SAFE_DEFRAGMENTATION
+from etcdward.planning import succession
 from etcdward.planning.goal import Goal
 from etcdward.planning.rebuild_checks import costs
 from etcdward.planning.versions import other_versions
@@ -25,8 +26,22 @@ def warnings(s: Goal) -> tuple[str, ...]:
             f"In etcd {s.spec.version}, a member that is sent a raft snapshot while it defragments "
             "can be corrupted. Upgrade when you can."
         )
+    if s.incumbents and s.spec.auth and s.observation.auth is None:
+        found.append(
+            "etcd's users and roles can be read only once etcdward's release is on the hosts. The plan takes those "
+            "in the spec to be as it has them; any that differ are changed too."
+        )
+    if s.request.replace & s.replaced.keys() and (loss := succession.writes_since(s)):
+        found.append(f"The data on {', '.join(s.replaced)} is of the other cluster, and is set aside. {loss}")
     for key, host in s.hosts.items():
-        if host.trouble and not host.lost_midway and not s.spec.member(key):
+        if not host.trouble or host.lost_midway or s.spec.member(key):
+            continue
+        if (seat := s.seat(host.member.name)) and s.host_of(seat) == seat.name and s.holds_own_data(seat.name):
+            found.append(
+                f"{seat.name} has its data at a new address, and nothing answers at {host.member.address}. If the new "
+                "host is a copy, the first must never start again: two members would have one ID."
+            )
+        else:
             found.append(
                 f"{key} cannot be reached, so its service, keys and data stay on it. Once removed, the member cannot "
                 "rejoin. If the host may be in other hands, change the CA: etcdward cert rotate-ca"

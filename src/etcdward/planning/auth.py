@@ -136,11 +136,14 @@ def _supposed(s: Goal) -> AuthState:
     wanted = s.spec.auth
     if wanted is None or any(step.bootstrap and step.bootstrap.token for step in s.done(StartMember)):
         return AuthState()
-    users = {user.name: frozenset(user.roles) for user in wanted.users}
+    users, holders = {user.name: frozenset(user.roles) for user in wanted.users}, hosts_with_password(s)
+    seen = [held.auth for held in s.incumbents.values() if held.auth is not None]
+    if seen and not any(seen):
+        return AuthState()
     return AuthState(
-        enabled=wanted.enabled and bool(hosts_with_password(s)),
-        holders=frozenset(hosts_with_password(s)),
-        users={ROOT: frozenset([ROOT]), ADMIN_USER: frozenset([ROOT]), **users},
+        enabled=any(seen) or (wanted.enabled and bool(holders)),
+        holders=frozenset(holders),
+        users={ROOT: frozenset([ROOT]), **({ADMIN_USER: frozenset([ROOT])} if holders else {}), **users},
         roles={role.name: frozenset(map(grant_of, role.permissions)) for role in wanted.roles},
     )
 

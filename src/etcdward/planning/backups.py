@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from math import inf
 
 from msgspec.structs import replace
 
@@ -19,9 +20,10 @@ from etcdward.model.backup import (
 )
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Do, Outcome
-from etcdward.model.record import Authority
+from etcdward.model.record import Authority, Replaced
 from etcdward.model.reports import Finding
 from etcdward.model.spec import Spec
+from etcdward.planning.remedies import APPLY, advised, waiting
 from etcdward.planning.situation import Situation
 
 LATEST = "latest"
@@ -43,25 +45,33 @@ def settings_of(spec: Spec) -> BackupSettings:
     )
 
 
-def merge(copies: Iterable[tuple[str, Manifest]]) -> tuple[Listed, ...]:
+def merge(copies: Iterable[tuple[str, Manifest]], replaced: Iterable[Replaced] = ()) -> tuple[Listed, ...]:
     """Copies by place, as backups, newest first. Hosts come before the destination, which is slower to read."""
     by_id: dict[str, list[tuple[str, Manifest]]] = {}
     for place, manifest in sorted(copies, key=lambda copy: (copy[0] == DESTINATION, copy[0])):
         by_id.setdefault(manifest.id, []).append((place, manifest))
-    merged = []
+    merged, ended = [], {old.cluster_id: old.time for old in replaced}
     for found in by_id.values():
         sound = [(place, manifest) for place, manifest in found if not manifest.damaged]
         verified = max((manifest.verified for _, manifest in sound if manifest.verified), default=None)
         damaged = tuple(place for place, manifest in found if manifest.damaged)
         manifest = replace((sound or found)[0][1], verified=verified)
-        merged.append(Listed(manifest, tuple(place for place, _ in sound), damaged))
+        merged.append(
+            Listed(
+                manifest,
+                tuple(place for place, _ in sound),
+                damaged,
+                manifest.time > ended.get(manifest.cluster_id, inf),
+            )
+        )
     return tuple(sorted(merged, key=lambda listed: (listed.manifest.time, listed.manifest.id), reverse=True))
 
 
 def choose(backups: tuple[Listed, ...], reference: str, cluster: str) -> Listed | None:
-    """`latest` never means another cluster's backup, nor one known to be damaged."""
+    """`latest` never means another cluster's backup, one that a replaced cluster went on to take, or a damaged one."""
     if reference.lower() == LATEST:
-        return next((each for each in backups if each.manifest.cluster == cluster and each.places), None)
+        ours = (each for each in backups if each.manifest.cluster == cluster and not each.from_replaced_cluster)
+        return next((each for each in ours if each.places), None)
     return next((each for each in backups if each.manifest.id.lower() == reference.lower()), None)
 
 
@@ -82,7 +92,11 @@ def _wanted(s: Situation) -> tuple[BackupSettings | None, str | None]:
 
 
 def _ours(s: Situation) -> dict[str, BackupFacts]:
-    return {member.name: facts.backups for member, facts in s.present if s.record(member.name)}
+    return {
+        member.name: facts.backups
+        for member, facts in s.present
+        if s.record(member.name) and member.name not in s.replaced
+    }
 
 
 def keep_backups(s: Situation) -> Outcome | None:
@@ -108,14 +122,14 @@ def takers(s: Situation) -> list[str]:
     return [key for seat in seats if (key := s.host_of(seat))]
 
 
-def _newest(s: Situation, job: str) -> Mark | None:
-    marks = [found.done[job] for found in _ours(s).values() if job in found.done]
+def _newest(s: Situation, job: str, off_host: bool = False) -> Mark | None:
+    marks = [found.done[job] for found in _ours(s).values() if job in found.done and (found.off_host or not off_host)]
     return max(marks, key=lambda mark: mark.time, default=None)
 
 
 def summary(s: Situation) -> BackupStatus | None:
     fields: list[object] = []
-    for mark in (_newest(s, job) for job in _JOBS):
+    for mark in (_newest(s, job, off_host=job == "copy") for job in _JOBS):
         fields += [mark.id, max(int(s.observation.now - mark.time), 0)] if mark else [None, None]
     return BackupStatus(*fields) if s.spec.backup.enabled or any(fields) else None  # type: ignore[arg-type]
 
@@ -140,18 +154,29 @@ def findings(s: Situation) -> Iterator[Finding]:
     hosts, (settings, digest) = _ours(s), _wanted(s)
     for key, found in hosts.items():
         if found.settings != settings:
-            yield Finding("its scheduled jobs are not set up as the spec says", "Run `etcdward apply`.", key)
+            yield advised("backup", "its scheduled jobs are not set up as the spec says", APPLY, key)
         elif digest and digest != (found.ca_copy and found.ca_copy.authority):
-            yield Finding("it has no encrypted copy of the current CA", "Run `etcdward apply`.", key)
+            yield advised("backup", "it has no encrypted copy of the current CA", APPLY, key)
     for job in _jobs(s):
         name, newest = _JOBS[job], _newest(s, job)
+        failures = {
+            key: found.failed[job] for key, found in hosts.items() if job in found.failed and _pressing(s, job, found)
+        }
+        for key, failure in failures.items():
+            yield Finding(f"its last {name} failed: {failure.message}", failure.remedy, key, failure.evidence, "backup")
         if _overdue(s, job, hosts.values()):
             age = f"the last is of {span(s.observation.now - newest.time)} ago" if newest else "there has been none"
-            command = "verify" if job == "verify" else "now"
-            yield Finding(f"the {name} is overdue: {age}", f"Run `etcdward backup {command}`, which shows why.")
-        for key, found in hosts.items():
-            if (failure := found.failed.get(job)) and _pressing(s, job, found):
-                yield Finding(f"its last {name} failed: {failure.message}", failure.remedy, key, failure.evidence)
+            command = ("backup", "verify" if job == "verify" else "now")
+            overdue = advised("backup", f"the {name} is overdue: {age}", command)
+            yield waiting(overdue) if failures else overdue
+
+
+def not_off_host(s: Situation) -> Finding | None:
+    keys = [key for key, found in _ours(s).items() if not found.off_host]
+    if not (keys and s.spec.backup.to):
+        return None
+    message = f"on {', '.join(keys)}, {s.spec.backup.to} is on the host's own disk, so no copy there outlives the host"
+    return Finding(message, "Mount the share there, or set backup.to to an rclone destination and apply.")
 
 
 def _pressing(s: Situation, job: str, found: BackupFacts) -> bool:
@@ -167,5 +192,7 @@ def warnings(s: Situation) -> Iterator[str]:
     for key, found in _ours(s).items():
         if s.spec.defrag and (failure := found.failed.get("defrag")):
             yield f"{key}: its scheduled defragmentation was not done: {failure.message}"
+    if found_here := not_off_host(s):
+        yield f"{found_here.message}. {found_here.remedy}"
     if s.spec.backup.enabled and any(("enable-v2", "true") in member.flags for member in s.spec.members):
         yield NO_V2

@@ -87,12 +87,16 @@ def keep_certificates(s: Goal) -> Outcome | None:
         return None
     steps: list[Step] = []
     for member, facts in s.present:
+        if member.name in s.replaced and not s.request.rebuild:
+            continue
         entries = [host.bundle(member, trust) for trust in dict.fromkeys(s.trust.wanted.values())]
         owner = (s.current(member.name) or s.desired[member.name]).member
         entries += [host.leaf_file(owner, role) for role in PORT_OF if role in facts.leaves]
         unmet = s.unmet(member.name, tuple(entries))
         if unmet:
             steps.append(WriteFiles(member.name, unmet))
+        if s.request.targets and member.name not in s.request.targets:
+            continue
         if s.request.external:
             steps += _own_certificates(s, member, facts, s.request.external.leaves[member.name])
         elif s.trust.authority:

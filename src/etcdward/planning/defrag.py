@@ -5,12 +5,13 @@ from etcdward.model.observation import Health
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.steps import RestartMember, Step
 from etcdward.planning import identity, rebuild_safety, safety, verdict
+from etcdward.planning.condition import why_not_serving
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
 from etcdward.planning.planners import Planner
 from etcdward.planning.preflight import MIB
 from etcdward.planning.rollout import next_in_turn
-from etcdward.planning.starting import await_serving, why_not_serving
+from etcdward.planning.starting import await_serving
 
 # Less than this is not worth a member's pause.
 _LEAST_SHARE, _LEAST_BYTES = 0.1, MIB
@@ -66,7 +67,7 @@ def has_room(s: Goal) -> Blocked | None:
     if not s.request.compact:
         remedy = "Drop the history of the keys too: etcdward defrag --compact"
         return Blocked(f"the database is still {sizes}", remedy, kind="failed", after_repairs=True)
-    remedy = "Delete keys and run this again; or raise `quota-backend-bytes` in etcd.flags and apply."
+    remedy = "Raise `quota-backend-bytes` in etcd.flags and apply; or delete keys and run `etcdward defrag --compact`."
     return Blocked(f"the live data itself is {sizes}", remedy, kind="failed", after_repairs=True)
 
 

@@ -18,8 +18,8 @@ def planned(step: Step, tolerates: int | None = None, diff: str = "") -> Planned
     return PlannedStep(action, step.subject, step.host, step.describe(), step.disruptive, irreversible, tolerates, diff)
 
 
-def finding(blocked: Blocked) -> Finding:
-    return Finding(blocked.reason, blocked.remedy, blocked.host, blocked.evidence)
+def finding(blocked: Blocked, code: str | None = None) -> Finding:
+    return Finding(blocked.reason, blocked.remedy, blocked.host, blocked.evidence, code, blocked.command)
 
 
 def plan_of(forecast: Forecast, s: Goal) -> Plan:

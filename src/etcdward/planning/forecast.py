@@ -37,14 +37,17 @@ class Forecast(Struct, frozen=True):
         return any(foreseen.step.changes for foreseen in self.steps)
 
 
-def forecast(planner: Planner, s: Goal, rules: Sequence[Rule], first: Do | None = None) -> Forecast:
+def forecast(
+    planner: Planner, s: Goal, rules: Sequence[Rule], first: Do | None = None, hopeful: bool = True
+) -> Forecast:
+    """Unless it is `hopeful`, what it waits for comes about only through a change that it has made."""
     s = s.as_if_locked()
     steps: list[Foreseen] = []
     assumes: list[str] = []
     healed = False
     for _ in range(MAX_ROUNDS):
         outcome, first = first or gate(decide(planner, s), s, rules), None
-        if isinstance(outcome, Wait) and healed:
+        if isinstance(outcome, Wait) and (healed or not (hopeful or any(map(_heals, s.history)))):
             outcome = gate(outcome.otherwise, s, rules)
             outcome = outcome.otherwise if isinstance(outcome, Wait) else outcome
         if not isinstance(outcome, (Do, Wait)):
@@ -52,7 +55,7 @@ def forecast(planner: Planner, s: Goal, rules: Sequence[Rule], first: Do | None 
         prediction, taken = Prediction(s), outcome.steps if isinstance(outcome, Do) else ()
         healed = isinstance(outcome, Wait)
         if isinstance(outcome, Wait):
-            prediction.heal()
+            prediction.heal(hopeful)
             assumes += [] if s.done(st.LaunchStep) else [outcome.condition]
         for step in taken:
             prediction.take(step)
@@ -60,6 +63,10 @@ def forecast(planner: Planner, s: Goal, rules: Sequence[Rule], first: Do | None 
         steps += [Foreseen(step, _tolerates(step, s, after), _files(step, s)) for step in taken]
         s = after
     raise AssertionError(f"planning does not come to an end; it repeats {steps[-1].step.describe()!r}")
+
+
+def _heals(step: st.Step) -> bool:
+    return isinstance(step, (st.LaunchStep, st.IssueCertificates, st.InstallCertificates, st.MoveLeader))
 
 
 def _tolerates(step: st.Step, before: Goal, after: Goal) -> int | None:
@@ -76,5 +83,5 @@ def _files(step: st.Step, s: Goal) -> tuple[tuple[FileFact | None, Entry], ...]:
     if isinstance(step, (st.LaunchStep, st.RepairService)):
         entries = s.unmet(step.host, service_files(step.launch))
     # Another tool's files may hold secrets, so they are not quoted.
-    old = {} if step.host in s.incumbents else s.facts[step.host].files
+    old = {} if step.host in s.incumbents or s.facts[step.host].foreign_service else s.facts[step.host].files
     return tuple((old.get(entry.path), entry) for entry in entries)

@@ -61,7 +61,10 @@ class Goal(Situation):
 
     @cached_property
     def versions(self) -> set[Version]:
-        return {launch.version for key in self.facts if self.seat_on(key) and (launch := self.current(key))}
+        members = [key for key in self.facts if self.seat_on(key) and key not in self.replaced]
+        # Another tool may have put its own release in the place of ours.
+        theirs = (health.version for key in members if self.facts[key].foreign_service and (health := self.health(key)))
+        return {*theirs, *(launch.version for key in members if (launch := self.current(key)))}
 
     def installed(self, key: str, launch: Launch) -> bool:
         release = self.facts[key].releases.get(launch.version.release_name(launch.arch))

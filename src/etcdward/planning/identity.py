@@ -1,12 +1,12 @@
 """Making sure that the hosts, and the data on them, are this cluster's."""
 
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import Facts
+from etcdward.model.observation import Facts, former_key
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import Member
 from etcdward.model.steps import SetDataAside
 from etcdward.planning.goal import Goal
-from etcdward.planning.roster import tokens_by_count
+from etcdward.planning.roster import may_be_copied, tokens_by_count
 from etcdward.planning.situation import Situation
 from etcdward.render.launcher import HEADER
 from etcdward.render.site import site_of
@@ -16,20 +16,40 @@ def unreachable_host(s: Situation) -> Blocked | None:
     for member in s.spec.members:
         trouble = s.hosts[member.name].trouble
         if trouble:
-            remedy = trouble.remedy
-            if s.seat(member.name):
-                remedy += (
-                    " If the host is gone for good, give the member a new address in the spec and run"
-                    f" `etcdward apply --replace {member.name}`, or delete it there and use `--remove {member.name}`."
-                )
-            elif s.cluster_id:
-                remedy += f" {member.name} is not a member now; to go on without it, delete it from the spec."
+            remedy = f"{trouble.remedy} {if_gone_for_good(s, member.name)}".strip()
             return Blocked(trouble.message, remedy, member.name, trouble.evidence, after_repairs=not s.unfounded)
     return None
 
 
+def if_gone_for_good(s: Situation, name: str) -> str:
+    if s.seat(name) is None:
+        return f"{name} is not a member now; to go on without it, delete it from the spec." if s.cluster_id else ""
+    return (
+        "If the host is gone for good, give the member a new address in the spec and run "
+        f"`etcdward apply --replace {name}`, or delete it there and use `--remove {name}`."
+    )
+
+
+def original_is_gone(s: Situation) -> Blocked | None:
+    """Two processes with one member's ID would each cast its vote."""
+    for seat in s.charter.seats if s.charter else ():
+        if not (seat.member and may_be_copied(s.spec, s.hosts, seat)) or former_key(seat.member) in s.facts:
+            continue
+        answered = [
+            f"{key} reaches it at {tried.url}"
+            for key, facts in s.facts.items()
+            for tried in facts.connections
+            if (tried.member_id, tried.url, tried.failure) == (seat.id, seat.peer_url, None)
+        ]
+        if answered and not s.health(seat.name):
+            reason = f"the host in the spec is a copy: the member still runs at {seat.member.address}"
+            remedy = f"Make {seat.member.ssh} reachable over SSH, or power it off. Then run the command again."
+            return Blocked(reason, remedy, seat.name, tuple(answered))
+    return None
+
+
 def one_cluster(s: Situation) -> Blocked | None:
-    tokens = tokens_by_count(s.spec, s.hosts)
+    tokens = tokens_by_count(s.spec, s.hosts, s.request.keep_cluster)
     if len(tokens) > 1 and tokens[0][1] == tokens[1][1]:
         evidence = tuple(f"{m.name}: {f.record.charter.token}" for m, f in s.present if f.record)
         remedy = "List the hosts of one of them in the spec, or destroy the other with a spec of its own."
@@ -72,15 +92,13 @@ def taken_over(s: Situation) -> Blocked | None:
 
 def no_other_etcd(s: Situation) -> Blocked | None:
     """We stop, overwrite and move nothing that we did not put there."""
-    last = s.charter and s.charter.last_procedure
-    fenced = last.fenced if last else ()
     for member, facts in s.present:
         if member.name in s.incumbents:
             continue
-        ours = s.record(member.name) is not None or s.holds_own_data(member.name)
-        # After a restore onto blank hosts, the fenced ones come back with the record of the cluster before it.
-        ours = ours or (facts.record is not None and member.name in fenced)
-        if facts.process and not (ours and facts.process.supervisor):
+        ours = s.is_ours(member.name) or s.holds_own_data(member.name)
+        if facts.process and ours and not facts.process.supervisor and (refusal := cannot_take_back(s, member.name)):
+            return refusal
+        if facts.process and not ours:
             reason = f"an etcd that etcdward does not manage for this cluster is running: {facts.process.describe()}"
             pid = facts.process.pid
             ports = tuple(f"it holds port {t.port}" for t in facts.taken_ports if t.holder and t.holder.pid == pid)
@@ -89,7 +107,7 @@ def no_other_etcd(s: Situation) -> Blocked | None:
             continue
         for path in _foreign_service_files(member, facts):
             reason = f"{path} belongs to another installation of etcd"
-            ports = tuple(f"port {t.port} is held by {t.holder.describe()}" for t in facts.taken_ports if t.holder)
+            ports = tuple(taken.describe() for taken in facts.taken_ports)
             return Blocked(reason, other_etcd_remedy(member), member.name, ports)
         if facts.data.nested:
             reason = f"{facts.data.nested} holds the data of another etcd"
@@ -97,6 +115,20 @@ def no_other_etcd(s: Situation) -> Blocked | None:
                 reason, "Move that folder away if it is not needed, or choose another data_dir.", member.name
             )
     return None
+
+
+def cannot_take_back(s: Situation, key: str) -> Blocked | None:
+    """For our member under something else. We stop only a service that we can also keep from starting again."""
+    process, service = s.facts[key].process, s.facts[key].foreign_service
+    assert process
+    if process.flag("force-new-cluster") == "true":
+        reason, remedy = f"{process.describe()} runs its data with force-new-cluster", "Find out who did that, and why."
+    elif service is None or service.keeper is None:
+        reason, remedy = f"{process.describe()} runs its data, and etcdward did not start it", ""
+    else:
+        return None
+    remedy = f"{remedy} On the host, stop that process and whatever starts it. Then run `etcdward apply`."
+    return Blocked(reason, remedy.lstrip(), key)
 
 
 def other_etcd_remedy(member: Member) -> str:
@@ -127,6 +159,8 @@ def clear_stale_data(s: Goal) -> Outcome | None:
             # Without a quorum the recorded membership may be behind, and our own cluster's data gets the doubt.
             certain = s.witness is not None or (data.cluster_id != s.cluster_id and not s.record(key))
             certain = certain or (s.cluster_id is not None and data.cluster_id not in (None, s.cluster_id))
+            seat = s.seat(key)
+            certain = certain or (seat is not None and seat.id == data.member_id and s.host_of(seat) in s.facts)
             stale = certain and not s.holds_own_data(key)
         if stale:
             return Do((SetDataAside(key),))

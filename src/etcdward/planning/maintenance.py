@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
 from etcdward.model.record import Seat
 from etcdward.model.steps import DestroyMember, RestartMember, StartMember, Step, StopMember
+from etcdward.planning import succession
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
 from etcdward.planning.rollout import next_in_turn
@@ -14,7 +17,7 @@ from etcdward.planning.starting import SETTLE_SECONDS, await_serving, exited
 
 
 def _targets(s: Goal) -> list[Seat]:
-    return [seat for seat in s.seats if seat.name in s.request.targets]
+    return [seat for seat in s.seats if seat.name in s.request.targets and seat.name not in s.replaced]
 
 
 def targets_are_members(s: Goal) -> Blocked | None:
@@ -24,6 +27,9 @@ def targets_are_members(s: Goal) -> Blocked | None:
             # When every member is meant, those that can be reached are still worth acting on.
             if len(s.request.targets) == 1:
                 return Blocked(trouble.message, trouble.remedy, name, trouble.evidence)
+        elif name in s.replaced:
+            if len(s.request.targets) < len(s.spec.members) and not s.request.stopping:
+                return succession.still_serving(s) or succession.holds_replaced_data(s)
         elif seat is None or s.host_of(seat) != name:
             return Blocked("it is not a member of the cluster on this host", "Run `etcdward apply` first.", name)
     return None
@@ -32,8 +38,22 @@ def targets_are_members(s: Goal) -> Blocked | None:
 def all_targets_reached(s: Goal) -> Blocked | None:
     for name in s.request.targets:
         if trouble := s.hosts[name].trouble:
-            return Blocked(trouble.message, trouble.remedy, name, trouble.evidence, after_repairs=True)
+            remedy = f"{trouble.remedy} Then run the command again, for {name}."
+            return Blocked(f"it was left out: {trouble.message}", remedy, name, trouble.evidence, after_repairs=True)
+    left_out = [name for name in s.request.targets if name in s.replaced and not s.request.stopping]
+    refusal = succession.still_serving(s) or succession.holds_replaced_data(s) if left_out else None
+    return refusal and replace(refusal, after_repairs=True)
+
+
+def whole_stop_is_accepted(s: Goal) -> Blocked | None:
+    if _stops_all(s) and s.serving_voters and not s.request.allow_downtime:
+        remedy = "Accept the outage with --allow-downtime, or name one member."
+        return Blocked("stopping every member stops the cluster", remedy)
     return None
+
+
+def _stops_all(s: Goal) -> bool:
+    return len(s.request.targets) == len(s.spec.members) > 1
 
 
 def stop(s: Goal) -> Outcome | None:
@@ -42,10 +62,7 @@ def stop(s: Goal) -> Outcome | None:
     left = [seat for seat in reachable if s.facts[seat.name].process or not s.done(StopMember, seat.name)]
     if not left:
         return None
-    if len(s.request.targets) > 1:
-        if s.serving_voters and not s.request.allow_downtime:
-            remedy = "Accept the outage with --allow-downtime, or name one member."
-            return Blocked("stopping every member stops the cluster", remedy)
+    if _stops_all(s):
         # A leader stopped last would wait for an heir that is gone.
         return Do((StopMember(min(left, key=lambda seat: seat != s.leader).name),))
     return hand_over(s, left[0]) or Do((StopMember(left[0].name),))
@@ -54,7 +71,7 @@ def stop(s: Goal) -> Outcome | None:
 def why_it_must_run(s: Goal, name: str, rules: Sequence[Rule]) -> str | None:
     """The gate's own answer to stopping the member; what cannot be seen counts as down."""
     seat = s.seat(name)
-    if seat is None or seat.learner:
+    if seat is None or seat.learner or name in s.replaced:
         return None
     if name not in s.facts:
         enough = len(s.serving_voters) >= quorum_of(len(s.voters))
@@ -85,7 +102,8 @@ def _cannot_run(s: Goal, seat: Seat) -> Blocked:
     if seat.joined and not s.holds_own_data(key):
         remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it: etcdward apply --replace {key}"
         return Blocked(f"its data is not in {facts.data.path}", remedy, key)
-    return Blocked("it has never served, so there are no settings to start it with", "Run `etcdward apply`.", key)
+    reason = "its host has no record of settings that it has served with"
+    return Blocked(reason, "Run `etcdward apply`.", key, command=("apply",))
 
 
 def await_targets(s: Goal) -> Outcome | None:
@@ -110,7 +128,7 @@ def restart(s: Goal) -> Outcome | None:
     if not left:
         return None
     seat = next_in_turn(s, left)
-    launch = s.good(seat.name)
+    launch = s.good(seat.name) or s.running(seat.name)
     if launch is None or not s.holds_own_data(seat.name):
         return _cannot_run(s, seat)
     step = Do((RestartMember(seat.name, launch, "on request"),))
@@ -122,11 +140,11 @@ def restart(s: Goal) -> Outcome | None:
 
 def destroy(s: Goal) -> Outcome | None:
     """The spec's own hosts go last: theirs are the records through which a second run finds the others."""
-    ours = [key for key in s.facts if s.record(key)]
+    ours = [key for key in s.facts if s.is_ours(key)]
     if not ours:
         return None
     leader = s.host_of(s.leader) if s.leader else None
-    key = min(ours, key=lambda key: (s.spec.member(key) is not None, key != leader))
+    key = min(ours, key=lambda key: (s.spec.member(key) is not None, s.record(key) is not None, key != leader))
     return Do((DestroyMember(key, s.request.delete_data),))
 
 

@@ -76,7 +76,8 @@ def retire_departed(s: Goal) -> Outcome | None:
     for member in s.charter.departed if s.charter and (s.witness or s.unfounded) else ():
         key = former_key(member)
         record = s.record(key)
-        if record and record.member == member.name and not s.seat_on(key):
+        its_own = record.member == member.name if record else key in s.unrecorded
+        if its_own and not s.seat_on(key):
             return Do((RetireHost(key),))
     return None
 

@@ -16,6 +16,7 @@ from etcdward.planning import (
     rollout,
     staging,
     starting,
+    succession,
     takeover,
     verdict,
     versions,
@@ -43,6 +44,8 @@ PROOF: Planner = (
     watchdog.keep_watchdog,
     staging.prune,
     records.record_applied,
+    verdict.stays_up,
+    verdict.takes_new_connections,
     verdict.finish,
 )
 
@@ -84,14 +87,17 @@ APPLY: Planner = (
     rebuild_safety.nothing_unfinished,
     _founders_reachable,
     identity.one_cluster,
+    succession.choose_cluster,
     _take_over,
     identity.no_other_etcd,
+    identity.original_is_gone,
     preflight.hosts_qualify,
     certificates.tls_stays_on,
     versions.version_allowed,
     verdict.quota_holds_the_data,
     identity.clear_stale_data,
     preflight.peers_reachable,
+    preflight.peers_recognised,
     # What disturbs nobody.
     staging.prepare_hosts,
     records.keep_records,
@@ -101,6 +107,8 @@ APPLY: Planner = (
     watchdog.dismiss_watchdog,
     staging.check_settings,
     # Repair: everything that should run does, and serves.
+    succession.clear_marks,
+    starting.let_catch_up,
     starting.start_members,
     auth.keep_way_in,
     membership.update_peer_urls,
@@ -126,9 +134,11 @@ _KNOWN: Planner = (identity.one_cluster, identity.existing_cluster, identity.tak
 _TARGETED: Planner = (rebuild_safety.nothing_unfinished, *_KNOWN, maintenance.targets_are_members, records.keep_records)
 _END: Planner = (maintenance.all_targets_reached, maintenance.done)
 
-STOP: Planner = (*_TARGETED, maintenance.stop, *_END)
-START: Planner = (*_TARGETED, maintenance.start, maintenance.await_targets, *_END)
-RESTART: Planner = (*_TARGETED, maintenance.restart, *_END)
+_LAUNCHING: Planner = (*_TARGETED, identity.original_is_gone, preflight.peers_recognised, succession.clear_marks)
+
+STOP: Planner = (maintenance.whole_stop_is_accepted, succession.stop_targets, *_TARGETED, maintenance.stop, *_END)
+START: Planner = (*_LAUNCHING, maintenance.start, maintenance.await_targets, *_END)
+RESTART: Planner = (*_LAUNCHING, maintenance.restart, *_END)
 RENEW: Planner = (*_TARGETED, certificates.keep_certificates, *_END)
 DESTROY: Planner = (
     maintenance.all_hosts_reached,

@@ -8,10 +8,22 @@ from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
 from etcdward.model.backup import ConfigureBackups
 from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
+from etcdward.model.defrag import Compact, Defragment
 from etcdward.model.layout import Entry, layout_of
-from etcdward.model.observation import Data, Facts, FileFact, Health, InstalledRelease, LiveMember, Observation, Process
+from etcdward.model.observation import (
+    Data,
+    Facts,
+    FileFact,
+    Health,
+    InstalledRelease,
+    LiveMember,
+    Observation,
+    Process,
+    ReplacedMark,
+)
 from etcdward.model.rebuild import RebuildStep
 from etcdward.model.record import Authority, Launch
+from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent
 from etcdward.model.watchdog import WatchdogStep
 from etcdward.planning import backups, rebuild_prediction, watchdog
@@ -58,6 +70,8 @@ class Prediction:
         self._set(key, files={path: fact for path, fact in self._facts[key].files.items() if path not in paths})
 
     def take(self, step: st.Step) -> None:
+        if step.changes:
+            self._facts = {key: replace(facts, connections=()) for key, facts in self._facts.items()}
         self._stage(step)
         self._certify(step)
         self._run(step)
@@ -69,7 +83,9 @@ class Prediction:
         key, facts = step.host, self._facts[step.host]
         match step:
             case st.WriteRecord():
-                self._set(key, record=step.record)
+                self._set(key, record=step.record, damaged={})
+            case ClearReplacedMark():
+                self._set(key, replaced=None)
             case st.CreateAccount():
                 platform = replace(facts.machine.platform, ids=(-1, -1))
                 self._set(key, machine=replace(facts.machine, platform=platform))
@@ -134,27 +150,37 @@ class Prediction:
                 live = next((live for live in self._members if live.name == member.name), None)
                 member_id = live.id if live else f"new-{member.name}"
                 data = Data("present", member.data_dir, member_id, self._cluster_id)
-                self._set(key, process=Process(0, argv, member.user, member.supervisor), data=data, silence=None)
+                self._set(
+                    key, process=Process(0, argv, member.user, member.supervisor), data=data, silence=None, exits=None
+                )
                 self._install_service(key, step.launch)
                 self._write(key, host.data_folder(member))
                 self._members = [replace(m, started=True) if m.id == member_id else m for m in self._members]
                 self._ailing.discard(key)
+            case StopReplaced():
+                for name in step.hosts:
+                    self._set(name, process=None, health=None, replaced=ReplacedMark(step.generation))
             case GiveBack():
                 self._set(key, process=Process(-1, ("etcd",), "", settings=()), silence=None)
                 self._ailing.discard(key)
             case st.StopMember() | st.SetDataAside() | st.RetireHost():
                 self._set(key, process=None, health=None)
                 if not isinstance(step, st.StopMember):
-                    self._set(key, data=Data("absent", self._s.hosts[key].member.data_dir))
+                    self._set(key, data=Data("absent", self._s.hosts[key].member.data_dir), replaced=None, exits=None)
                 if isinstance(step, st.RetireHost):
-                    self._set(key, record=None, files={}, releases={})
+                    self._set(key, record=None, files={}, releases={}, damaged={})
 
     def _install_service(self, key: str, launch: Launch) -> None:
         others = (path for paths in supervisor_paths(launch.member).values() for path in paths)
         self._remove(key, layout_of(launch.member).first_start, *others)
         self._write(key, *service_files(launch))
         data = self._facts[key].data
-        self._set(key, enabled=(launch.member.supervisor,), data=replace(data, started_as=data.member_id))
+        self._set(
+            key,
+            enabled=(launch.member.supervisor,),
+            data=replace(data, started_as=data.member_id),
+            foreign_service=None,
+        )
 
     def _reconfigure(self, step: st.Step) -> None:
         match step:
@@ -172,6 +198,11 @@ class Prediction:
                 self._raise_line_without(step.name)
             case st.EnableDowngrade():
                 self._line = step.line
+            case Compact() if (health := self._facts[step.host].health) and health.compacted < step.revision:
+                # How much of it is history cannot be known beforehand.
+                self._set(step.host, health=replace(health, size_in_use=0))
+            case Defragment() if health := self._facts[step.host].health:
+                self._set(step.host, health=replace(health, size=health.size_in_use))
             case st.DisarmAlarms():
                 self._alarms = ()
             case ChangeAuth():
@@ -186,9 +217,9 @@ class Prediction:
         if self._line and not s.done(st.EnableDowngrade):
             self._line = max(self._line, lowest)
 
-    def heal(self) -> None:
+    def heal(self, even_the_frozen: bool) -> None:
         """Suppose that what the planner waits for comes to pass."""
-        self._ailing.clear()
+        self._ailing = {key for key in self._ailing if self._facts[key].silence == "hung" and not even_the_frozen}
 
     def observation(self) -> Observation:
         running = {f.data.member_id: key for key, f in self._facts.items() if f.process and f.data.state == "present"}
@@ -205,7 +236,7 @@ class Prediction:
         if up and self._leader not in up:
             self._leader = up[0]
         for key, facts in self._facts.items():
-            if facts.process and key not in self._ailing:
+            if facts.process and key not in self._ailing and facts.data.cluster_id not in self._s.replaced.values():
                 member = any(live.id == facts.data.member_id for live in self._members)
                 self._facts[key] = replace(facts, health=self._health(key, facts, quorate and member), silence=None)
         hosts = {key: replace(seen, facts=self._facts.get(key)) for key, seen in self._s.hosts.items()}

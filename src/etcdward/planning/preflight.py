@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import ip_address
 
+from etcdward.model.certificate import Leaf
 from etcdward.model.observation import Facts, Volume
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import LOCAL, UNPRIVILEGED, Member
-from etcdward.model.steps import CheckPeers, Route
+from etcdward.model.steps import CheckPeerNames, CheckPeers, PeerClaim, Route
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import other_etcd_remedy
 
@@ -132,13 +133,51 @@ def _closed(member: Member, volume: Volume, key: str) -> Fault:
     return reason, f"Open it (chmod o+x), or choose another {key}."
 
 
+def dialled_ports(member: Member) -> tuple[int, ...]:
+    """Where clients come by an address of their own, the other hosts may rightly have no way to it."""
+    apart = member.client_address not in (None, member.address)
+    apart = apart or bool(member.client_listen and {"0.0.0.0", "::", member.address}.isdisjoint(member.client_listen))
+    return (member.peer_port,) if apart else (member.peer_port, member.client_port)
+
+
+def unlisted_sources(facts: Facts, leaf: Leaf | None) -> list[str]:
+    """The addresses that the member connects from and its peer certificate does not list. One with no list passes."""
+    names = leaf.certificate.sans if leaf else ()
+    return [source for source in facts.machine.sources if names and source not in names]
+
+
+def peers_recognised(s: Goal) -> Outcome | None:
+    """etcd hangs up on a peer whose certificate lacks the address that it comes from, and the peer is not told why."""
+    installs = not s.request.targets
+    if len(s.spec.members) < 2 or s.done(CheckPeerNames) or (installs and not s.request.external):
+        return None
+    claims, binding = [], set()
+    for member, facts in s.present:
+        key, installed = member.name, facts.leaves.get("peer")
+        leaf = s.request.external.leaves[key].get("peer") if installs and s.request.external else installed
+        is_new = leaf is not None and (installed is None or installed.certificate != leaf.certificate)
+        starts = key in s.request.targets or (installs and not s.runs_desired(key))
+        unchecked = any(name.endswith("skip-client-san-verification") and on == "true" for name, on in member.flags)
+        if leaf and (is_new or starts) and not unchecked:
+            claims += [PeerClaim(key, source, leaf.certificate.sans) for source in unlisted_sources(facts, leaf)]
+            # A member that has served with it may well serve again, since its peers dial it too.
+            binding |= {key} if is_new else set()
+    hosts = tuple(member.name for member, _ in s.present)
+    return Do((CheckPeerNames(hosts[0], hosts, tuple(claims), frozenset(binding)),)) if claims else None
+
+
 def peers_reachable(s: Goal) -> Outcome | None:
     """Before a new host gets anything: a closed port would otherwise show only as a cluster that never forms."""
-    new = {m.name for m, facts in s.present if facts.process is None and not s.record(m.name) and not s.good(m.name)}
+    idle = [m.name for m, facts in s.present if facts.process is None]
+    # Once a run has taken a member out, a refusal would come too late.
+    joining = [key for key in idle if s.witness and s.facts[key].data.state == "absent" and not s.history]
+    new = {key for key in idle if not s.record(key) or key in joining}
     if not new or s.done(CheckPeers) or all(member.ssh == LOCAL for member in s.spec.members):
         return None
     listeners = tuple(
-        (m.name, m.listen or facts.machine.owned[0], m.peer_port) for m, facts in s.present if m.name in new
+        (m.name, tuple((m.listen or facts.machine.owned[0], port) for port in dialled_ports(m)))
+        for m, facts in s.present
+        if m.name in new
     )
     targets = {m.name: m for m, _ in s.present if m.name in new}
     # A member that the spec has moved may no longer be at the address it runs with.
@@ -148,9 +187,10 @@ def peers_reachable(s: Goal) -> Outcome | None:
         if f.health and (launch := s.running(m.name)) and launch.member.address == m.address
     }
     routes = tuple(
-        Route(source.name, name, target.address, target.peer_port)
+        Route(source.name, name, target.address, port)
         for source, _ in s.present
         for name, target in targets.items()
         if source.name != name and new & {source.name, name}
+        for port in dialled_ports(target)
     )
     return Do((CheckPeers(listeners[0][0], listeners, routes),)) if routes else None

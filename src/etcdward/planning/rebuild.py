@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
-from etcdward.model.record import Charter, Procedure, Seat
+from etcdward.model.record import Charter, Procedure, Replaced, Seat
 from etcdward.model.request import Rebuild
 from etcdward.model.steps import DisarmAlarms, RewriteRecord
 from etcdward.planning import certificates
 from etcdward.planning.goal import Goal
-from etcdward.planning.records import wanted_charter, wanted_record
+from etcdward.planning.records import next_generation, peer_urls, wanted_charter, wanted_record, with_replaced
 from etcdward.planning.roster import has_place
 from etcdward.planning.situation import Situation, quorum_of
 
@@ -22,8 +22,6 @@ from etcdward.planning.situation import Situation, quorum_of
 # clock, faster than etcd can write, from 2025; that stays within the 14 digits that Lua clients print exactly.
 _EPOCH, _REVISIONS_A_SECOND = 1_735_689_600, 10_000
 REVISION_MARGIN = 1_000_000_000
-# A fenced host may go on writing its own record, which must never outrank the new cluster's.
-_SERIAL_LEAP = 1_000_000
 
 
 def asked(s: Situation) -> Rebuild:
@@ -60,7 +58,9 @@ def has_staged(s: Situation, key: str, procedure: Procedure | None = None) -> bo
 
 def unseen(s: Situation) -> dict[str, str]:
     """The members that this run cannot stop, and why."""
-    found = {host.member.name: host.trouble.message for host in s.hosts.values() if host.trouble}
+    # A host that was given a new address no longer answers at its old one.
+    moved = {seat.name for seat in s.seats if s.host_of(seat) == seat.name and s.facts.get(seat.name)}
+    found = {h.member.name: h.trouble.message for h in s.hosts.values() if h.trouble and h.member.name not in moved}
     return found | {seat.name: "etcdward does not know its host" for seat in s.seats if seat.member is None}
 
 
@@ -113,6 +113,7 @@ def _new_procedure(s: Goal) -> Procedure:
         fenced,
         s.request.author,
         s.observation.now,
+        revision=max(seen, default=None),
     )
 
 
@@ -179,10 +180,12 @@ def _switched(s: Goal, procedure: Procedure) -> Charter:
     staged = {seat.name: found for seat in procedure.founders if (found := s.facts[seat.name].staged)}
     charter = wanted_charter(s)
     former = (seat.member for seat in s.seats if seat.member and s.record(s.host_of(seat)))
+    # On blank hosts, only the backup says which cluster this was, and only the spec where.
+    old, urls = s.cluster_id or asked(s).cluster_id, peer_urls(charter.seats)
+    ended = [Replaced(old, urls, s.observation.now, procedure.revision)] if old else []
     return replace(
-        charter,
-        serial=charter.serial + _SERIAL_LEAP,
-        written=s.observation.now,
+        next_generation(s, charter),
+        replaced=with_replaced(charter, *ended),
         cluster_id=staged[procedure.founders[0].name].cluster_id,
         seats=tuple(replace(seat, id=staged[seat.name].member_id) for seat in procedure.founders),
         departed=(*charter.departed, *(member for member in former if not has_place(s.spec, member))),

@@ -1,11 +1,14 @@
 """What a restore or a recovery needs before it can begin, and what it will cost."""
 
+from collections.abc import Iterator
+
 from etcdward.model.outcomes import Blocked, Outcome
 from etcdward.model.times import timestamp
 from etcdward.model.version_table import BUMPS_REVISION
-from etcdward.planning import rebuild
+from etcdward.planning import rebuild, succession
 from etcdward.planning.goal import Goal
 from etcdward.planning.records import wanted_charter
+from etcdward.planning.situation import quorum_of
 
 
 def source_is_usable(s: Goal) -> Blocked | None:
@@ -82,6 +85,7 @@ def costs(s: Goal) -> list[str]:
     if request is None or (procedure and procedure.switched):
         return []
     found = _restore_loss(s) if request.kind == "restore" else _recovery_loss(s)
+    found += _of_other_clusters(s)
     if s.spec.version not in BUMPS_REVISION:
         found.append(
             f"etcd {s.spec.version} cannot raise the revision in a restore, so clients that watch keys would miss "
@@ -92,6 +96,21 @@ def costs(s: Goal) -> list[str]:
     if s.spec.tls.mode == "auto" and s.trust.authority is None and request.authority is None:
         found.append("No copy of the old CA was found, so every client will need new files: etcdward cert issue NAME")
     return found
+
+
+def _of_other_clusters(s: Goal) -> Iterator[str]:
+    fenced = [seat.name for seat in s.voters if seat.name in rebuild.asked(s).fenced & rebuild.unseen(s).keys()]
+    if s.voters and len(fenced) >= quorum_of(len(s.voters)):
+        ending = "Their watchdogs stop them within 15 s of reaching the new cluster's hosts, and not before."
+        yield (
+            f"The fenced {', '.join(fenced)} are a majority: if they come back, they form the old cluster again and "
+            f"take writes. {ending if s.spec.watchdog.enabled else 'With the watchdog off, nothing stops them.'}"
+        )
+    if s.replaced:
+        yield (
+            f"The data on {', '.join(s.replaced)} is of a cluster that was replaced earlier. It is set aside and not "
+            f"used. {succession.writes_since(s) or ''}"
+        ).rstrip()
 
 
 def _restore_loss(s: Goal) -> list[str]:

@@ -14,6 +14,7 @@ from etcdward.planning import (
     rollout,
     safety,
     staging,
+    succession,
 )
 from etcdward.planning.planners import PROOF, Planner
 
@@ -26,6 +27,7 @@ REBUILD: Planner = (
     identity.no_other_etcd,
     preflight.hosts_qualify,
     preflight.peers_reachable,
+    preflight.peers_recognised,
     staging.prepare_hosts,
     rebuild_checks.every_survivor_was_read,
     records.keep_records,
@@ -36,6 +38,7 @@ REBUILD: Planner = (
     rebuild.replace_the_cluster,
     # From here on, the record is of the new cluster.
     rebuild.fence_latecomers,
+    succession.clear_marks,
     rebuild.activate_data,
     staging.keep_files,
     rebuild_casualties.quorum_is_left,
@@ -58,6 +61,7 @@ REBUILD: Planner = (
 REBUILD_RULES: tuple[safety.Rule, ...] = (
     rebuild_safety.recover_only_without_quorum,
     rebuild_safety.fence_every_host,
+    rebuild_safety.end_only_the_named_cluster,
     rebuild_safety.never_restore_twice,
     rebuild_safety.recover_from_the_newest,
     rebuild_safety.heed_fenced_hosts_that_return,

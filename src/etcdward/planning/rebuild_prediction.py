@@ -22,7 +22,12 @@ def predict(s: Situation, step: RebuildStep, hosts: dict[str, Facts]) -> dict[st
         case FenceMembers():
             return {
                 name: replace(
-                    hosts[name], process=None, health=None, data=Data("absent", s.hosts[name].member.data_dir)
+                    hosts[name],
+                    process=None,
+                    health=None,
+                    replaced=None,
+                    exits=None,
+                    data=Data("absent", s.hosts[name].member.data_dir),
                 )
                 for name in step.hosts
             }

@@ -1,10 +1,10 @@
 """The gate's rules for restore and recovery, which end a cluster on purpose."""
 
-import shlex
-
+from etcdward.model.command import each, typed
 from etcdward.model.outcomes import Blocked
 from etcdward.model.steps import RewriteRecord, Step
 from etcdward.model.times import timestamp
+from etcdward.planning import succession
 from etcdward.planning.goal import Goal
 from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed, sound_quorum, unseen
 
@@ -35,9 +35,13 @@ def nothing_unfinished(s: Goal) -> Blocked | None:
         return None
     if request and (request.again or (request.kind, request.sha256) == (procedure.kind, procedure.sha256)):
         return None
-    words = ["etcdward", procedure.kind, *filter(None, [procedure.asked]), "--confirm", s.spec.name]
+    away = unseen(s).keys() & set(procedure.fenced)
+    command = (procedure.kind, *filter(None, [procedure.asked]), "--confirm", s.spec.name, *each("--fenced", away))
     reason = f"a {noun(procedure)} that {procedure.author} began at {timestamp(procedure.time)} is unfinished"
-    return Blocked(reason, f"Finish it: {shlex.join(words)}{' (or add --again to begin anew)' if request else ''}")
+    # Until the switch the old cluster may be serving, and its latest writes are then still to be given up.
+    loss = "" if procedure.switched else f"The {noun(procedure)} loses every write that {procedure.source} lacks. "
+    remedy = f"{loss}Finish it: {typed(command)}{' (or add --again to begin anew)' if request else ''}"
+    return Blocked(reason, remedy, command=command if procedure.switched else None)
 
 
 def fence_every_host(step: Step, s: Goal) -> Blocked | None:
@@ -62,6 +66,11 @@ def unfenced(s: Goal) -> Blocked | None:
         None,
         tuple(f"{name}: {why[name]}" for name in missing),
     )
+
+
+def end_only_the_named_cluster(step: Step, s: Goal) -> Blocked | None:
+    """The operator confirmed the end of this cluster, and may not know that an earlier one serves beside it."""
+    return None if _switched(s) or _drops_the_procedure(step, s) else succession.still_serving(s)
 
 
 def never_restore_twice(step: Step, s: Goal) -> Blocked | None:

@@ -8,18 +8,54 @@ from msgspec.structs import replace
 
 from etcdward.model.observation import former_key
 from etcdward.model.outcomes import Do, Outcome
-from etcdward.model.record import Applied, Charter, Record, Seat
+from etcdward.model.record import SERIALS_A_GENERATION, Applied, Charter, Record, Replaced, Seat
 from etcdward.model.spec import Member, Spec
 from etcdward.model.steps import RewriteRecord, Step, WriteRecord
 from etcdward.planning.goal import Goal
 from etcdward.planning.roster import has_place
+from etcdward.planning.situation import Situation
+
+# The watchdogs go on calling at the addresses of each.
+_REPLACED_KEPT = 8
 
 
 def wanted_charter(s: Goal, **changes: Any) -> Charter:
     known = s.charter or Charter(s.spec.name, s.request.token)
     seats = _founders(s) if s.unfounded else s.seats
-    charter = replace(known, cluster_id=s.cluster_id, seats=seats, departed=_departed(s, known, seats), **changes)
+    if s.incumbents and not any(map(s.record, s.facts)):
+        known = replace(known, adopted_at=s.observation.now)
+    departed, replaced = _departed(s, known, seats), replaced_so_far(s)
+    charter = replace(known, cluster_id=s.cluster_id, seats=seats, departed=departed, replaced=replaced, **changes)
     return known if charter == known else replace(charter, serial=known.serial + 1, written=s.observation.now)
+
+
+def next_generation(s: Goal, charter: Charter) -> Charter:
+    """It outranks all that the hosts have and, being the time of day, what those out of reach were given earlier."""
+    seen = [facts.record.charter.generation for facts in s.facts.values() if facts.record]
+    seen += [facts.replaced.generation for facts in s.facts.values() if facts.replaced]
+    generation = max(max([charter.generation, *seen]) + 1, int(s.observation.now))
+    return replace(charter, serial=generation * SERIALS_A_GENERATION, written=s.observation.now)
+
+
+def with_replaced(charter: Charter, *more: Replaced) -> tuple[Replaced, ...]:
+    return (*charter.replaced, *more)[-_REPLACED_KEPT:]
+
+
+def replaced_so_far(s: Situation) -> tuple[Replaced, ...]:
+    """Those on record, and any that only the hosts show."""
+    known, found = s.charter, {}
+    if known is None:
+        return ()
+    for key, cluster_id in s.replaced.items():
+        record = s.facts[key].record
+        if record and all(old.cluster_id != cluster_id for old in known.replaced):
+            since = known.last_procedure.time if known.last_procedure else s.observation.now
+            found[cluster_id] = Replaced(cluster_id, peer_urls(record.charter.seats), since)
+    return with_replaced(known, *found.values())
+
+
+def peer_urls(seats: tuple[Seat, ...]) -> tuple[str, ...]:
+    return tuple(seat.peer_url.split(",")[0] for seat in seats)
 
 
 def _founders(s: Goal) -> tuple[Seat, ...]:
@@ -33,7 +69,8 @@ def _departed(s: Goal, known: Charter, seats: tuple[Seat, ...]) -> tuple[Member,
     seated = {seat.member for seat in seats}
     former = dict.fromkeys([*known.departed, *(seat.member for seat in known.seats if seat.member)])
     left = (m for m in former if m not in seated and not has_place(s.spec, m))
-    return tuple(m for m in left if s.record(former_key(m)) or s.lost_before_retired(former_key(m)))
+    keys = {member: former_key(member) for member in left}
+    return tuple(m for m, key in keys.items() if s.record(key) or key in s.unrecorded or s.lost_before_retired(key))
 
 
 def wanted_record(s: Goal, key: str, charter: Charter) -> Record:
@@ -54,9 +91,12 @@ def record_step(s: Goal, key: str, charter: Charter) -> list[Step]:
 
 
 def keep_records(s: Goal) -> Outcome | None:
-    """Only on hosts that have a record already; a new host gets its first when it is prepared."""
+    """Only on hosts that have a record already; a new host gets its first when it is prepared.
+
+    A replaced cluster keeps its own for as long as it has its data, so that the operator can still choose it.
+    """
     charter = wanted_charter(s)
-    keys = [key for key in s.facts if s.record(key) and (key in s.desired or s.seat_on(key))]
+    keys = [key for key in s.facts if s.record(key) and (key in s.desired or s.seat_on(key)) and key not in s.replaced]
     steps = [step for key in keys for step in record_step(s, key, charter)]
     return Do(tuple(steps)) if steps else None
 

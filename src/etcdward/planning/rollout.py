@@ -6,6 +6,7 @@ from etcdward.model.record import Launch, Seat
 from etcdward.model.steps import RestartMember, RevertMember
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
+from etcdward.planning.starting import last_good
 from etcdward.planning.versions import can_run, is_point_of_no_return
 
 
@@ -26,7 +27,8 @@ def roll(s: Goal) -> Outcome | None:
         remedy = "Look for an override of the service on the host, such as a drop-in file, and remove it."
         evidence = (differences(s, key, desired),)
         return Blocked("it was started with the spec's settings, but runs with others", remedy, key, evidence, "failed")
-    restart = RestartMember(key, desired, differences(s, key, desired), s.running(key), is_point_of_no_return(s, key))
+    undo = last_good(s, key) if s.facts[key].foreign_service else s.running(key)
+    restart = RestartMember(key, desired, differences(s, key, desired), undo, is_point_of_no_return(s, key))
     return hand_over(s, seat) or Do((restart,))
 
 
@@ -34,6 +36,8 @@ def differences(s: Goal, key: str, wanted: Launch) -> str:
     process, running = s.facts[key].process, s.running(key)
     if process is None:
         return "it is not running"
+    if (service := s.facts[key].foreign_service) and service.keeper:
+        return f"take it back from {service.keeper}"
     found = []
     if running and running.version != wanted.version:
         found.append(f"etcd {running.version} -> {wanted.version}")

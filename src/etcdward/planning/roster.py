@@ -1,19 +1,33 @@
 """Who belongs to the cluster, and on which host each member lives. Live etcd is the authority."""
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from etcdward.model.observation import Facts, Health, Host, Incumbent, LiveMember, former_key
-from etcdward.model.record import Charter, Seat
+from etcdward.model.record import Charter, Replaced, Seat
 from etcdward.model.spec import Member, Spec
 
 
-def tokens_by_count(spec: Spec, hosts: dict[str, Host]) -> list[tuple[str, int]]:
-    """The incarnations of this cluster that the spec's hosts have recorded, the most common first."""
+def _standing(spec: Spec, hosts: dict[str, Host], keep: str | None) -> dict[str, Charter]:
+    """By host: the records of the cluster that the operator names or, failing that, of those that were not replaced."""
     charters = {
-        member.name: facts.record.charter
-        for member in spec.members
-        if (facts := hosts[member.name].facts) and facts.record and facts.record.charter.name == spec.name
+        key: facts.record.charter
+        for key, host in hosts.items()
+        if (facts := host.facts) and facts.record and facts.record.charter.name == spec.name
     }
+
+    def replaced(charter: Charter) -> bool:
+        later = (other for other in charters.values() if other.generation > charter.generation)
+        return any(old.cluster_id == charter.cluster_id for other in later for old in other.replaced)
+
+    named = {key: charter for key, charter in charters.items() if keep and charter.cluster_id == keep}
+    return named or {key: charter for key, charter in charters.items() if not replaced(charter)}
+
+
+def tokens_by_count(spec: Spec, hosts: dict[str, Host], keep: str | None = None) -> list[tuple[str, int]]:
+    """The incarnations of this cluster that the spec's hosts have recorded, the most common first."""
+    charters = {key: charter for key, charter in _standing(spec, hosts, keep).items() if spec.member(key)}
     tokens = [charter.token for charter in _without_the_fenced(charters)]
     return sorted([(token, tokens.count(token)) for token in dict.fromkeys(tokens)], key=lambda pair: -pair[1])
 
@@ -32,11 +46,36 @@ def _without_the_fenced(charters: dict[str, Charter]) -> list[Charter]:
     return [charter for name, charter in charters.items() if charter.token == token or name not in latest.fenced]
 
 
-def newest_charter(spec: Spec, hosts: dict[str, Host]) -> Charter | None:
-    tokens = tokens_by_count(spec, hosts)
-    charters = [host.facts.record.charter for host in hosts.values() if host.facts and host.facts.record]
-    ours = [charter for charter in charters if tokens and charter.token == tokens[0][0]]
+def newest_charter(spec: Spec, hosts: dict[str, Host], keep: str | None = None) -> Charter | None:
+    tokens = tokens_by_count(spec, hosts, keep)
+    ours = [charter for charter in _standing(spec, hosts, keep).values() if tokens and charter.token == tokens[0][0]]
     return max(ours, key=lambda charter: (charter.serial, charter.written), default=None)
+
+
+def replaced_clusters(charter: Charter | None, facts: dict[str, Facts]) -> dict[str, str]:
+    """The hosts whose data is of a cluster that this one took the place of, each with that cluster's ID."""
+    if charter is None or charter.cluster_id is None:
+        return {}
+    known = {old.cluster_id for old in charter.replaced}
+    # Records from before that list was kept tell it by the token, or by who was fenced.
+    last = charter.procedure or charter.last_procedure
+    return {
+        key: found
+        for key, seen in facts.items()
+        if (found := seen.data.cluster_id) not in (None, charter.cluster_id)
+        and found
+        and (
+            found in known
+            or (
+                (record := seen.record) is not None
+                and record.charter.name == charter.name
+                and (
+                    (record.charter.token, record.charter.cluster_id) == (charter.token, found)
+                    or (last is not None and key in last.fenced)
+                )
+            )
+        )
+    }
 
 
 def incumbents(spec: Spec, facts: dict[str, Facts]) -> dict[str, Incumbent]:
@@ -50,8 +89,8 @@ def incumbents(spec: Spec, facts: dict[str, Facts]) -> dict[str, Incumbent]:
     }
 
 
-def adopted_charter(spec: Spec, facts: dict[str, Facts], held: dict[str, Incumbent]) -> Charter:
-    """A cluster that no host has recorded yet, as its members' own data tells of it.
+def charter_from_data(spec: Spec, facts: dict[str, Facts], held: Collection[str]) -> Charter:
+    """A cluster of which no host has a record that can be read, as its members' own data tells of it.
 
     Its ID serves as its token, so that two operators who each reach some of its hosts record the same cluster.
     """
@@ -63,27 +102,54 @@ def adopted_charter(spec: Spec, facts: dict[str, Facts], held: dict[str, Incumbe
     return Charter(spec.name, cluster_id or "", cluster_id=cluster_id, seats=seats)
 
 
+def chosen_by_data(spec: Spec, facts: dict[str, Facts], recorded: Charter, unrecorded: list[str], keep: str) -> Charter:
+    """Where damaged records hide which cluster is the newer, the operator's choice replaces the others."""
+    hidden = {key: found for key in unrecorded if (found := facts[key].data.cluster_id)}
+    holders = [key for key in hidden if hidden[key] == keep]
+    others = {*hidden.values(), recorded.cluster_id} - {keep, *(old.cluster_id for old in recorded.replaced)}
+    chosen = recorded
+    if recorded.cluster_id != keep and holders:
+        chosen = replace(charter_from_data(spec, facts, holders), authority=recorded.authority)
+    given_up = tuple(Replaced(other, (), recorded.written) for other in sorted(filter(None, others)))
+    return replace(chosen, replaced=(*chosen.replaced, *given_up)) if hidden else recorded
+
+
 def same_place(one: Member, other: Member) -> bool:
     same_host = one.address == other.address or one.ssh == other.ssh
     return same_host and (one.name, one.service, one.folder) == (other.name, other.service, other.folder)
 
 
 def host_key(spec: Spec, hosts: dict[str, Host], seat: Seat) -> str | None:
-    """A member is on the spec's host if that is its recorded place or holds its data. Otherwise it is where it was."""
+    """A member is on the spec's host if that is its recorded place, or holds its data and is no mere copy of that."""
     if seat.member is None:
         return None
+    declared, former = spec.member(seat.name), former_key(seat.member)
+    if declared and same_place(declared, seat.member):
+        return seat.name
+    original_stands = may_be_copied(spec, hosts, seat) and _holds(hosts.get(former), seat)
+    return seat.name if declared and _holds(hosts[seat.name], seat) and not original_stands else former
+
+
+def _holds(host: Host | None, seat: Seat) -> bool:
+    return bool(host and host.facts and seat.id and host.facts.data.member_id == seat.id)
+
+
+def may_be_copied(spec: Spec, hosts: dict[str, Host], seat: Seat) -> bool:
+    """The spec's host has the member's data but not its address: it was given a new one, or it is a clone."""
     declared = spec.member(seat.name)
-    facts = hosts[seat.name].facts if declared else None
-    holds_data = facts is not None and seat.id is not None and facts.data.member_id == seat.id
-    return seat.name if declared and (holds_data or same_place(declared, seat.member)) else former_key(seat.member)
+    if not (declared and seat.member and _holds(hosts[seat.name], seat)) or same_place(declared, seat.member):
+        return False
+    facts = hosts[seat.name].facts
+    return facts is not None and not facts.machine.has_recorded_address
 
 
-def former_hosts(spec: Spec, hosts: dict[str, Host]) -> list[Member]:
+def former_hosts(spec: Spec, hosts: dict[str, Host], keep: str | None = None) -> list[Member]:
     """The hosts that the record knows and the spec does not."""
-    charter = newest_charter(spec, hosts)
+    charter = newest_charter(spec, hosts, keep)
     if charter is None:
         return []
-    left = [seat.member for seat in charter.seats if seat.member and host_key(spec, hosts, seat) != seat.name]
+    moved = (s for s in charter.seats if host_key(spec, hosts, s) != s.name or may_be_copied(spec, hosts, s))
+    left = [seat.member for seat in moved if seat.member]
     return [*left, *(member for member in charter.departed if not has_place(spec, member))]
 
 

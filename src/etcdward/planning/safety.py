@@ -5,6 +5,7 @@ Planners say what would bring the cluster closer to the spec; only the rules her
 
 from collections.abc import Callable, Sequence
 
+from etcdward.model.command import Command, each, typed
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.steps import (
     AddLearner,
@@ -21,9 +22,12 @@ from etcdward.model.steps import (
     Step,
     StopMember,
 )
+from etcdward.model.succession import StopReplaced
+from etcdward.planning import succession
+from etcdward.planning.condition import way_to_quorum, why_not_serving
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
-from etcdward.planning.starting import QUORUM_LOST, SETTLE_SECONDS, why_not_serving
+from etcdward.planning.starting import SETTLE_SECONDS
 from etcdward.planning.verdict import corrupt_members, corruption
 
 # A rule answers with a refusal, or with a wait where its cause may pass.
@@ -51,7 +55,8 @@ def _idle_voters(s: Goal, but: str) -> tuple[str, ...]:
 def hold_the_locks(step: Step, s: Goal) -> Blocked | None:
     """Two runs cannot both hold a majority of the voters' locks, so they never act at once."""
     missing = [seat for seat in s.voters if not ((host := s.hosts.get(s.host_of(seat) or "")) and host.locked)]
-    if s.hosts[step.host].locked and len(s.voters) - len(missing) >= quorum_of(len(s.voters)) * bool(s.voters):
+    needed = 0 if isinstance(step, StopReplaced) or not s.voters else quorum_of(len(s.voters))
+    if s.hosts[step.host].locked and len(s.voters) - len(missing) >= needed:
         return None
     troubles = (f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble)
     remedy = "Restore SSH access to a majority of the members' hosts; that is what keeps two runs from acting at once."
@@ -75,10 +80,19 @@ def never_restart_empty(step: Step, s: Goal) -> Blocked | None:
         return None
     wiped = [v for v in s.voters if v.joined and (f := s.facts.get(s.host_of(v) or "")) and f.data.state == "absent"]
     evidence = tuple(f"{v.name}: no data in {s.facts[s.host_of(v) or ''].data.path}" for v in wiped or [seat])
-    remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it: etcdward apply --replace {seat.name}"
+    reason, command = "this member has run before, and its data is gone", _replacing(s, seat.name)
     if len(s.voters) - len(wiped) < quorum_of(len(s.voters)):
-        remedy = f"If their volumes are only unmounted, mount them. {QUORUM_LOST}"
-    return Blocked("this member has run before, and its data is gone", remedy, step.host, evidence)
+        return Blocked(reason, way_to_quorum(s)[0], step.host, evidence)
+    remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it from the others: {typed(command)}"
+    return Blocked(reason, remedy, step.host, evidence, command=command)
+
+
+def _replacing(s: Goal, name: str) -> Command:
+    """The same command again, with one more member to rebuild."""
+    request = s.request
+    create = ("--create",) if s.cluster_id is None else ()
+    keep = ("--keep-cluster", request.keep_cluster) if request.keep_cluster else ()
+    return ("apply", *create, *keep, *each("--remove", request.remove), *each("--replace", {*request.replace, name}))
 
 
 def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
@@ -88,7 +102,7 @@ def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
         return None
     facts = s.facts[step.host]
     staying, needed = [v for v in s.serving_voters if v != seat], quorum_of(len(s.voters))
-    leaderless = facts.health and not facts.health.has_leader and not s.witness
+    leaderless = not s.witness and (not facts.health.has_leader if facts.health else facts.silence == "hung")
     # That may be only an election. Planners wait one out before a restart; a stop needs the quorum to be surely gone.
     stopped = [v for v in s.voters if (f := s.facts.get(s.host_of(v) or "")) and f.process is None]
     if facts.process is None or (
@@ -145,18 +159,38 @@ def name_what_is_lost(step: Step, s: Goal) -> Blocked | None:
         remedy = f"If your spec is out of date, update it. To remove the member, run `etcdward apply --remove {name}`."
         return Blocked("it is a member of the cluster, but not in the spec", remedy, name)
     if isinstance(step, SetDataAside) and name not in request.replace:
-        data = s.facts[name].data
-        evidence = (
-            f"the data: cluster {data.cluster_id or 'unknown'}, member {data.member_id or 'unknown'}",
-            f"this cluster: {s.cluster_id or 'not founded yet'}",
-        )
-        whose = "a member that was removed" if data.cluster_id == s.cluster_id else "another cluster"
-        command = f"etcdward apply {'--create ' if s.cluster_id is None else ''}--replace {name}"
-        remedy = (
-            f"If it is not needed, `{command}` sets it aside; nothing is deleted. Otherwise choose another data_dir."
-        )
-        return Blocked(f"{data.path} holds the data of {whose}", remedy, name, evidence)
+        return _unnamed_data(s, name)
     return None
+
+
+def _unnamed_data(s: Goal, name: str) -> Blocked:
+    if name in s.replaced:
+        return succession.still_serving(s) or succession.holds_replaced_data(s)
+    data, command = s.facts[name].data, _replacing(s, name)
+    evidence = (
+        f"the data: cluster {data.cluster_id or 'unknown'}, member {data.member_id or 'unknown'}",
+        f"this cluster: {s.cluster_id or 'not founded yet'}",
+    )
+    if is_copy(s, name):
+        remedy = (
+            f"To move the member to this host, run `{typed(command)}`: it sets the copy aside, rebuilds the member "
+            "here and clears the first host. Otherwise put the first host's address back in the spec."
+        )
+        reason = "its host in the spec is a copy of the host that it runs on"
+        return Blocked(reason, remedy, name, evidence, command=command)
+    ours = data.cluster_id == s.cluster_id
+    reason = f"{data.path} holds the data of {'a member that was removed' if ours else 'another cluster'}"
+    remedy = (
+        f"If it is not needed, `{typed(command)}` sets it aside; nothing is deleted. Otherwise choose another data_dir."
+    )
+    return Blocked(reason, remedy, name, evidence, command=command if ours else None)
+
+
+def is_copy(s: Goal, key: str) -> bool:
+    """The host holds a member's data, and so does the other host on which that member lives."""
+    member_id = s.facts[key].data.member_id
+    homes = (s.host_of(seat) for seat in s.seats if seat.id and seat.id == member_id)
+    return any(home != key and home in s.facts and s.holds_own_data(home) for home in homes)
 
 
 def name_the_downgrade(step: Step, s: Goal) -> Blocked | None:
@@ -177,7 +211,7 @@ def spare_live_data(step: Step, s: Goal) -> Blocked | None:
         return None
     data = s.facts[step.host].data
     owner = next((seat for seat in s.seats if seat.id and seat.id == data.member_id), None)
-    if owner and data.cluster_id == s.cluster_id:
+    if owner and data.cluster_id == s.cluster_id and not is_copy(s, step.host):
         remedy = f"Give {owner.name} this host in the spec, or remove it from the cluster first."
         return Blocked(f"{data.path} holds the data of {owner.name}, which is still a member", remedy, step.host)
     return None
@@ -187,7 +221,9 @@ def contain_corruption(step: Step, s: Goal) -> Blocked | None:
     """While a corrupt member votes, any change could leave it with more say. Only its removal may go on."""
     if not isinstance(step, (RestartMember, StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade)):
         return None
-    corrupt = corrupt_members(s)
+    corrupt, seat = corrupt_members(s), s.seat_on(step.host)
+    if isinstance(step, RestartMember) and seat and not s.serving(seat):
+        return None
     if corrupt is None or (isinstance(step, (RemoveMember, StopMember)) and step.subject in corrupt):
         return None
     return None if isinstance(step, StopMember) and s.request.allow_downtime else corruption(s)
@@ -197,6 +233,8 @@ RULES: tuple[Rule, ...] = (
     found_only_on_request,
     name_what_is_lost,
     name_the_downgrade,
+    succession.spare_a_serving_cluster,
+    succession.never_start_a_replaced_member,
     never_restart_empty,
     hold_the_locks,
     spare_live_data,

@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import TypeVar
 
+from etcdward.model.layout import layout_of
 from etcdward.model.observation import Alarm, Facts, Health, Incumbent, Observation
 from etcdward.model.record import Charter, Launch, Record, Seat
 from etcdward.model.request import Request
 from etcdward.model.spec import Member, Spec
-from etcdward.model.steps import AddLearner, LaunchStep, RetireHost, StartMember, Step
+from etcdward.model.steps import AddLearner, LaunchStep, RetireHost, SetDataAside, StartMember, Step
 from etcdward.planning import roster
 
 StepT = TypeVar("StepT", bound=Step)
@@ -27,9 +28,17 @@ class Situation:
         self.facts: dict[str, Facts] = {key: host.facts for key, host in self.hosts.items() if host.facts}
         # The members that another tool's service runs, or may have to run again, until they are taken over.
         self.incumbents: dict[str, Incumbent] = roster.incumbents(spec, self.facts)
-        self.charter: Charter | None = roster.newest_charter(spec, self.hosts)
-        if self.charter is None and self.incumbents:
-            self.charter = roster.adopted_charter(spec, self.facts, self.incumbents)
+        # The hosts whose record is there, but cannot be read.
+        self.unrecorded = [
+            key for key in self.facts if layout_of(self.hosts[key].member).record in self.facts[key].damaged
+        ]
+        self.charter: Charter | None = roster.newest_charter(spec, self.hosts, request.keep_cluster)
+        if self.charter is None and (known_by_data := self.incumbents or self._lost_every_record()):
+            self.charter = roster.charter_from_data(spec, self.facts, known_by_data)
+        if request.keep_cluster and self.charter:
+            self.charter = roster.chosen_by_data(spec, self.facts, self.charter, self.unrecorded, request.keep_cluster)
+        # By host: the ID of the cluster that its data is of, where that is one that this cluster replaced.
+        self.replaced: dict[str, str] = roster.replaced_clusters(self.charter, self.facts)
         token = self.charter and self.charter.token
         self._records: dict[str | None, Record] = {
             key: facts.record
@@ -41,6 +50,11 @@ class Situation:
             (member, self.facts[member.name]) for member in spec.members if member.name in self.facts
         ]
 
+    def _lost_every_record(self) -> list[str]:
+        with_data = [key for key in self.unrecorded if self.facts[key].data.cluster_id]
+        alike = len({self.facts[key].data.cluster_id for key in with_data}) == 1
+        return with_data if alike and len(self.facts) == len(self.hosts) else []
+
     def done(self, kind: type[StepT], subject: str | None = None) -> list[StepT]:
         return [step for step in self.history if isinstance(step, kind) and subject in (None, step.subject)]
 
@@ -49,11 +63,17 @@ class Situation:
 
     @cached_property
     def _last_launches(self) -> dict[str, LaunchStep]:
-        return {step.subject: step for step in self.done(LaunchStep)}
+        """Of the member that the host has now."""
+        latest = {step.subject: step for step in self.history if isinstance(step, (LaunchStep, SetDataAside))}
+        return {key: step for key, step in latest.items() if isinstance(step, LaunchStep)}
 
     def record(self, key: str | None) -> Record | None:
         """The host's record, if it is of this incarnation of the cluster."""
         return self._records.get(key)
+
+    def is_ours(self, key: str) -> bool:
+        """etcdward set the host up for this cluster, or for one that it replaced."""
+        return key in self._records or key in self.unrecorded or (key in self.replaced and bool(self.facts[key].record))
 
     def good(self, key: str) -> Launch | None:
         record = self.record(key)
@@ -143,8 +163,20 @@ class Situation:
     @cached_property
     def leader(self) -> Seat | None:
         """None unless exactly one member in touch with a quorum claims to lead."""
-        leaders = [s for s in self.voters if (h := self.health(self.host_of(s))) and h.leader and h.quorate]
+        healths = ((seat, self.health(self.host_of(seat))) for seat in self.voters)
+        leaders = [seat for seat, h in healths if h and h.leader and h.quorate and h.member_id == seat.id]
         return leaders[0] if len(leaders) == 1 else None
+
+    @cached_property
+    def serving_replaced(self) -> list[str]:
+        """The hosts on which a cluster that this one replaced is in touch with a quorum of its own."""
+        return [key for key in self.replaced if (health := self.health(key)) and health.quorate]
+
+    def keeps_exiting(self, key: str) -> bool:
+        """Not if it is plain that what made it exit is over."""
+        exits, health = self.facts[key].exits, self.health(key)
+        passed = exits and exits.cause in ("log-behind", "no-space") and health and health.quorate
+        return bool(exits and exits.repeated and not passed)
 
     def delegate(self, avoid: str | None = None) -> str | None:
         """The host through which to send a request to the cluster: the leader's, where possible."""

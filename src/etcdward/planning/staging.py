@@ -64,7 +64,7 @@ def keep_files(s: Goal) -> Outcome | None:
         if unmet:
             steps.append(WriteFiles(key, unmet))
         if _service_drifted(s, member, facts) and current:
-            steps.append(RepairService(key, current))
+            steps.append(RepairService(key, current, facts.foreign_service is not None))
     return Do(tuple(steps)) if steps else None
 
 
@@ -75,6 +75,7 @@ def _service_drifted(s: Goal, member: Member, facts: Facts) -> bool:
     supervisor = running.member.supervisor
     others = [path for name, paths in supervisor_paths(member).items() if name != supervisor for path in paths]
     leftovers = any(path in facts.files for path in (*others, layout_of(member).first_start))
+    leftovers = leftovers or facts.foreign_service is not None
     unnoted = facts.data.member_id not in (None, facts.data.started_as)
     return bool(s.unmet(member.name, service_files(running))) or facts.enabled != (supervisor,) or leftovers or unnoted
 

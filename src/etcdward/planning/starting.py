@@ -2,7 +2,8 @@
 
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.record import Launch, Seat
-from etcdward.model.steps import Bootstrap, LaunchStep, RestartMember, RevertMember, StartMember, Step
+from etcdward.model.steps import Bootstrap, LaunchStep, MoveLeader, RestartMember, RevertMember, StartMember, Step
+from etcdward.planning.condition import way_to_quorum, why_not_serving
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
 from etcdward.planning.versions import can_run
@@ -12,6 +13,7 @@ SETTLE_SECONDS = 8.0
 # A member reads its whole database and log before it opens a port, and must not be judged while it does.
 LOADING_FACTOR = 10
 _REPAIR = "it does not serve, and the spec has other settings"
+_FROZEN = "it is frozen"
 
 
 def start_members(s: Goal) -> Outcome | None:
@@ -45,12 +47,32 @@ def _start(s: Goal, seat: Seat, key: str) -> Step | Blocked | None:
         return None
     if last is None:
         return StartMember(key, last_good(s, key) or desired)
+    if facts.exits and facts.exits.cause == "log-behind" and _handed_over_since(s, last):
+        return StartMember(key, last.launch)
     undo = pending_undo(s, key)
     if undo:
         return RevertMember(key, undo, "etcd exited")
     # What last worked does so no more; the spec may be the operator's answer to that.
     tried = any(step.launch == desired for step in s.done(LaunchStep, key))
     return exited(seat, key) if tried or s.done(RevertMember) else StartMember(key, desired)
+
+
+def let_catch_up(s: Goal) -> Outcome | None:
+    """A leader that remembers a longer log than the member now has makes it panic. A new leader asks afresh.
+
+    That is safe only while every other voter serves: they alone then hold all that was acknowledged.
+    """
+    behind = [seat for seat in s.voters if (f := s.facts.get(seat.name)) and f.exits and f.exits.cause == "log-behind"]
+    heirs = [seat for seat in s.serving_voters if seat != s.leader]
+    others_serve = len(behind) == 1 and {*behind, *s.serving_voters} == {*s.voters}
+    if not (others_serve and s.leader and heirs) or s.serving(behind[0]) or s.leaving(behind[0]) or s.done(MoveLeader):
+        return None
+    return Do((MoveLeader(s.host_of(s.leader) or "", heirs[0].name, heirs[0].id or ""),))
+
+
+def _handed_over_since(s: Goal, launch: LaunchStep) -> bool:
+    steps = (step for step in reversed(s.history) if step is launch or isinstance(step, MoveLeader))
+    return isinstance(next(steps), MoveLeader)
 
 
 def last_good(s: Goal, key: str) -> Launch | None:
@@ -117,13 +139,7 @@ def _quorum_out_of_reach(s: Goal) -> Blocked | None:
     if len(s.voters) - len(down) >= quorum_of(len(s.voters)):
         return None
     reason = f"the cluster has no quorum: {', '.join(seat.name for seat in down)} of {len(s.voters)} voters cannot run"
-    return Blocked(reason, QUORUM_LOST)
-
-
-QUORUM_LOST = (
-    "A member can be replaced or removed only while a majority of the voters serve. Bring enough of them back with "
-    "their data; if that is gone for good, run `etcdward recover`."
-)
+    return Blocked(reason, way_to_quorum(s)[0])
 
 
 def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
@@ -150,8 +166,16 @@ def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
 
 def _repair(s: Goal, waiting: list[Seat]) -> RestartMember | None:
     """What it runs now does not serve, so the way back is to what last did."""
-    for name in () if s.done(RevertMember) else (seat.name for seat in waiting):
-        if s.facts[name].process and not s.runs_desired(name) and not s.done(RestartMember, name):
+    frozen_first = sorted((seat.name for seat in waiting), key=lambda name: s.facts[name].silence != "hung")
+    for name in () if s.done(RevertMember) else frozen_first:
+        facts = s.facts[name]
+        if not facts.process or any(step.reason != _FROZEN for step in s.done(RestartMember, name)):
+            continue
+        # Its watchdog would see to this, but keeps off while we hold the lock.
+        stalled = facts.watchdog and facts.watchdog.condition == "stalled-disk"
+        if facts.silence == "hung" and s.witness and not stalled and not s.last_launch(name):
+            return RestartMember(name, s.running(name) or s.desired[name], _FROZEN)
+        if not s.runs_desired(name):
             return RestartMember(name, s.desired[name], _REPAIR, last_good(s, name))
     return None
 
@@ -176,21 +200,3 @@ def _gave_up(s: Goal, seat: Seat, seconds: float) -> Blocked:
         remedy += " If it is only slow, run the command again, perhaps with a longer --timeout."
     reason = f"gave up after {seconds:g} s of waiting for it to serve"
     return Blocked(reason, remedy, key, evidence, "failed", quote_log=True, after_repairs=True)
-
-
-def why_not_serving(s: Goal, seat: Seat) -> str:
-    facts = s.facts.get(s.host_of(seat) or "")
-    if facts is None:
-        return "its host cannot be reached"
-    health = facts.health
-    if facts.process is None:
-        return "not running"
-    if health is None:
-        return "starting" if facts.silence == "loading" else "running, but it does not answer"
-    if health.defragmenting:
-        return "defragmenting"
-    if not health.has_leader:
-        return "it sees no leader"
-    if not health.quorate:
-        return "catching up, or cut off from the leader"
-    return f"its client port does not answer: {health.client_problem}" if health.client_problem else "starting"

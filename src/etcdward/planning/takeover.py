@@ -11,6 +11,7 @@ from etcdward.model.record import Authority, Launch, Seat
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
 from etcdward.planning import starting
 from etcdward.planning.adoption import address_faults, client_listeners
+from etcdward.planning.condition import why_not_serving
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import unreachable_host
 from etcdward.planning.membership import hand_over
@@ -133,7 +134,7 @@ def note_incumbents(s: Goal) -> Outcome | None:
     if steps and (unreachable := unreachable_host(s)):
         return replace(unreachable, after_repairs=False)
     if steps and not s.witness:
-        evidence = tuple(f"{seat.name}: {starting.why_not_serving(s, seat)}" for seat in s.seats)
+        evidence = tuple(f"{seat.name}: {why_not_serving(s, seat)}" for seat in s.seats)
         remedy = "Only a cluster that works can be taken over. Repair it with its present tool first."
         refusal = Blocked("no member is in touch with a quorum", remedy, None, evidence)
         return Wait("leader", "a leader", starting.SETTLE_SECONDS, refusal)
@@ -148,7 +149,7 @@ def import_authority(s: Goal) -> Outcome | None:
         remedy = 'Use tls.mode = "external" with the present certificates, as `etcdward adopt` would write it.'
         return Blocked(f"the members trust {len(trusted)} CAs, so etcdward has not one CA to go on with", remedy)
     key, signer = min(s.incumbents), trusted.pop()
-    record = wanted_record(s, key, wanted_charter(s, authority=Authority(signer)))
+    record = wanted_record(s, key, wanted_charter(s, authority=Authority(signer), adopted_ca=signer.fingerprint))
     return Do((ImportAuthority(key, record, signer, s.spec.adopt.ca_key if s.spec.adopt else None),))
 
 
@@ -168,7 +169,7 @@ def await_members(s: Goal) -> Outcome | None:
 
 
 def _await_or_give_back(s: Goal, seat: Seat) -> Wait:
-    key, why = seat.name, starting.why_not_serving(s, seat)
+    key, why = seat.name, why_not_serving(s, seat)
     loading = s.facts[key].silence == "loading"
     seconds = s.request.timeout * (starting.LOADING_FACTOR if loading else 1)
     back = GiveBack(key, _keeper(s, key), f"it did not serve within {seconds:g} s ({why})")

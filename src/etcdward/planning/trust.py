@@ -27,14 +27,19 @@ class Trust:
     def _declared(self, port: Port) -> tuple[Certificate, ...]:
         external = self._s.request.external
         if external:
-            return external.client_trust if port == "client" else external.peer_trust
+            # A colleague may lack the files. What the members have then stands in for them.
+            own = external.client_trust if port == "client" else external.peer_trust
+            return own or self.trusted_now(port) or self.trusted_now("peer")
         if self._s.spec.tls.mode == "auto" and self.authority:
             return (self.authority.signer, *self.authority.retiring)
         return ()
 
     @cached_property
     def _member_hosts(self) -> list[str]:
-        return [key for key in self._s.facts if self._s.seat_on(key) and self._s.facts[key].data.state != "absent"]
+        s = self._s
+        return [
+            key for key in s.facts if s.seat_on(key) and s.facts[key].data.state != "absent" and key not in s.replaced
+        ]
 
     @cached_property
     def wanted(self) -> dict[Port, tuple[Certificate, ...]]:
@@ -47,12 +52,21 @@ class Trust:
             for role in PORT_OF:
                 leaf = facts.leaves.get(role)
                 if leaf and PORT_OF[role] == port and not leaf.signed_by & declared:
-                    known = (ca for bundle in facts.bundles.values() for ca in bundle)
+                    known = (ca for bundle in facts.bundles.values() for ca in bundle if not self._retired(port, ca))
                     wanted.update({ca.fingerprint: ca for ca in known if ca.fingerprint in leaf.signed_by})
         return tuple(wanted[fingerprint] for fingerprint in sorted(wanted))
 
+    def _retired(self, port: Port, ca: Certificate) -> bool:
+        """Invariant: a CA that a member has stopped trusting is never put back for the sake of a host that lags."""
+        return any(ca not in bundle for bundle in self._up_to_date(port))
+
+    def _up_to_date(self, port: Port) -> list[tuple[Certificate, ...]]:
+        """What each launch trusts, of those that trust a CA that is declared."""
+        bundles = (self._bundle(launch, port) for _, launch in self._launches)
+        return [bundle for bundle in bundles if not set(bundle).isdisjoint(self._declared(port))]
+
     def trusted_now(self, port: Port) -> tuple[Certificate, ...]:
-        found = (ca for key, launch in self._launches for ca in self._bundle(key, launch, port))
+        found = (ca for _, launch in self._launches for ca in self._bundle(launch, port))
         return tuple({ca.fingerprint: ca for ca in found}.values())
 
     @cached_property
@@ -63,8 +77,13 @@ class Trust:
             (key, launch) for key in self._member_hosts for launch in (running_launch(s, key), s.good(key)) if launch
         ]
 
-    def _bundle(self, key: str, launch: Launch, port: Port) -> tuple[Certificate, ...]:
-        return self._s.facts[key].bundles.get(launch.flag(_BUNDLE_FLAG[port]) or "", ())
+    def _bundle(self, launch: Launch, port: Port) -> tuple[Certificate, ...]:
+        return self._intact_bundles.get((launch.flag(_BUNDLE_FLAG[port]) or "").rpartition("/")[2], ())
+
+    @cached_property
+    def _intact_bundles(self) -> dict[str, tuple[Certificate, ...]]:
+        """By name, which says what is in it: a member whose own copy is damaged has read the same as the others."""
+        return {bundle_name(bundle): bundle for facts in self._s.facts.values() for bundle in facts.bundles.values()}
 
     @cached_property
     def _all_seen(self) -> bool:
@@ -73,11 +92,16 @@ class Trust:
     def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
         port = PORT_OF[role]
         return self._all_seen and all(
-            any(ca.fingerprint in signed_by for ca in self._bundle(key, launch, port))
+            any(ca.fingerprint in signed_by for ca in self._bundle(launch, port))
             and (role != "peer" or launch.flag("peer-cert-allowed-cn") in (None, common_name))
-            for key, launch in self._launches
+            for _, launch in self._launches
             if launch.flag(_BUNDLE_FLAG[port])
         )
+
+    def is_outdated(self, role: LeafRole, leaf: Leaf) -> bool:
+        """Its CA was retired, and no member that knows of that accepts it."""
+        bundles = self._up_to_date(PORT_OF[role])
+        return bool(bundles) and not any(ca.fingerprint in leaf.signed_by for bundle in bundles for ca in bundle)
 
     def may_install(self, role: LeafRole, old: Leaf | None, signed_by: frozenset[str], name: str | None) -> bool:
         """A new certificate must never be one that a member would refuse, unless the old one is no better."""
@@ -86,6 +110,8 @@ class Trust:
         same_standing = bool(old.signed_by & signed_by) and old.issuer in signed_by
         if same_standing and old.certificate.common_name == name:
             return True
+        if self.is_outdated(role, old):
+            return all(any(ca.fingerprint in signed_by for ca in held) for held in self._up_to_date(PORT_OF[role]))
         # What a member accepts is known only from a launch of ours.
         return not self._s.incumbents and self.accepted_everywhere(role, signed_by, name)
 
@@ -103,8 +129,13 @@ class Trust:
 
     @cached_property
     def _others_may_dial(self) -> bool:
-        """A member that is yet to be taken over has its old certificate, even while its host is out of reach."""
+        """A member that is yet to be taken over has its old certificate, even while its host is out of reach.
+
+        So has one whose old service comes back. It gets in as it did before the takeover, until that CA is retired.
+        """
         s = self._s
+        if s.charter and any(ca.fingerprint == s.charter.adopted_ca for ca in self.wanted["peer"]):
+            return True
         restricted = any(launch.flag("peer-cert-allowed-cn") for _, launch in self._launches)
         return bool(s.incumbents) or (s.spec.adopt is not None and not self._all_seen and not restricted)
 

@@ -1,26 +1,66 @@
 """The last word on an apply: alarms, and whether the running cluster is what the spec says."""
 
-from etcdward.model.outcomes import Blocked, Do, Done, Outcome
+from collections import Counter
+from typing import Literal
+
+from etcdward.model.command import each, typed
+from etcdward.model.observation import KeyHash
+from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
 from etcdward.model.steps import DisarmAlarms, RemoveMember
+from etcdward.planning import connections
 from etcdward.planning.goal import Goal
-from etcdward.planning.situation import Situation
+from etcdward.planning.situation import Situation, quorum_of
 
 # Disarming any closer to the quota would only bring the alarm straight back.
 _ROOM = 0.9
 _DEFAULT_QUOTA = 2 << 30
 
 NO_SPACE_REMEDY = (
-    "Run `etcdward defrag --compact`, or raise `quota-backend-bytes` in etcd.flags and apply. Either clears the alarm."
+    "Run `etcdward defrag --compact`, which drops the earlier versions of the keys; or raise `quota-backend-bytes` in "
+    "etcd.flags and apply. Either clears the alarm."
 )
+UNDECIDED_REMEDY = (
+    "Bring back any member that is down. If no majority agrees then, save each copy with `etcdward ctl --member NAME "
+    "-- snapshot save FILE`, decide which is right, and rebuild each other one with `etcdward apply --replace NAME`, "
+    "which loses what only that one has."
+)
+# Several election timeouts: time for a connection or a restart that was merely slow.
+_PASSING_SECONDS = 8.0
+
+
+def _hashes(s: Situation) -> dict[str, KeyHash]:
+    """By voter. Under the alarm nothing is written, so those in touch with a quorum are all at one point."""
+    found = {seat.name: s.observation.hashes.get(s.host_of(seat) or "") for seat in s.voters}
+    hashes = {name: hashed for name, hashed in found.items() if hashed}
+    return hashes if len({hashed.compacted for hashed in hashes.values()}) == 1 else {}
 
 
 def corrupt_members(s: Situation) -> list[str] | None:
-    """The members that a standing corruption alarm may be about; None when there is no such alarm."""
+    """The members that a standing corruption alarm may be about; None when there is no such alarm, or no such member.
+
+    The members' own hashes count for more than the alarm, which blames whoever differs from the leader.
+    """
     alarms = [alarm for alarm in s.alarms if alarm.kind == "CORRUPT"]
+    if not alarms:
+        return None
+    hashes, named = _hashes(s), sorted(s.request.replace | s.request.remove)
+    votes = Counter(hashes.values()).most_common()
+    if len(votes) == 1 and len(hashes) == len(s.voters):
+        return None
+    if len(votes) > 1:
+        settled = votes[0][1] >= quorum_of(len(s.voters))
+        # With no majority to go by, the operator's word counts.
+        return [name for name in hashes if hashes[name] != votes[0][0]] if settled else named
     if any(not alarm.member_id for alarm in alarms):
-        # etcd could not tell which one it is, so the operator's word counts.
-        return None if _named_member_is_out(s) else sorted(s.request.replace | s.request.remove)
+        silent = [seat.name for seat in s.voters if seat.name not in hashes]
+        suspects = silent if len(hashes) >= quorum_of(len(s.voters)) else []
+        return None if _named_member_is_out(s) else named or suspects
     return [seat.name for seat in s.seats if any(alarm.member_id == seat.id for alarm in alarms)] or None
+
+
+def hash_evidence(s: Situation) -> tuple[str, ...]:
+    told = {name: f"hash {hashed.hash} at revision {hashed.revision}" for name, hashed in _hashes(s).items()}
+    return tuple(f"{seat.name}: {told.get(seat.name, 'it gave no hash')}" for seat in s.voters)
 
 
 def _named_member_is_out(s: Situation) -> bool:
@@ -35,9 +75,14 @@ def corruption(s: Situation) -> Blocked | None:
     if names is None:
         return None
     if not names:
-        remedy = "Find the odd one with `etcdward ctl -- endpoint hashkv --cluster`, and use `apply --replace NAME`."
-        return Blocked("etcd has raised a corruption alarm that names no member", remedy)
-    return Blocked("etcd has raised a corruption alarm", f"Rebuild it: etcdward apply --replace {names[0]}", names[0])
+        reason = "etcd has raised a corruption alarm, and the members' hashes do not show which of them is wrong"
+        # A member that this run brings back may decide it.
+        awaited = len(s.serving_voters) > len(_hashes(s))
+        kind: Literal["failed", "refused"] = "failed" if awaited else "refused"
+        return Blocked(reason, UNDECIDED_REMEDY, None, hash_evidence(s), kind, after_repairs=awaited)
+    command = ("apply", *each("--replace", {*names, *s.request.replace}))
+    reason, remedy = "etcd has raised a corruption alarm", f"Rebuild it from the others: {typed(command)}"
+    return Blocked(reason, remedy, names[0], hash_evidence(s), command=command)
 
 
 def _has_room(s: Goal) -> bool:
@@ -85,6 +130,26 @@ def runs_as_declared(s: Goal) -> Blocked | None:
             continue
         return Blocked(problem, f"See `etcdward status` and `etcdward logs {key}`.", key, kind="failed")
     return corruption(s)
+
+
+def stays_up(s: Goal) -> Wait | None:
+    """A member that is between two exits is serving too."""
+    for member, facts in s.present:
+        if facts.exits and s.keeps_exiting(member.name) and s.seat_on(member.name):
+            remedy = f"Find the cause in `etcdward logs {member.name}`. If it is a setting, correct the spec and apply."
+            failure = Blocked(
+                "it keeps exiting", remedy, member.name, facts.exits.last_words, "failed", after_repairs=True
+            )
+            return Wait("steady", f"{member.name} to stay up", _PASSING_SECONDS, failure, member.name)
+    return None
+
+
+def takes_new_connections(s: Goal) -> Wait | None:
+    for fault in connections.faults(s):
+        remedy = connections.remedy(s, fault)
+        failure = Blocked(fault.message, remedy, fault.host, fault.evidence, "failed", after_repairs=True)
+        return Wait("connections", "new connections to work", _PASSING_SECONDS, failure, fault.host)
+    return None
 
 
 def finish(s: Goal) -> Outcome:

@@ -20,6 +20,7 @@ from etcdward.model.watchdog import (
     WatchdogStep,
 )
 from etcdward.planning.goal import Goal
+from etcdward.planning.remedies import APPLY, advised
 from etcdward.render import watchdog as render
 
 
@@ -90,26 +91,28 @@ def predict(s: Goal, step: WatchdogStep, facts: Facts) -> Facts:
 
 
 def findings(s: Goal, key: str) -> Iterator[Finding]:
-    found, name, apply = s.facts[key].watchdog, s.hosts[key].member.name, "Run `etcdward apply`."
+    found, name = s.facts[key].watchdog, s.hosts[key].member.name
     if not s.spec.watchdog.enabled:
         if s.spec.has_scheduled_jobs and (found is None or not found.running or found.silent):
-            yield Finding("the process that runs its scheduled jobs is not running", apply, name)
+            yield advised("watchdog", "the process that runs its scheduled jobs is not running", APPLY, name)
         elif found and found.running and (not s.spec.has_scheduled_jobs or found.condition):
-            yield Finding("its watchdog is running, but the spec turns it off", apply, name)
+            yield advised("watchdog", "its watchdog is running, but the spec turns it off", APPLY, name)
         return
     if found is None or not found.running or found.silent:
         state = "is not installed" if found is None else "has gone silent" if found.running else "is not running"
-        yield Finding(f"its watchdog {state}, so nothing would restart it if it hung", apply, name)
+        yield advised("watchdog", f"its watchdog {state}, so nothing would restart it if it hung", APPLY, name)
         return
     evidence = tuple(f"{timestamp(entry.at)} {entry.message}" for entry in found.events[-3:])
     if found.condition == "stalled-disk":
         remedy = f"Look at the disk under {s.facts[key].data.path}, and at the kernel's log. A restart would not help."
-        yield Finding("its disk is stalled or very slow", remedy, name, evidence)
+        yield Finding("its disk is stalled or very slow", remedy, name, evidence, "disk-stalled")
     elif found.held_back == "budget":
         remedy = f"Find the cause in `etcdward logs {name}`, then run `etcdward restart {name}`."
-        yield Finding("it keeps failing, and its watchdog has stopped restarting it for now", remedy, name, evidence)
+        yield Finding(
+            "it keeps failing, and its watchdog has stopped restarting it for now", remedy, name, evidence, "watchdog"
+        )
     elif found.held_back == "paused":
-        yield Finding("it needs a restart, but its watchdog is paused", f"etcdward watchdog resume {name}", name)
+        yield advised("watchdog", "it needs a restart, but its watchdog is paused", ("watchdog", "resume", name), name)
 
 
 def summary(s: Goal, key: str) -> WatchdogStatus | None:

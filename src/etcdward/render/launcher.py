@@ -57,6 +57,8 @@ for arg; do
     case $arg in --data-dir=*) data=${{arg#*=}} ;; esac
 done
 
+[ ! -e {quote(layout.replaced)} ] ||
+    refuse "a restore or recovery has replaced this member's cluster. See: etcdward status"
 if [ -n "$REQUIRE_MOUNT" ] && ! mountpoint -q "$REQUIRE_MOUNT"; then
     refuse "$REQUIRE_MOUNT is not mounted. Mount it, then run: etcdward start $member"
 fi

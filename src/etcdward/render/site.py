@@ -13,7 +13,7 @@ from etcdward.render.service import supervisor_paths
 
 @lru_cache(maxsize=256)
 def site_of(member: Member) -> dict[str, Any]:
-    layout = layout_of(member)
+    layout, outputs = layout_of(member), dict(member.flags).get("log-outputs", "").split(",")
     return {
         **structs.asdict(layout),
         "name": member.name,
@@ -24,6 +24,7 @@ def site_of(member: Member) -> dict[str, Any]:
         "data_dir": member.data_dir,
         "require_mount": member.require_mount,
         "home": member.home,
+        "log_file": next((path for path in outputs if path.startswith("/") and not path.startswith("/dev/")), None),
         "folder": member.folder,
         "admin_leaf": layout.leaf("admin"),
         "admin_password": layout.admin_password,

@@ -27,6 +27,7 @@ def configure(site: Site, settings: dict[str, Any] | None, ca_copy: dict[str, st
             files.unlink(state.ca_copy_path(site))
         if old.get("to") != new.get("to"):
             known["done"].pop("copy", None)
+            known.pop("off_host", None)
         if old != new:
             known.update(since=time.time(), failed={}, offered=None)
         known.update(settings=settings, ca_copy=ca_copy)
@@ -41,10 +42,11 @@ def now(
     return taking.take(site, cluster, keep, reason, lambda *sizes: download(b"%d %d\n" % sizes) if download else None)
 
 
-def copy(site: Site, to: dict[str, Any], backup: str) -> None:
+def copy(site: Site, to: dict[str, Any], backup: str) -> bool:
+    """Whether the destination is off this host."""
     from . import copying, store
 
-    copying.copy(site, to, store.destination(site, to), backup)
+    return copying.copy(site, to, store.destination(site, to), backup)
 
 
 def verify(site: Site, to: dict[str, Any] | None, backup: str, boot: bool) -> dict[str, Any]:
@@ -70,11 +72,13 @@ def remove(site: Site, delete_data: bool) -> None:
         os.rmdir(here.path)
 
 
-def catalog(site: Site, to: dict[str, Any] | None) -> list[dict[str, Any]]:
+def catalog(site: Site, to: dict[str, Any] | None) -> dict[str, Any]:
     """This host's backups or, given settings as `to`, the destination's."""
     from . import store
 
-    return store.manifests(store.destination(site, to) if to else store.Folder(site.backup_dir))
+    place = store.destination(site, to) if to else store.Folder(site.backup_dir)
+    found = store.manifests(place)
+    return {"manifests": found, "unreadable": store.unreadable(place, found)}
 
 
 def send(site: Site, to: dict[str, Any] | None, backup: str, download: Callable[[bytes], None]) -> None:

@@ -6,7 +6,7 @@ import contextlib
 import os
 from typing import Any
 
-from .. import files
+from .. import files, machine
 from ..failure import Failure
 from ..site import Site
 from . import contents, retention, state, store
@@ -16,7 +16,7 @@ from .store import Manifest
 _ABANDONED_SECONDS = 86400
 
 
-def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) -> None:
+def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) -> bool:
     here, cluster = store.Folder(site.backup_dir), settings["cluster"]
     with state.job(site, "copy"):
         known = state.read(site)
@@ -27,6 +27,8 @@ def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) 
         if isinstance(there, store.Folder):
             state.claim(site, there.path)
             there.sweep(_ABANDONED_SECONDS)
+        # A share that is not mounted leaves a plain folder in its place.
+        off_host = not isinstance(there, store.Folder) or machine.is_remote(there.path)
         found = store.manifests(there)
         wanted = retention.to_copy(newest, local, found, settings["every"])
         # It is looked at again with each backup that this host sends, in case it was lost there.
@@ -37,9 +39,10 @@ def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) 
         found = sorted({each["id"]: each for each in [*found, *wanted]}.values(), key=lambda each: each["time"])
         if (known["settings"] or settings)["to"] == settings["to"]:
             ours = [each for each in retention.sound(found, cluster) if each["cluster_id"] == newest["cluster_id"]]
-            state.note_done(site, "copy", ours[-1], offered=state.offer(known, backup))
+            state.note_done(site, "copy", ours[-1], offered=state.offer(known, backup), off_host=off_host)
         if wanted:
             store.drop(there, retention.expired(found, cluster, settings["keep"], backup))
+    return off_host
 
 
 def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:

@@ -38,6 +38,7 @@ _STATE = {
     "failed?": {"*": {"time": float, "message": str, "remedy": str, "evidence?": [str]}},
     "ca_copy?": ({"name": _TEXT, "authority": str, "salt": str, "check": str}, None),
     "offered?": (list, None),
+    "off_host?": bool,
     "defrag_looked?": float,
 }
 _CHARTER = {"name?": str, "cluster_id?": (str, None), "seats?": [{"name": str}]}

@@ -198,6 +198,24 @@ def manifests(store: Store) -> list[Manifest]:
     return sorted(found, key=lambda manifest: (manifest["time"], manifest["id"]))
 
 
+def unreadable(store: Store, readable: Sequence[Manifest]) -> list[dict[str, str]]:
+    """The backups that `manifests` leaves out, and why."""
+    names = store.sizes()
+    ids = {found[1] for name in names if (found := re.fullmatch(rf"({ID})\.(json|db)", name, re.ASCII))}
+
+    def problem(backup: str) -> str:
+        if f"{backup}.json" not in names:
+            return "it has no manifest, and may still be being written"
+        with contextlib.suppress(OSError, Failure):
+            if names[f"{backup}.json"] < CHUNK:
+                text = b"".join(store.read(f"{backup}.json")).decode(errors="replace")
+                if files.is_newer(text, FORMAT):
+                    return "it is too new: a later etcdward wrote its manifest"
+        return "its manifest is damaged"
+
+    return [{"id": backup, "problem": problem(backup)} for backup in sorted(ids - {each["id"] for each in readable})]
+
+
 def drop(store: Store, manifests: Sequence[Manifest]) -> None:
     """The manifests go last, so that the next pruning finishes one that was killed."""
     for ending in (".db", ".json"):

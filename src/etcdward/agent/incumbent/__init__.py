@@ -25,6 +25,15 @@ def note_path(site: Site) -> str:
     return f"{site.config_dir}/takeover.json"
 
 
+def archive_path(site: Site) -> str:
+    return f"{site.config_dir}/before-etcdward"
+
+
+def finished_note(site: Site) -> dict[str, Any] | None:
+    note: dict[str, Any] | None = files.understood(files.read_text(f"{archive_path(site)}/takeover.json"), _NOTE)
+    return note
+
+
 def read_note(site: Site) -> dict[str, Any] | None:
     """It exists from before the first change to the host until the member has served under our service."""
     text = files.read_text(note_path(site))
@@ -48,18 +57,19 @@ def using(site: Site, strangers: list[Process], data_dir: str) -> Process | None
     return None
 
 
-def report(site: Site, process: Process | None) -> dict[str, Any] | None:
+def report(site: Site, process: Process | None, serves: bool) -> dict[str, Any] | None:
     """`paths` are its files, which our supervisors need not mind."""
     note = read_note(site)
     noted = note and {"keeper": note["keeper"]["label"], "noted": True, "trust": note["trust"], "paths": note["paths"]}
     if process is None or process.settings is None or (not note and os.path.exists(site.ledger)):
         return noted
-    from . import handover
+    from . import credentials, handover
 
+    auth = {"auth": credentials.auth_is_on(process)} if serves else {}
     if note and noted:
         # The other tool may have restarted it with other settings since.
-        return {**noted, "obstacles": handover.obstacles_to(site, process, note["keeper"])}
-    return handover.first_sight(site, process)
+        return {**noted, **auth, "obstacles": handover.obstacles_to(site, process, note["keeper"])}
+    return {**handover.first_sight(site, process), **auth}
 
 
 def note(site: Site) -> str:

@@ -6,9 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 
-from .. import files, probes
+from .. import files, grpc, probes
 from ..processes import Process
 
+# Field 7 of a RangeRequest, set to true.
+_SERIALIZABLE = b"\x38\x01"
 _pairs: dict[int, tuple[str, str] | None] = {}
 
 
@@ -58,3 +60,12 @@ def key_of(certificate: str) -> str | None:
             continue
         return path
     return None
+
+
+def auth_is_on(process: Process) -> bool:
+    """A read without a login is turned away. It is serializable, or an election would look like a refusal."""
+    url, identity = probes.local_url(process, "client"), client_pair(process)
+    try:
+        return grpc.call(url, identity, "KV/Range", grpc.field(1, b"is auth on?") + _SERIALIZABLE) is None
+    except OSError:
+        return False

@@ -15,17 +15,13 @@ from .. import custody, data, files, lifecycle, processes, supervisors
 from ..failure import Failure
 from ..processes import Process
 from ..site import Site
-from . import NOTE_FORMAT, keepers, note_path, read_note
+from . import NOTE_FORMAT, archive_path, keepers, note_path, read_note
 from .running import in_pod
 
 # Time for the old service to get the process going. The kubelet is the slowest, and rescans every 20 s.
 _LAUNCH_SECONDS = 45
 # A unit's runtime folder or private /tmp, a pod's emptyDir, and a container's own file system.
 _FLEETING = r"^/(run|proc)/|/systemd-private-|/kubernetes\.io~empty-dir/|/overlay2?/\w+/merged/"
-
-
-def _archive(site: Site) -> str:
-    return f"{site.config_dir}/before-etcdward"
 
 
 def obstacles(process: Process) -> list[dict[str, str]]:
@@ -129,10 +125,10 @@ def write_note(site: Site) -> str:
     keeper = keepers.identify(process)
     os.makedirs(site.config_dir, 0o755, exist_ok=True)
     # An environment file may hold a password.
-    os.makedirs(_archive(site), 0o700, exist_ok=True)
+    os.makedirs(archive_path(site), 0o700, exist_ok=True)
     paths = _paths(site, keeper)
     for path in paths:
-        _copy(path, f"{_archive(site)}{path}")
+        copy_file(path, f"{archive_path(site)}{path}")
     status = os.stat(site.data_dir)
     note = {
         "format": NOTE_FORMAT,
@@ -145,10 +141,10 @@ def write_note(site: Site) -> str:
         ],
     }
     _save(site, note)
-    return _archive(site)
+    return archive_path(site)
 
 
-def _copy(source: str, target: str) -> None:
+def copy_file(source: str, target: str) -> None:
     """Whole or not at all, with its owner and mode. The kubelet and monit skip names that start with a dot."""
     folder, name = os.path.split(target)
     os.makedirs(folder, exist_ok=True)
@@ -203,7 +199,7 @@ def give_back(site: Site) -> None:
     keepers.unmask(note["keeper"])
     for path in note["paths"]:
         if not os.path.lexists(path):
-            _copy(f"{_archive(site)}{path}", path)
+            copy_file(f"{archive_path(site)}{path}", path)
     keepers.reinstate(note["keeper"], running=process is not None)
     # A full disk may be why the member failed, and without this the next attempt only keeps the older copies.
     with contextlib.suppress(OSError):
@@ -213,6 +209,6 @@ def give_back(site: Site) -> None:
 
 def finish(site: Site) -> str:
     with contextlib.suppress(FileNotFoundError):
-        files.rename(note_path(site), f"{_archive(site)}/takeover.json")
+        files.rename(note_path(site), f"{archive_path(site)}/takeover.json")
         files.sync(site.config_dir)
-    return _archive(site)
+    return archive_path(site)

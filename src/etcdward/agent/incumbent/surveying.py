@@ -6,10 +6,9 @@ import contextlib
 import json
 import os
 import re
-import time
 from typing import Any
 
-from .. import files, grpc, machine, probes, processes, supervisors
+from .. import files, machine, probes, processes, supervisors
 from ..failure import Failure
 from ..processes import Process
 from ..site import Site
@@ -17,8 +16,6 @@ from . import credentials, handover, keepers, running
 
 # What a unit may set that ours will not.
 _TUNING = r"(?m)^(Nice|IOScheduling\w+|CPU\w+|Memory\w+|IPAddress\w+|ExecStartPost|ExecStopPost|ExecStartPre)="
-# Field 7 of a RangeRequest, set to true.
-_SERIALIZABLE = b"\x38\x01"
 _PEM_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
 
 
@@ -46,7 +43,7 @@ def _describe(site: Site, process: Process) -> dict[str, Any]:
         "install_dir_used": any(name.startswith("etcd-v") for name in files.names_in(site.install_dir)),
     }
     if found.get("health"):
-        found["auth"] = _auth_is_on(site, process)
+        found["auth"] = credentials.auth_is_on(process)
     try:
         keeper = keepers.identify(process)
     except Failure as failure:
@@ -71,10 +68,9 @@ def _certificates(path: str | None) -> str:
 
 def _stale(process: Process, config_file: str | None) -> list[str]:
     """Unlike its flags and environment, a process's file can be read only as it is now."""
-    with contextlib.suppress(OSError, IndexError):
-        ticks = int(processes.read(process.pid, "stat").rpartition(") ")[2].split()[19])
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
-        if config_file and time.time() - os.path.getmtime(running.on_host(process.pid, config_file)) < age - 1:
+    with contextlib.suppress(OSError):
+        began = processes.started_at(process.pid)
+        if config_file and began and os.path.getmtime(running.on_host(process.pid, config_file)) > began + 1:
             return [f"{config_file} was changed after etcd started, so etcd may be running with other settings"]
     return []
 
@@ -86,15 +82,6 @@ def _version(site: Site, process: Process) -> str | None:
         return str(json.loads(body)["etcdserver"])
     except (OSError, ValueError, LookupError, TypeError):
         return None
-
-
-def _auth_is_on(site: Site, process: Process) -> bool:
-    """A read without a login is turned away. It is serializable, or an election would look like a refusal."""
-    url, identity = probes.local_url(process, "client"), probes.client_identity(site, process)
-    try:
-        return grpc.call(url, identity, "KV/Range", grpc.field(1, b"is auth on?") + _SERIALIZABLE) is None
-    except OSError:
-        return False
 
 
 def keys_of(pid: int) -> dict[str, str]:

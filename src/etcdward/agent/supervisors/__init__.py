@@ -69,6 +69,12 @@ class RunsImages(Protocol):
         """Run etcd just until it has its first data, or fails, without writing the service files."""
 
 
+@runtime_checkable
+class CountsExits(Protocol):
+    def exits(self, site: Site, since: float) -> list[float]:
+        """The times at which it found etcd gone, and started it again."""
+
+
 def as_rendered(text: str, stamp: str = "") -> str:
     """A service file may carry the time of its start, which is no part of the member's settings."""
     return re.sub(r'(?<="etcdward/started": ")[^"]*', stamp, text)

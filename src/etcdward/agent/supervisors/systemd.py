@@ -10,6 +10,10 @@ from ..site import Site
 
 IS_INIT = True
 PROGRAMS: tuple[str, ...] = ()
+# Our command lines have all of these, and other tools' do not.
+_ALWAYS_GIVEN = ("data-dir", "listen-metrics-urls", "initial-cluster-state", "enable-grpc-gateway")
+# systemd's ID of the message "Scheduled restart job".
+_RESTART_SCHEDULED = "5eb03494b6584870a536b337290809b3"
 
 
 def _unit(site: Site) -> str:
@@ -27,8 +31,9 @@ def available(site: Site) -> bool:
 
 
 def holds(site: Site, process: Process) -> Process | None:
-    """Any user can give a unit of their own the same name."""
-    return process if process.unit == _unit(site) and "/user@" not in process.cgroup else None
+    """Any user can give a unit of their own the same name, and another tool can put its unit in place of ours."""
+    named = process.unit == _unit(site) and "/user@" not in process.cgroup
+    return process if named and all(process.flag(name) for name in _ALWAYS_GIVEN) else None
 
 
 def obstacles(site: Site) -> list[dict[str, str]]:
@@ -83,6 +88,14 @@ def stop(site: Site) -> None:
     # Status 5 means that there is no such unit, and so nothing to stop.
     if available(site) and attempt(["systemctl", *arguments], 60).returncode not in (0, 5):
         _systemctl(site, *arguments)
+
+
+def exits(site: Site, since: float) -> list[float]:
+    from ..commands import attempt
+
+    matches = [f"UNIT={_unit(site)}", f"MESSAGE_ID={_RESTART_SCHEDULED}"]
+    argv = ["journalctl", "--quiet", "--boot", "--output=short-unix", f"--since=@{since:.6f}", *matches]
+    return [float(line.split()[0]) for line in attempt(argv, 5).stdout.splitlines() if line[:1].isdigit()]
 
 
 def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:

@@ -69,6 +69,7 @@ def describe(site: Site, places: Places) -> dict[str, Any]:
         "enabled": starts_at_boot(places) if places.service_files else [],
         "condition": beat.get("condition"),
         "held_back": beat.get("held_back"),
+        "lives": beat.get("lives") if beat.get("condition") else None,
         "paused_until": pause.get("until"),
         "paused_by": pause.get("by"),
         "restarts": sum(

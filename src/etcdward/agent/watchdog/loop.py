@@ -10,11 +10,12 @@ import sys
 import time
 from typing import Any
 
-from .. import files, lock, supervisors
+from .. import exits, files, lock, processes, replaced, supervisors
 from ..backup import schedule
 from ..failure import Failure
+from ..incumbent import returned
 from ..site import Site
-from . import inspection, metrics, policy, remedies
+from . import inspection, metrics, policy, remedies, succession
 from .jobs import Jobs
 from .journal import Journal
 from .places import Places, read, text_of
@@ -35,6 +36,12 @@ _SYMPTOMS = {
     "stalled-disk": "etcd's disk is stalled or very slow",
 }
 _ACTS = {"restart": "restarting it", "revive": "having it started again", "hand-over": "handing on leadership"}
+# These raise an event when they begin. No restart would cure them.
+_TROUBLES = {
+    "foreign-service": "another tool's service has come back; `etcdward apply` takes the member back from it",
+    "keeps-exiting": "etcd keeps exiting; `etcdward status` says why",
+    "replaced": "a restore or recovery has replaced this member's cluster, so it is stopped; its data is kept",
+}
 _REASONS = {
     None: "a restart would not help",
     "paused": "the watchdog is paused",
@@ -57,6 +64,8 @@ class Watchdog:
         # False where the process runs only for the scheduled jobs.
         self._watching = settings["watching"]
         self._backups = schedule.Jobs(self._site, self._announce)
+        self._notifier = succession.Notifier(self._site)
+        self._troubles: frozenset[str] = frozenset()
         self._memory = policy.Memory()
         self._condition: policy.Condition = "well"
         self._held_back: str | None = None
@@ -71,6 +80,7 @@ class Watchdog:
             while os.path.exists(self._places.settings):
                 due = time.monotonic() + self._interval
                 try:
+                    self._notifier.tick()
                     if self._watching:
                         self._watch()
                     self._backups.tick()
@@ -81,14 +91,19 @@ class Watchdog:
                     self._journal.note("job-failed", self._condition, failure)
                 self._beat(_BEAT_WITHIN)
                 self._journal.save()
-                while (left := due - time.monotonic()) > 0 and not self._sensor.died():
+                while (left := due - time.monotonic()) > 0:
                     time.sleep(min(left, _GLANCE_SECONDS))
+                    if self._watching and self._sensor.changed():
+                        break
         finally:
             self._jobs.end()
             self._backups.end()
 
     def _watch(self) -> None:
         sample = self._sensor.sample()
+        if self._keep_stopped(sample):
+            sample = self._sensor.sample()
+        self._note_troubles()
         self._memory = policy.remember(self._memory, sample, self._hang)
         self._condition, self._held_back = policy.diagnose(self._memory, self._hang), None
         if self._condition in _SYMPTOMS:
@@ -96,6 +111,41 @@ class Watchdog:
         elif self._reported and sample.has_leader and self._memory == policy.Memory(sample):
             self._reported.clear()
             self._announce("recovered", "etcd is well again")
+
+    def _keep_stopped(self, sample: policy.Sample) -> bool:
+        """Even while paused, and with no budget: two clusters that take writes are worse than none."""
+
+        def generation() -> int | None:
+            if (mark := replaced.read(self._site)) is not None:
+                return int(mark.get("generation", 0))
+            return sample.successor if sample.successor and succession.overrules(self._site, sample.successor) else None
+
+        if not (self._sensor.supervisor or self._sensor.stranger) or generation() is None:
+            return False
+        held = lock.take(self._site.lock, "the host's watchdog", yielding=True)
+        if not isinstance(held, int):
+            return False
+        try:
+            from .. import lifecycle
+
+            # A command may have had the lock since the sample was taken, and given the host other data.
+            seen = self._sensor.process or self._sensor.stranger
+            if not (seen and processes.ended(seen.pid)) and (successor := generation()) is not None:
+                lifecycle.stop_replaced(self._site, successor)
+        finally:
+            os.close(held)
+        return True
+
+    def _note_troubles(self) -> None:
+        found = {
+            "foreign-service": (self._sensor.stranger and os.path.exists(self._site.ledger))
+            or returned.paths(self._site),
+            "keeps-exiting": exits.repeated(exits.counted(self._site, self._sensor.lives), time.time()),
+            "replaced": os.path.lexists(self._site.replaced),
+        }
+        before, self._troubles = self._troubles, frozenset(name for name in found if found[name])
+        for name in sorted(self._troubles - before):
+            self._announce(name, _TROUBLES[name])
 
     def _respond(self, sample: policy.Sample) -> None:
         supervisor = self._sensor.supervisor
@@ -168,6 +218,7 @@ class Watchdog:
         state = {
             "condition": condition,
             "held_back": self._held_back,
+            "lives": self._sensor.lives,
             "loaded": self._loaded,
             "metrics_file": self._metrics_file,
         }
@@ -177,7 +228,8 @@ class Watchdog:
                 file.write(text_of(pid=os.getpid(), at=time.monotonic(), next_within=next_within, **state))
             os.replace(f"{path}.new", path)
         if self._metrics:
-            self._metrics.publish(metrics.Watch(condition, self._held_back, dict(self._acts)))
+            troubles = {name: name in self._troubles for name in _TROUBLES}
+            self._metrics.publish(metrics.Watch(condition, self._held_back, dict(self._acts), troubles))
 
 
 def main(folder: str) -> None:

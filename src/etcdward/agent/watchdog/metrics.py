@@ -11,7 +11,7 @@ import threading
 import time
 from typing import Any, NamedTuple, get_args
 
-from .. import files
+from .. import data, files, machine
 from ..backup import state
 from ..site import Site
 from . import policy
@@ -25,10 +25,13 @@ _WRITE_SECONDS = 0.2
 FAMILIES = {
     "heartbeat_timestamp_seconds": ("", "When the watchdog wrote this."),
     "member_condition": ("condition", "1 for what the watchdog makes of the member."),
+    "member_trouble": ("trouble", "1 while the member has a trouble that no restart would cure."),
+    "data_volume_free_bytes": ("", "What etcd may still write to the volume that holds its data."),
     "watchdog_held_back": ("reason", "1 while the member needs a remedy that the watchdog withholds."),
     "watchdog_actions_total": ("action", "Remedies applied since the watchdog started."),
     "backup_timestamp_seconds": ("stage", "When the newest backup to pass this stage here was taken, or 0."),
     "backup_due_timestamp_seconds": ("stage", "When this stage becomes overdue here."),
+    "backup_off_host": ("", "0 if the destination of the last copy was on this host's own disk."),
     "job_failing": ("stage", "1 if this scheduled job failed the last time."),
     "certificate_expiry_timestamp_seconds": ("role", "When the certificate expires, or 0 if it is damaged."),
 }
@@ -41,6 +44,7 @@ class Watch(NamedTuple):
     condition: str | None
     held_back: str | None
     acts: dict[str, int]
+    troubles: dict[str, bool]
 
 
 class Publisher:
@@ -66,6 +70,7 @@ class Publisher:
             readings: Readings = {
                 "heartbeat_timestamp_seconds": {"": time.time()},
                 **_of_watch(watch),
+                "data_volume_free_bytes": {"": machine.volume(data.location(self._site), None)["free"]},
                 **of_jobs(state.read(self._site)),
                 "certificate_expiry_timestamp_seconds": {**expiries(self._site.pki_dir)},
             }
@@ -87,6 +92,7 @@ def _of_watch(watch: Watch) -> Readings:
         return {}
     return {
         "member_condition": {each: each == watch.condition for each in get_args(policy.Condition)},
+        "member_trouble": {**watch.troubles},
         "watchdog_held_back": {watch.held_back: 1} if watch.held_back else {},
         "watchdog_actions_total": {**watch.acts},
     }
@@ -106,6 +112,7 @@ def of_jobs(known: dict[str, Any]) -> Readings:
     return {
         "backup_timestamp_seconds": done,
         "backup_due_timestamp_seconds": {stage: due(stage) for stage in stages},
+        "backup_off_host": {"": known["off_host"]} if "copy" in stages and "off_host" in known else {},
         "job_failing": {job: job in known["failed"] for job in jobs},
     }
 

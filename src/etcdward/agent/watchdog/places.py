@@ -23,6 +23,7 @@ _SHAPES: dict[str, dict[str, object]] = {
         "next_within": float,
         "condition?": _TEXT,
         "held_back?": _TEXT,
+        "lives?": [[float, float]],
         **_METRICS,
     },
 }

@@ -47,6 +47,8 @@ class Sample(NamedTuple):
     applied: int = 0
     syncs: int = 0
     sync_seconds: float = 0.0
+    # The generation of a cluster that has said it replaces this one.
+    successor: int = 0
 
 
 class Memory(NamedTuple):

@@ -7,7 +7,6 @@ stop that arrives at any moment has the last word.
 from __future__ import annotations
 
 import contextlib
-import json
 import re
 import signal
 from typing import Literal
@@ -55,12 +54,13 @@ def restart(site: Site, supervisor: Supervisor, process: Process, frozen: bool) 
 
 
 def hand_over(site: Site, process: Process) -> None:
-    body = "[]"
+    members = []
     with contextlib.suppress(OSError):
-        body = probes.request(probes.local_url(process, "peer"), "/members", process.flag("peer-cert-file"))[2]
-    voters = [m for m in json.loads(body) if m.get("name") not in (None, site.name) and not m.get("isLearner")]
+        found = probes.members_at(probes.local_url(process, "peer"), probes.peer_identity(process))
+        members = found.get("members", [])
+    voters = [member for member in members if member["name"] not in ("", site.name) and not member["learner"]]
     for voter in voters[:4]:
-        moved = etcdctl.attempt(site, ["move-leader", f"{voter['id']:x}"], _HAND_OVER_SECONDS, process=process)
+        moved = etcdctl.attempt(site, ["move-leader", voter["id"]], _HAND_OVER_SECONDS, process=process)
         if moved.returncode == 0:
             return
     raise Failure("no other voter took over leadership at its request", "Look at the host's disks.")

@@ -11,6 +11,7 @@ from typing import Any
 from .. import files, probes, processes, supervisors
 from ..processes import Process
 from ..site import Site
+from . import succession
 from .policy import Sample
 
 # The numbers of fsync, fdatasync and pwrite64. A local disk shows as state D; one behind FUSE, say, only by these.
@@ -20,6 +21,7 @@ _DISK_CALLS = {
     "ppc64le": ("118", "148", "180"),
     "s390x": ("118", "148", "181"),
 }.get(os.uname().machine, ())
+_LIVES_KEPT = 20
 _LOCAL_READ = '{"key": "AA==", "serializable": true, "count_only": true}'
 
 
@@ -30,16 +32,29 @@ class Sensor:
         self.process: Process | None = None
         # The supervisor that holds the process or, without one, that means to.
         self.supervisor: supervisors.Supervisor | None = None
+        # The member, while something else runs it.
+        self.stranger: Process | None = None
+        # When each of the latest processes began and ended, of those that nobody stopped.
+        self.lives: list[tuple[float, float]] = []
+        self._began = 0.0
 
     def died(self) -> bool:
         return self.process is not None and processes.ended(self.process.pid)
 
+    def changed(self) -> bool:
+        """One that exits at every start may live for less than the time between two looks."""
+        awaited = self.process is None and self.supervisor is not None
+        return self.died() or (awaited and supervisors.find_member(self._site)[1] is not None)
+
     def sample(self) -> Sample:
-        at = time.monotonic()
-        if self.process is None or self.died():
+        at, died = time.monotonic(), self.died()
+        if self.process is None or died:
+            life = (self._began, time.time())
             self._find()
+            if died and self.supervisor:
+                self.lives = [*self.lives, life][-_LIVES_KEPT:]
         if self.process is None:
-            return Sample(at, wanted=self.supervisor is not None)
+            return Sample(at, wanted=self.supervisor is not None, successor=self._successor_of_stranger())
         threads = activity(self.process.pid)
         # Waiting for the answer of a suspended process would only put off its restart.
         answers: dict[str, Any] = {"metrics": "hung"} if threads["suspended"] else self._ask(self.process)
@@ -49,12 +64,20 @@ class Sensor:
         """An etcd that none of our supervisors holds is not ours to touch, nor to start a second beside."""
         self.process = None
         process, held_by = supervisors.find_member(self._site)
-        self.process = process if held_by else None
+        self.process, self.stranger = (process, None) if held_by else (None, process)
         if process:
+            self._began = processes.started_at(process.pid) or time.time()
             self.supervisor = supervisors.named(held_by) if held_by else None
             return
         installed = supervisors.installed(self._site).values()
         self.supervisor = next((s for s in installed if s.available(self._site) and s.wanted(self._site)), None)
+
+    def _successor_of_stranger(self) -> int:
+        with contextlib.suppress(OSError):
+            if process := self.stranger:
+                identity = probes.client_identity(self._site, process)
+                return succession.noticed(probes.request(probes.metrics_url(process), "/metrics", identity)[2])
+        return 0
 
     def _ask(self, process: Process) -> dict[str, Any]:
         try:
@@ -107,6 +130,7 @@ def read_metrics(text: str) -> dict[str, Any]:
         "applied": int(value("etcd_server_proposals_applied_total")),
         "syncs": int(value("etcd_disk_wal_fsync_duration_seconds_count")),
         "sync_seconds": value("etcd_disk_wal_fsync_duration_seconds_sum"),
+        "successor": succession.noticed(text),
     }
 
 

@@ -2,11 +2,16 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from etcdward.model.doctor import CODES, SEVERITIES, Checkup, Diagnosis, Examination, Examinations, Measurement
+from msgspec.structs import replace
+
+from etcdward.model.doctor import CODES, Checkup, Diagnosis, Examination, Examinations, Measurement
 from etcdward.model.reports import Plan
-from etcdward.planning import status
 from etcdward.planning.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
+from etcdward.planning.findings.cluster import overriding
+from etcdward.planning.findings.vetting import vetted
 from etcdward.planning.goal import Goal
+
+_SEEN_TWICE = ("disk-stalled", "certificate-mismatch", "peer-unreachable")
 
 
 def exists(s: Goal) -> bool | None:
@@ -21,12 +26,7 @@ def checkup(
     """`plan` is what `apply` would do, where that is worth asking: see `upkeep.needs_plan`."""
     found = [*disk.findings(s, seen), *network.clock_skew(seen), *upgrades.findings(s, seen)]
     found += _of_a_cluster(s, seen, plan) if exists(s) else upkeep.before_creation(s, plan)
-    # The watchdog and our own look may both have seen a stalled disk; the first says more.
-    stalls = {each.host: each for each in reversed(found) if each.code == "disk-stalled"}
-    ranked = sorted(
-        (each for each in dict.fromkeys(found) if each.code != "disk-stalled" or stalls[each.host] is each),
-        key=lambda each: (SEVERITIES.index(each.severity), CODES.index(each.code), each.host or ""),
-    )
+    ranked = vetted(s, sorted(_merged(found), key=lambda each: (CODES.index(each.code), each.host or "")))
     findings = tuple(each for each in ranked if each.severity != "advice" and each.code not in ignore)
     return Checkup(
         cluster=s.spec.name,
@@ -39,9 +39,19 @@ def checkup(
     )
 
 
+def _merged(found: list[Diagnosis]) -> list[Diagnosis]:
+    """`status` and the closer look may both have seen a thing. The first says what to do, and both give evidence."""
+    merged: dict[object, Diagnosis] = {}
+    for each in found:
+        name = (each.code, each.host) if each.code in _SEEN_TWICE else each
+        first = merged.get(name, each)
+        merged[name] = replace(first, evidence=tuple(dict.fromkeys((*first.evidence, *each.evidence))))
+    return list(merged.values())
+
+
 def _of_a_cluster(s: Goal, seen: Examinations, plan: Plan | None) -> Iterator[Diagnosis]:
     yield from upkeep.from_status(s)
-    if status.overriding(s):
+    if overriding(s):
         return
     yield from upkeep.drift(s, plan)
     for check in (

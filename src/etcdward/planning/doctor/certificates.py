@@ -6,11 +6,12 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from etcdward.model.certificate import Certificate
+from etcdward.model.command import typed
 from etcdward.model.doctor import Diagnosis, Examinations, TlsFiles
 from etcdward.model.times import timestamp
 from etcdward.planning.advice import DAY
+from etcdward.planning.findings.certificates import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS, renewal
 from etcdward.planning.goal import Goal
-from etcdward.planning.status import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS
 
 _THEIR_REMEDY = "Issue it again as you did before etcdward; etcd reads a member's certificate without a restart."
 
@@ -18,13 +19,13 @@ _THEIR_REMEDY = "Issue it again as you did before etcdward; etcd reads a member'
 def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
     for key, examination in seen.items():
         if faults := tuple(f for port, files in examination.tls.items() for f in _faults(s, seen, key, port, files)):
-            remedy = "etcdward cert renew"
-            if key in s.incumbents:
-                remedy = _THEIR_REMEDY
-            elif s.spec.tls.mode != "auto":
-                remedy = "Correct your certificate files, then run `etcdward apply`."
+            command = renewal(s) if s.spec.tls.mode == "auto" and key not in s.incumbents else None
+            remedy = (
+                f"Run `{typed(command)}`." if command else "Correct your certificate files, then run `etcdward apply`."
+            )
+            remedy = _THEIR_REMEDY if key in s.incumbents else remedy
             message = "its certificates do not fit, so new connections fail"
-            yield Diagnosis("certificate-mismatch", "critical", message, remedy, key, faults)
+            yield Diagnosis("certificate-mismatch", "critical", message, remedy, key, faults, command)
         # `status` tells of those that etcdward installed.
         if key in s.incumbents:
             yield from _expiry(s.observation.now, key, list(examination.tls.values()))

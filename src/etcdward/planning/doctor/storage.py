@@ -4,10 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from etcdward.model.doctor import Counters, Diagnosis, Examinations, KeyHash
+from etcdward.model.command import typed
+from etcdward.model.doctor import Counters, Diagnosis, Examinations
+from etcdward.model.observation import KeyHash
+from etcdward.planning.condition import disk_is_full
 from etcdward.planning.doctor.wording import mebibytes
 from etcdward.planning.goal import Goal
 from etcdward.planning.preflight import DATA_BYTES, MIB
+from etcdward.planning.verdict import UNDECIDED_REMEDY
 
 # Upstream alerts when under half of the file is in use, and leaves small files alone.
 _LEAST_WASTE = 100 * MIB
@@ -18,6 +22,7 @@ _HOUR = 3600
 
 def hashable(s: Goal) -> list[str]:
     keys = [key for seat in s.seats if (key := s.host_of(seat)) and (health := s.health(key)) and health.quorate]
+    keys = [key for key in keys if key not in s.replaced]
     return keys if len(keys) > 1 else []
 
 
@@ -42,16 +47,13 @@ def hashes(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
         return
     evidence = tuple(f"{key}: hash {each.hash} at revision {each.revision}" for key, each in found.items())
     if votes[0][1] * 2 <= len(s.voters):
-        remedy = (
-            "Save each copy with `etcdward ctl --member NAME -- snapshot save FILE`, and decide which is right. "
-            "Rebuild the others with `etcdward apply --replace NAME`, or go back with `etcdward restore latest`."
-        )
         message = "the members hold different data, and no majority agrees"
-        yield Diagnosis("hash-mismatch", "critical", message, remedy, None, evidence)
+        yield Diagnosis("hash-mismatch", "critical", message, UNDECIDED_REMEDY, None, evidence)
         return
     for key in (key for key, each in found.items() if each.hash != votes[0][0]):
-        remedy = f"Rebuild it from the others: etcdward apply --replace {key}"
-        yield Diagnosis("hash-mismatch", "critical", "its data differs from the majority's", remedy, key, evidence)
+        command, message = ("apply", "--replace", s.hosts[key].member.name), "its data differs from the majority's"
+        remedy = f"Rebuild it from the others: {typed(command)}"
+        yield Diagnosis("hash-mismatch", "critical", message, remedy, key, evidence, command)
 
 
 def space(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
@@ -63,14 +65,14 @@ def space(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
         # etcd reports nothing in use until its first commit.
         if health.size_in_use and health.size - health.size_in_use > max(health.size_in_use, _LEAST_WASTE):
             wasteful.append(f"{key}: {mebibytes(health.size_in_use)} of {mebibytes(health.size)} is in use")
-        if volume.free < DATA_BYTES + health.size_in_use:
+        if volume.free < DATA_BYTES + health.size_in_use and not disk_is_full(s, key):
             needed = f"etcd's next log files and a defragmentation need {mebibytes(DATA_BYTES + health.size_in_use)}"
             remedy = "Make room there, or set another `data_dir` in the spec and run `etcdward apply`."
             evidence = (f"{volume.mount} has {mebibytes(volume.free)} free; {needed}",)
             yield Diagnosis("disk-space", "warning", "its data's disk is nearly full", remedy, key, evidence)
     if wasteful:
         message = "most of the database file is free space, which still counts against the quota"
-        yield Diagnosis("fragmented", "warning", message, "etcdward defrag", None, tuple(wasteful))
+        yield Diagnosis("fragmented", "warning", message, "Run `etcdward defrag`.", None, tuple(wasteful), ("defrag",))
 
 
 def _a_client_compacts(counters: Counters) -> bool:

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from etcdward.model.backup import span
-from etcdward.model.doctor import Diagnosis, Examinations, Severity
+from etcdward.model.doctor import SERVING_CODES, Diagnosis, Examinations, Severity
 from etcdward.model.reports import Finding, Plan
 from etcdward.model.times import timestamp
-from etcdward.planning import advice, backups, status
+from etcdward.planning import advice, backups
 from etcdward.planning.doctor.wording import mebibytes
+from etcdward.planning.findings import findings
+from etcdward.planning.findings.certificates import certificates_of
 from etcdward.planning.goal import Goal
-from etcdward.planning.starting import why_not_serving
 
-_CRITICAL = {"no-quorum", "wrong-cluster", "unfinished", "corruption-alarm", "no-space", "data-missing"}
-_CRITICAL |= {"unreachable", "member-down", "disk-stalled", "certificate-expired"}
+_CRITICAL = SERVING_CODES - {"damaged-files", "peer-unreachable", "client-unreachable"}
 # Upstream's alert.
 _ALMOST_FULL = 0.95
 # Steps of a plan that only put right what another finding is about.
@@ -25,10 +25,14 @@ _SHOWN_STEPS = 8
 
 
 def from_status(s: Goal) -> Iterator[Diagnosis]:
-    foremost, reminder = status.overriding(s), advice.ca_reminder(s)
-    for code, found in [foremost] if foremost else status.coded_findings(s):
-        evidence = found.evidence or tuple(_evidence(s, code, found.host))
-        yield Diagnosis(code, _severity(s, code, found), found.message, _remedy(s, code, found), found.host, evidence)
+    reminder = advice.ca_reminder(s)
+    for found in findings(s):
+        code = found.code or ""
+        evidence, remedy = found.evidence or tuple(_evidence(s, code, found.host)), found.remedy
+        yield Diagnosis(code, _severity(s, code, found), found.message, remedy, found.host, evidence, found.command)
+    if own_disk := backups.not_off_host(s):
+        evidence = ("its file system is not a network one",)
+        yield Diagnosis("backup-on-host", "warning", own_disk.message, own_disk.remedy, None, evidence)
     if reminder:
         evidence = tuple(_evidence(s, "certificate-expiring", None))
         yield Diagnosis("ca-rotation", "advice", reminder.message, reminder.remedy, None, evidence)
@@ -41,15 +45,6 @@ def _severity(s: Goal, code: str, found: Finding) -> Severity:
     return "advice" if code == "not-adopted" else "warning"
 
 
-def _remedy(s: Goal, code: str, found: Finding) -> str:
-    if code == "unreachable" and found.host and s.seat(found.host):
-        gone = f"If it is gone for good, give the member a new address and run `etcdward apply --replace {found.host}`."
-        return f"{found.remedy} {gone}"
-    if code in ("no-space", "quota") and s.incumbents:
-        return f"{found.remedy} Both need the cluster to be taken over first: etcdward apply"
-    return found.remedy
-
-
 def _evidence(s: Goal, code: str, host: str | None) -> Iterator[str]:
     facts = {key: each for key, each in s.facts.items() if host in (None, key)}
     if code in ("no-space", "quota"):
@@ -57,7 +52,7 @@ def _evidence(s: Goal, code: str, host: str | None) -> Iterator[str]:
             used = f"{mebibytes(health.size_in_use)} of it in use"
             yield f"{key}: the file is {mebibytes(health.size)}, {used}; the quota is {mebibytes(health.quota)}"
     elif code.startswith("certificate"):
-        for row in (row for row in status.certificates_of(s) if row.member == host):
+        for row in (row for row in certificates_of(s) if row.member == host):
             yield f"{row.role} ({row.common_name}) is valid until {row.expires}"
     elif code == "backup":
         summary = backups.summary(s)
@@ -67,10 +62,6 @@ def _evidence(s: Goal, code: str, host: str | None) -> Iterator[str]:
         for found in (each.watchdog for each in facts.values()):
             age = found.heartbeat_age if found else None
             yield "it has left no heartbeat" if age is None else f"its last heartbeat was {span(age)} ago"
-    elif code == "corruption-alarm":
-        yield from (f"alarm {alarm.kind} on member {alarm.member_id or '(none named)'}" for alarm in s.alarms)
-    elif code == "no-quorum":
-        yield from (f"{seat.name}: {why_not_serving(s, seat)}" for seat in s.voters)
     elif code == "drift" and any(each.process for each in facts.values()):
         yield from (f"{key} runs {each.process.describe()}" for key, each in facts.items() if each.process)
     else:
@@ -81,22 +72,24 @@ def needs_plan(s: Goal, exists: bool | None) -> bool:
     """Only a plan sees files that were altered. Beside greater trouble, it would only tell of that again."""
     if not exists:
         return exists is False
-    codes = {code for code, _ in status.coded_findings(s)}
-    return not status.overriding(s) and codes.isdisjoint({*_CRITICAL, "drift", "not-adopted", "obstacle"})
+    codes = {found.code for found in findings(s)}
+    return codes.isdisjoint({*SERVING_CODES, "drift", "not-adopted", "obstacle"})
 
 
 def drift(s: Goal, plan: Plan | None) -> Iterator[Diagnosis]:
     if plan is None:
         return
-    explained = {action for code, _ in status.coded_findings(s) for action in _EXPLAINED_BY.get(code, ())}
+    explained = {action for found in findings(s) for action in _EXPLAINED_BY.get(found.code or "", ())}
     steps = [f"{step.member}: {step.description}" for step in plan.steps if step.action not in explained]
     if steps and plan.changes:
         more = [f"and {len(steps) - _SHOWN_STEPS} more"] if len(steps) > _SHOWN_STEPS else []
         message, remedy = "the hosts differ from the spec", "See `etcdward plan`, then run `etcdward apply`."
-        yield Diagnosis("drift", "warning", message, remedy, None, (*steps[:_SHOWN_STEPS], *more))
+        yield Diagnosis("drift", "warning", message, remedy, None, (*steps[:_SHOWN_STEPS], *more), ("apply",))
     if blocked := plan.blocked:
         evidence = (blocked.message, *blocked.evidence)
-        yield Diagnosis("obstacle", "warning", "`apply` would be refused", blocked.remedy, blocked.host, evidence)
+        yield Diagnosis(
+            "obstacle", "warning", "`apply` would be refused", blocked.remedy, blocked.host, evidence, blocked.command
+        )
 
 
 def before_creation(s: Goal, plan: Plan | None) -> Iterator[Diagnosis]:

@@ -1,0 +1,105 @@
+"""When and why the member has exited, since it was last started on purpose."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from . import files, processes, supervisors
+from .processes import Process
+from .site import Site
+
+WINDOW_SECONDS = 600
+# A supervisor's pause before it starts etcd again, and the time that we take to notice.
+_SLACK_SECONDS = 5
+# The kernel gives the start of a process in hundredths of a second, and a file's time is coarse too.
+_CLOCK_SECONDS = 0.05
+_LINES = 600
+_RAN_WELL = r"ready to serve client requests|received signal; shutting down"
+# The first that matches counts: a full disk also makes etcd say that it cannot read its log.
+_CAUSES = {
+    "no-space": r"no space left on device|disk quota exceeded",
+    "host": r"permission denied|read-only file system|cannot allocate memory|input/output error|too many open files",
+    "removed": r"permanently removed",
+    "log-behind": r"tocommit\(\d+\) is out of range",
+    "damaged-data": (
+        r"crc mismatch|walpb|\bwal: |(read|open|repair) WAL|invalid database|checksum error|freepages|already freed"
+        r"|recover v3 backend|snapshot file doesn't exist|data inconsistency|proto: (illegal|wrong)"
+    ),
+}
+
+
+def _mark(site: Site) -> str:
+    """Beside the lock, which is in memory on a real host: a boot is no exit."""
+    return f"{site.lock.removesuffix('.lock')}.launched"
+
+
+def forget(site: Site) -> None:
+    """A start on purpose is a new beginning."""
+    with contextlib.suppress(OSError):
+        files.unlink(_mark(site))
+        os.close(os.open(_mark(site), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+
+
+def remove(site: Site) -> None:
+    files.unlink(_mark(site))
+
+
+def _launched_at(site: Site) -> float:
+    try:
+        return os.lstat(_mark(site)).st_mtime - _CLOCK_SECONDS
+    except OSError:
+        return 0
+
+
+def counted(site: Site, lives: Sequence[Sequence[float]]) -> list[float]:
+    """The times of the exits that count, from the start and end of each process that the watchdog saw end."""
+    launched, now = _launched_at(site), time.time()
+    return [ended for began, ended in lives if began >= launched and 0 <= now - ended < WINDOW_SECONDS]
+
+
+def repeated(times: Sequence[float], now: float) -> bool:
+    """It has exited twice or more, and has yet to outlast the pace at which it did."""
+    gaps = [later - earlier for earlier, later in zip(times, times[1:])][-3:]
+    return bool(gaps) and now - times[-1] < 2 * max(gaps) + _SLACK_SECONDS
+
+
+def report(site: Site, process: Process | None, answers: bool, lives: Sequence[Sequence[float]] | None) -> Any:
+    """None for a member that has given no sign of it. `lives` is None where no watchdog is watching."""
+    times = _by_supervisor(site, process) if lives is None else counted(site, lives)
+    again = repeated(times, time.time())
+    first_run = process is not None and _is_first_run(site, process)
+    if not again and (answers or first_run or not os.path.exists(site.ledger)):
+        return None
+    from . import logs
+
+    found = read(logs.since_start(site, _LINES), again)
+    ages = [time.time() - at for at in times]
+    return {**found, "ages": ages, "repeated": again or found["repeated"]} if again or found["last_words"] else None
+
+
+def _is_first_run(site: Site, process: Process) -> bool:
+    """It began as we launched it. A supervisor's second try comes later."""
+    return 0 <= (processes.started_at(process.pid) or 0) - _launched_at(site) < 0.5
+
+
+def _by_supervisor(site: Site, process: Process | None) -> list[float]:
+    since = max(_launched_at(site), time.time() - WINDOW_SECONDS)
+    if process and (_is_first_run(site, process) or (processes.started_at(process.pid) or 0) < since):
+        return []
+    running = (each for each in supervisors.candidates(site).values() if each.available(site) and each.enabled(site))
+    return [at for each in running if isinstance(each, supervisors.CountsExits) for at in each.exits(site, since)]
+
+
+def read(lines: list[str], even_if_it_ran_since: bool = False) -> dict[str, Any]:
+    from . import logs
+
+    ran_well = [at for at, line in enumerate(lines) if re.search(_RAN_WELL, line)]
+    fatal = logs.fatal_lines(lines if even_if_it_ran_since or not ran_well else lines[ran_well[-1] :])
+    words = list(dict.fromkeys(reversed(fatal)))[:2][::-1]
+    cause = next((name for name, sign in _CAUSES.items() if re.search(sign, " ".join(words))), None)
+    return {"last_words": words, "cause": cause, "repeated": bool(fatal) and fatal.count(fatal[-1]) > 1}

@@ -1,0 +1,41 @@
+"""What needs attention, causes first, each with a way on that has been tried against the planner and the gate."""
+
+from collections.abc import Iterator
+
+from etcdward.model.doctor import CODES
+from etcdward.model.reports import Finding
+from etcdward.planning import backups
+from etcdward.planning.condition import sound_voters
+from etcdward.planning.findings import certificates, cluster, hosts, members
+from etcdward.planning.findings.vetting import vetted
+from etcdward.planning.goal import Goal
+from etcdward.planning.remedies import waiting
+from etcdward.planning.situation import quorum_of
+
+
+def findings(s: Goal) -> list[Finding]:
+    ranked = sorted(_all(s), key=lambda found: CODES.index(found.code))
+    return vetted(s, [waiting(each) if _explained(s, each, ranked[:at]) else each for at, each in enumerate(ranked)])
+
+
+def _explained(s: Goal, found: Finding, earlier: list[Finding]) -> bool:
+    """Nobody is sent to look for a cause when one has been found."""
+    if found.command:
+        return False
+    if found.code == "no-quorum":
+        return bool(earlier) and len(sound_voters(s)) >= quorum_of(len(s.voters))
+    unknown_cause = found.code in ("certificate-mismatch", "keeps-exiting", "member-down")
+    return unknown_cause and any(cause.host == found.host for cause in earlier)
+
+
+def _all(s: Goal) -> Iterator[Finding]:
+    yield from cluster.two_clusters(s)
+    if foremost := cluster.overriding(s):
+        yield foremost
+        yield from hosts.unfit_disks(s)
+        return
+    yield from cluster.findings(s)
+    yield from certificates.findings(s)
+    yield from hosts.findings(s)
+    yield from members.findings(s)
+    yield from () if s.incumbents else backups.findings(s)

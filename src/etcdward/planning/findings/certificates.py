@@ -1,0 +1,92 @@
+"""Findings about certificates, and about new connections that fail."""
+
+from collections.abc import Iterator
+
+from etcdward.model.certificate import Certificate
+from etcdward.model.command import Command
+from etcdward.model.reports import CertificateStatus, Finding
+from etcdward.model.times import timestamp
+from etcdward.planning import connections
+from etcdward.planning.advice import DAY
+from etcdward.planning.certificates import keep_certificates
+from etcdward.planning.goal import Goal
+from etcdward.planning.remedies import APPLY, advised
+
+CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21
+_ROTATE: Command = ("cert", "rotate-ca")
+
+
+def findings(s: Goal) -> Iterator[Finding]:
+    expiring = [*_authorities(s), *(found for key in s.facts for found in _leaves(s, key))]
+    yield from expiring
+    expired = {found.host for found in expiring if found.code == "certificate-expired"}
+    for fault in connections.faults(s):
+        by_hand = Finding(fault.message, connections.remedy(s, fault), fault.host, fault.evidence, fault.code)
+        if fault.code != "certificate-mismatch":
+            yield by_hand
+        elif expired.isdisjoint((None, fault.host)):
+            # `apply` is advised only if it has something to put right.
+            yield advised(fault.code, fault.message, APPLY, fault.host, fault.evidence) if _behind(s) else by_hand
+
+
+def _behind(s: Goal) -> bool:
+    installs = not (s.request.external and s.request.external.problems) and keep_certificates(s) is not None
+    return not s.incumbents and (installs or not all(s.runs_desired(m.name) for m, facts in s.present if facts.process))
+
+
+def renewal(s: Goal) -> Command:
+    """Of the members whose hosts can take part."""
+    able = [member.name for member, _ in s.present if s.seat_on(member.name) and member.name not in s.replaced]
+    return ("cert", "renew", *(able if len(able) < len(s.spec.members) else ()))
+
+
+def _authorities(s: Goal) -> Iterator[Finding]:
+    for row in (row for row in certificates_of(s) if row.role == "ca" and row.days_left < CA_NOTICE_DAYS):
+        code, message = "certificate-expiring", f"a CA expires in {row.days_left} days"
+        if row.days_left < 0:
+            code, message = "certificate-expired", "a CA has expired"
+        if s.spec.tls.mode == "auto":
+            yield advised(code, message, _ROTATE, None, (), "Run `{}`, then give every client new files.")
+        else:
+            yield Finding(message, "Add its successor to tls.ca and apply.", code=code)
+
+
+def _leaves(s: Goal, key: str) -> Iterator[Finding]:
+    now, own, name = s.observation.now, s.spec.tls.mode == "auto", s.hosts[key].member.name
+    if s.seat_on(key) is None or key in s.incumbents or key in s.replaced:
+        return
+    certificates = [leaf.certificate for leaf in s.facts[key].leaves.values()]
+    # Ours are due at a third of their life. Others renew on their own schedule, often with only weeks to go.
+    due = [c.not_after for c in certificates if c.due(now) and (own or c.not_after - now < LEAF_NOTICE_DAYS * DAY)]
+    if not due:
+        return
+    days = int((min(due) - now) // DAY)
+    code, message = "certificate-expiring", f"its certificates expire in {days} days"
+    if days < 0:
+        code, message = "certificate-expired", "its certificates have expired"
+    signer = s.trust.authority.signer if own and s.trust.authority else None
+    if signer:
+        yield advised(code, message, _ROTATE if signer.not_after <= now else renewal(s), name)
+    elif s.request.external and not s.request.external.problems and keep_certificates(s):
+        yield advised(code, message, renewal(s), name, (), "Run `{}`, which installs your newer files.")
+    else:
+        yield Finding(message, "Renew your certificate files, then run `etcdward apply`.", name, (), code)
+
+
+def certificates_of(s: Goal) -> tuple[CertificateStatus, ...]:
+    def row(member: str | None, role: str, certificate: Certificate) -> CertificateStatus:
+        days = int((certificate.not_after - s.observation.now) // DAY)
+        expires = timestamp(certificate.not_after)
+        return CertificateStatus(
+            member, role, certificate.common_name, certificate.sans, expires, days, certificate.fingerprint
+        )
+
+    signing = {leaf.issuer for facts in s.facts.values() for leaf in facts.leaves.values()}
+    # Members that ask clients for no certificate name no CA for them, but clients still check the members' by it.
+    clients = s.trust.wanted["client"] if s.spec.tls.client_auth == "none" else s.trust.trusted_now("client")
+    cas = dict.fromkeys([*clients, *s.trust.trusted_now("peer")])
+    rows = [row(None, "ca" if ca.fingerprint in signing or None in signing else "old-ca", ca) for ca in cas]
+    rows += [
+        row(m.name, role, leaf.certificate) for m, facts in s.present for role, leaf in sorted(facts.leaves.items())
+    ]
+    return tuple(rows)

@@ -1,0 +1,122 @@
+"""Findings about a member's host: its disk, its ports, its files and its service."""
+
+from collections.abc import Iterator
+
+from etcdward.model.layout import layout_of
+from etcdward.model.observation import Facts
+from etcdward.model.reports import Finding
+from etcdward.planning import identity, watchdog
+from etcdward.planning.condition import LEAST_FREE_BYTES, disk_is_full
+from etcdward.planning.describe import finding
+from etcdward.planning.goal import Goal
+from etcdward.planning.preflight import MIB
+from etcdward.planning.remedies import APPLY, advised
+from etcdward.planning.safety import is_copy
+from etcdward.planning.trust import PORT_OF
+from etcdward.render.host import bundle_name
+from etcdward.render.service import service_files
+
+
+def findings(s: Goal) -> Iterator[Finding]:
+    yield from unfit_disks(s)
+    if copied := identity.original_is_gone(s):
+        yield finding(copied, "cloned-member")
+    for key, facts in s.facts.items():
+        name = s.hosts[key].member.name
+        if key == name and is_copy(s, key):
+            remedy = "To move the member there, run `{}`. Otherwise put its first address back in the spec."
+            message = "its host in the spec is a copy of the host that it runs on"
+            yield advised("cloned-member", message, ("apply", "--replace", name), name, (), remedy)
+        if s.seat_on(key) is None or key in s.replaced:
+            continue
+        yield from _ports(name, facts)
+        yield from (Finding(each.message, each.remedy, name, (), "obstacle") for each in facts.obstacles)
+        if key not in s.incumbents:
+            yield from _foreign_service(s, key, facts)
+            yield from watchdog.findings(s, key)
+            if damage := tuple(_damage(s, key, facts)):
+                message = "files that etcdward keeps on its host are missing, damaged or out of date"
+                yield advised("damaged-files", message, APPLY, name, damage, "Run `{}`, which writes them again.")
+
+
+def unfit_disks(s: Goal) -> Iterator[Finding]:
+    return (found for key, facts in s.facts.items() if s.seat_on(key) for found in _disk(s, key, facts))
+
+
+def _disk(s: Goal, key: str, facts: Facts) -> Iterator[Finding]:
+    member, volume = s.hosts[key].member, facts.volume_in_use or facts.data_volume
+    if not facts.mounted:
+        message = f"{member.require_mount}, the volume for its data, is not mounted"
+        yield Finding(message, "Mount it on the host.", member.name, (), "disk-unusable")
+    elif volume.read_only:
+        message = f"{volume.mount}, the volume that holds its data, is read-only"
+        remedy = "Look for disk errors with `dmesg` on the host, then mount it for writing again."
+        yield Finding(message, remedy, member.name, (), "disk-unusable")
+    elif disk_is_full(s, key):
+        evidence = (f"{volume.mount} has {volume.free // MIB} MiB free, and etcd needs {LEAST_FREE_BYTES // MIB} MiB",)
+        message = "the volume that holds its data is full, and etcd exits when it cannot write"
+        if facts.volume_in_use and facts.data_volume.free >= LEAST_FREE_BYTES:
+            yield advised("disk-full", message, APPLY, member.name, evidence, "Run `{}`, which moves the data.")
+            return
+        remedy = (
+            f"On the host, enlarge {volume.mount} or delete other files from it; leave {facts.data.path}/member alone. "
+            "Or set the member's `data_dir` in the spec to a folder on another volume, and apply."
+        )
+        yield Finding(message, remedy, member.name, evidence, "disk-full")
+
+
+def _ports(name: str, facts: Facts) -> Iterator[Finding]:
+    if facts.process is None and facts.taken_ports:
+        evidence = tuple(taken.describe() for taken in facts.taken_ports)
+        remedy = "On the host, stop and disable what holds them. Or give the member other ports in the spec, and apply."
+        yield Finding("something else holds its ports", remedy, name, evidence, "port-taken")
+
+
+def _foreign_service(s: Goal, key: str, facts: Facts) -> Iterator[Finding]:
+    name, service = s.hosts[key].member.name, facts.foreign_service
+    if facts.process and not facts.process.supervisor and (refusal := identity.cannot_take_back(s, key)):
+        yield finding(refusal, "foreign-service")
+    elif service:
+        message = "another tool has put its service back, and that would run the member at the next start"
+        if service.keeper:
+            message = f"another tool's service runs this member: {service.keeper}"
+        evidence = tuple(f"{path} is not etcdward's" for path in service.paths)
+        remedy = "Run `{}`, which takes the member back. Then keep the other tool from managing etcd on this host."
+        yield advised("foreign-service", message, APPLY, name, evidence, remedy)
+
+
+def _damage(s: Goal, key: str, facts: Facts) -> Iterator[str]:
+    """What would keep the member from starting again, and copies that the cluster counts on this host to have."""
+    layout, launch = layout_of(s.hosts[key].member), s.current(key)
+    yield from (f"{path}: {problem}" for path, problem in facts.damaged.items())
+    if not s.holds_own_data(key):
+        return
+    missing = [path for path in (layout.record,) if path not in facts.files]
+    if s.trust.authority and s.spec.tls.mode == "auto" and not s.spec.tls.ca_key:
+        paths = {
+            other: layout_of(s.hosts[other].member).ca_key(s.trust.authority.signer.fingerprint) for other in s.facts
+        }
+        # Where no host has it, it may rightly be kept by another operator.
+        if paths[key] not in facts.files and any(path in s.facts[other].files for other, path in paths.items()):
+            missing.append(paths[key])
+    yield from (f"{path}: it is missing" for path in missing if path not in facts.damaged)
+    if launch is None:
+        return
+    for role in (role for role in PORT_OF if launch.flag("cert-file") and role not in facts.leaves):
+        yield f"{layout.leaf(role)}: it does not hold a certificate with its key"
+    for role in (role for role in PORT_OF if role in facts.leaves and s.trust.is_outdated(role, facts.leaves[role])):
+        yield f"{layout.leaf(role)}: it is from a CA that was retired; has the host been rolled back?"
+    for path in dict.fromkeys(filter(None, map(launch.flag, ("trusted-ca-file", "peer-trusted-ca-file")))):
+        if not path.endswith(bundle_name(facts.bundles.get(path, ()))):
+            yield f"{path}: it does not hold the CAs that it was written with"
+    if not s.installed(key, launch):
+        yield f"{launch.program}: it is missing or altered"
+    if facts.foreign_service:
+        return
+    for entry in service_files(launch):
+        # Stopping a static pod takes its manifest away.
+        found = facts.files.get(entry.path)
+        if (found or s.running(key)) and not (found and (found.text or "").strip()):
+            yield f"{entry.path}: it is missing or empty"
+    if s.running(key) and launch.member.supervisor not in facts.enabled:
+        yield "its service is disabled, so it would not start at boot"

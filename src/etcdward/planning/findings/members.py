@@ -1,0 +1,112 @@
+"""Findings about each member: whether it serves, and whether it runs as the spec says."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from etcdward.model.backup import span
+from etcdward.model.observation import Exits, Facts
+from etcdward.model.record import Seat
+from etcdward.model.reports import Finding
+from etcdward.planning.condition import has_sound_data, host_is_unfit, why_not_serving, worth_starting
+from etcdward.planning.findings.cluster import has_quorum, quorum_is_unknown
+from etcdward.planning.goal import Goal
+from etcdward.planning.identity import if_gone_for_good
+from etcdward.planning.remedies import APPLY, advised, waiting
+from etcdward.planning.rollout import differences
+from etcdward.planning.safety import is_copy
+from etcdward.planning.verdict import NO_SPACE_REMEDY
+
+# Upstream alerts at 95%; this leaves time to act.
+_NEARLY_FULL = 0.85
+_REBUILD = "Rebuild it from the others with `{}`; what is left of its data is set aside."
+
+
+def names(s: Goal) -> list[str]:
+    return list(dict.fromkeys([*(member.name for member in s.spec.members), *(seat.name for seat in s.seats)]))
+
+
+def findings(s: Goal) -> Iterator[Finding]:
+    # Without a quorum there is one way on, which that finding gives.
+    symptoms = () if has_quorum(s) or quorum_is_unknown(s) else ("data-missing", "member-down")
+    for name in names(s):
+        for found in _of(s, name):
+            yield waiting(found) if found.code in symptoms else found
+
+
+def _of(s: Goal, name: str) -> Iterator[Finding]:
+    seat = s.seat(name)
+    key = s.host_of(seat) if seat else name
+    if seat and key != name and not (name in s.facts and is_copy(s, name)):
+        remedy = "Update the spec, or run `etcdward plan` to see what it would take."
+        yield Finding("it is in the cluster, but the spec does not have it on that host", remedy, name, (), "drift")
+    if key in s.hosts and key and (trouble := s.hosts[key].trouble):
+        remedy = f"{trouble.remedy} {if_gone_for_good(s, name) if has_quorum(s) else ''}".strip()
+        yield Finding(trouble.message, remedy, name, trouble.evidence, "unreachable")
+    elif key is None or key not in s.facts or key in s.replaced:
+        return
+    elif seat is None:
+        yield advised("drift", "it is in the spec, but not in the cluster", APPLY, name)
+    else:
+        yield from (waiting(each) if host_is_unfit(s, key) else each for each in _service(s, seat, key, s.facts[key]))
+        yield from _database(s, name, key)
+
+
+def _service(s: Goal, seat: Seat, key: str, facts: Facts) -> Iterator[Finding]:
+    name, ours = seat.name, key not in s.incumbents
+    if seat.joined and not s.holds_own_data(key):
+        remedy = "If its volume is only unmounted, mount it. Otherwise rebuild it from the others with `{}`."
+        evidence = tuple(filter(None, [facts.data.problem]))
+        message = f"its data is not in {facts.data.path}"
+        yield advised("data-missing", message, ("apply", "--replace", name), name, evidence, remedy)
+    elif facts.silence == "unknown":
+        remedy = f"Look at the host, and at `etcdward logs {name}`."
+        yield Finding(f"its state is {why_not_serving(s, seat)}", remedy, name, (), "member-unknown")
+    elif not s.serving(seat) or s.keeps_exiting(key):
+        yield _not_serving(s, seat, key, facts)
+    elif seat.learner:
+        yield advised("drift", "it is still a learner, and has no vote", APPLY, name)
+    elif ours and key in s.desired and not s.runs_desired(key) and facts.process and facts.process.supervisor:
+        message = f"it does not run as the spec says: {differences(s, key, s.desired[key])}"
+        yield advised("drift", message, APPLY, name, (), "See `etcdward plan`, then run `{}`.")
+
+
+def _not_serving(s: Goal, seat: Seat, key: str, facts: Facts) -> Finding:
+    name, exits = seat.name, facts.exits or Exits()
+    code, message = "member-down", f"not serving: {why_not_serving(s, seat)}"
+    evidence = exits.last_words
+    if exits.repeated:
+        code, message = "keeps-exiting", "it keeps exiting"
+        ages = ", ".join(span(age) for age in exits.ages[-5:])
+        evidence = (*([f"it exited {ages} ago"] if ages else []), *(evidence or ["etcd logged no reason"]))
+    by_hand = Finding(message, f"Find the cause in `etcdward logs {name}`.", name, evidence, code)
+    if key in s.incumbents:
+        return replace(by_hand, remedy="Read its log, and start it as you did before etcdward.")
+    if seat.joined and not has_sound_data(s, key):
+        return advised(code, message, ("apply", "--replace", name), name, evidence, _REBUILD)
+    if exits.cause == "log-behind":
+        remedy = "Its disk has gone back in time. Run `{}`, which lets it catch up with the others."
+        return advised(code, message, APPLY, name, evidence, remedy)
+    if not seat.joined or key != name or facts.foreign_service or (exits.repeated and s.current(key) != s.desired[key]):
+        return advised(code, message, APPLY, name, evidence)
+    if worth_starting(s, key):
+        return advised(code, message, ("start", name), name, evidence)
+    if facts.silence == "hung":
+        return advised(code, message, ("restart", name), name, evidence)
+    if exits.repeated:
+        then = f"run `etcdward start {name}`" if facts.process is None else "see that it stays up"
+        silent = "" if exits.last_words else " If something kills it, `dmesg` on the host may say what."
+        return replace(
+            by_hand, remedy=f"{by_hand.remedy}{silent} Correct that on the host or in the spec, then {then}."
+        )
+    return by_hand if s.runs_desired(key) else advised(code, message, APPLY, name, evidence)
+
+
+def _database(s: Goal, name: str, key: str) -> Iterator[Finding]:
+    health, process = s.health(key), s.facts[key].process
+    if health and health.gateway_problem and process and process.supervisor:
+        message = f"its JSON gateway does not work: {health.gateway_problem}"
+        yield Finding(message, f"Find the cause in `etcdward logs {name}`.", name, (), "gateway")
+    if health and 0 < health.quota * _NEARLY_FULL < health.size and not s.alarms:
+        message = f"its database is at {health.size / health.quota:.0%} of the quota"
+        yield Finding(message, NO_SPACE_REMEDY, name, (), "quota", ("defrag", "--compact"))

@@ -1,0 +1,115 @@
+"""Trying advice before it is given: each command is planned, by the real planner and gate, against these very hosts."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from etcdward.model.command import Command, each, typed
+from etcdward.model.doctor import SERVING_CODES, Diagnosis
+from etcdward.model.outcomes import Blocked
+from etcdward.model.reports import Finding
+from etcdward.model.request import Rebuild, Request
+from etcdward.planning import planners, safety
+from etcdward.planning.defrag import DEFRAG, DEFRAG_RULES
+from etcdward.planning.forecast import Forecast, forecast
+from etcdward.planning.goal import Goal
+from etcdward.planning.remedies import WAITS
+
+Advice = TypeVar("Advice", Finding, Diagnosis)
+
+_TARGETED = {"start": planners.START, "restart": planners.RESTART, "stop": planners.STOP}
+# A refusal names at most one more member, and a cluster has at most nine.
+_MOST_REFUSALS = 9
+
+
+def vetted(s: Goal, ranked: Sequence[Advice]) -> list[Advice]:
+    """Invariant: no finding has a command that would be refused, and the first says what can be done now."""
+    foresee = cache(lambda command: _foresee(s, command))
+    rebuilt: set[str] = {name for found in ranked for name in _named(found.command or (), "--replace")}
+    premature = any(map(_comes_before_apply, ranked))
+    results: list[tuple[Advice, Forecast | None]] = []
+    for found in ranked:
+        if found.command and found.command[0] == "apply":
+            whole = ("apply", *each("--replace", rebuilt))
+            others = ", ".join(sorted(rebuilt - _named(found.command, "--replace")))
+            also = f" That also rebuilds {others} from the other members." if others else ""
+            remedy = found.remedy.replace(typed(found.command), typed(whole), 1)
+            found = replace(found, remedy=remedy + also, command=whole)
+            found = replace(found, remedy=WAITS, command=None) if premature else found
+        foreseen = None
+        for _ in range(_MOST_REFUSALS):
+            foreseen = foresee(found.command) if found.command else None
+            if not (foreseen and foreseen.blocked and foreseen.blocked.command):
+                break
+            found = replace(found, remedy=foreseen.blocked.remedy, command=foreseen.blocked.command)
+        results.append((found, foreseen if foreseen and foreseen.blocked else None))
+    return _in_order_of_work(results)
+
+
+def _comes_before_apply(found: Advice) -> bool:
+    """`apply` ends only once every member serves, and it restarts a frozen member only beside a quorum."""
+    if found.code == "no-quorum":
+        return (found.command or ())[:1] == ("restart",)
+    return found.code in SERVING_CODES and not found.command and found.remedy != WAITS
+
+
+def _in_order_of_work(results: list[tuple[Advice, Forecast | None]]) -> list[Advice]:
+    """What cannot be dealt with yet goes below what can."""
+    ready: list[int] = [at for at, (found, stopped) in enumerate(results) if not stopped and found.remedy != WAITS]
+    last = max((at for at in ready if results[at][0].code in SERVING_CODES), default=-1)
+    held = [at for at, (_, stopped) in enumerate(results) if stopped]
+    findings = [replace(found, remedy=WAITS, command=None) if stopped else found for found, stopped in results]
+    if last < 0 and held:
+        useful = [at for at in held if (stopped := results[at][1]) and _does_its_part(stopped)]
+        last = (useful or held)[0]
+        findings[last], ready = _as_far_as_it_goes(*results[last]), [*ready, last]
+    order = sorted(range(len(findings)), key=lambda at: (at, 0) if at in ready else (max(at, last), 1))
+    return [findings[at] for at in order]
+
+
+def _does_its_part(stopped: Forecast) -> bool:
+    return bool(
+        stopped.changes and stopped.blocked and stopped.blocked.after_repairs and stopped.blocked.kind == "failed"
+    )
+
+
+def _as_far_as_it_goes(found: Advice, stopped: Forecast | None) -> Advice:
+    assert stopped and stopped.blocked
+    blocked = stopped.blocked
+    obstacle = f"{blocked.host}: {blocked.reason}" if blocked.host else blocked.reason
+    if _does_its_part(stopped):
+        return replace(found, remedy=f"{found.remedy} It will do that, and then end in an error ({obstacle}).")
+    return replace(found, remedy=f"This cannot be put right yet ({obstacle}). {blocked.remedy}", command=None)
+
+
+def _named(command: Command, flag: str) -> frozenset[str]:
+    return frozenset(value for before, value in pairwise(command) if before == flag)
+
+
+def _foresee(s: Goal, command: Command) -> Forecast:
+    name, rest, rules, external = command[0], command[1:], safety.RULES, s.request.external
+    if external and external.problems and name in ("apply", "cert", "restore", "recover"):
+        remedy = "Correct the files that the spec's [tls] table names, or ask someone who has them to go on from here."
+        return Forecast((), Blocked(external.problems[0], remedy))
+    if name in _TARGETED:
+        planner, request = _TARGETED[name], Request(targets=rest, stopping=name == "stop")
+    elif command[:2] == ("cert", "renew"):
+        everyone = tuple(member.name for member in s.spec.members)
+        planner, request = planners.RENEW, Request(targets=rest[1:] or everyone, renew=True)
+    elif name in ("apply", "cert"):
+        planner = planners.APPLY
+        request = Request(replace=_named(command, "--replace"), rotate="begin" if name == "cert" else None)
+    elif name == "defrag":
+        planner, rules, request = DEFRAG, DEFRAG_RULES, Request(defragment=True, compact="--compact" in rest)
+    elif name in ("restore", "recover") and s.charter and (begun := s.charter.procedure):
+        from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
+
+        resumed = Rebuild(begun.kind, _named(command, "--fenced"), False, begun.asked, begun.source, begun.sha256)
+        planner, rules, request = REBUILD, REBUILD_RULES, Request(create=True, rebuild=resumed)
+    else:
+        unable = name == "backup" and not s.serving_voters
+        return Forecast((), Blocked("no member is serving", "Bring the members back first.") if unable else None)
+    return forecast(planner, Goal(s.spec, replace(request, external=external), s.observation), rules, hopeful=False)
