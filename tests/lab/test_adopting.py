@@ -24,7 +24,9 @@ def describe(old):
     assert old.ours.members == sorted(host.member for host in old.hosts.values())
     options = ["--allow-downtime"] if len(old.hosts) < 3 else []
     assert ("--allow-downtime" in adopted.stdout) == bool(options)
-    assert old.ours.run("plan", "--check", *options, expect=4).stdout.count("take over: ") == len(old.hosts)
+    plan = old.ours.run("plan", "--check", *options, expect=4).stdout
+    assert plan.count("take over: ") == len(old.hosts)
+    assert not re.search("turn auth on|the user root", plan)
     assert sorted(old.footprints() ^ before) == []
     # These have tests of their own.
     old.ours.spec |= {"watchdog": {"enabled": False}, "backup": {"enabled": False}}

@@ -46,11 +46,12 @@ def test_lost_hosts_must_be_fenced_and_do_no_harm_when_they_return(lab_cluster):
     lab.crash("b", "c")
 
     assert "--fenced c" in cluster.run("recover", *CONFIRM, "--fenced", "b", expect=3).stderr
-    cluster.run("recover", *CONFIRM, "--fenced", "b", "--fenced", "c")
+    assert "majority" in cluster.run("recover", *CONFIRM, "--fenced", "b", "--fenced", "c").stderr
     cluster.etcdctl("put", "after", "2", member="a")
 
     lab.up("b", "c")
-    assert "another cluster" in cluster.run("apply", expect=3).stderr
+    assert "which a restore or recovery replaced" in cluster.run("apply", expect=3).stderr
+    cluster.run("stop", "b", "c")
     cluster.run("apply", "--replace", "b", "--replace", "c")
     for name in cluster.members:
         assert cluster.keys(member=name) == {"kept": "1", "after": "2"}

@@ -134,7 +134,10 @@ def bad_images_and_stray_manifests_disturb_nothing(cluster, lab, mirror):
 
 
 def failing_pods_are_quoted_and_reverted(cluster):
-    failures = (({"auth-token": "nonsense"}, "auth"), ({"log-outputs": "/absent/etcd.log"}, "/absent is not a dir"))
+    failures = (
+        ({"auth-token": "nonsense"}, "auth"),
+        ({"log-outputs": "/proc/absent/etcd.log"}, "/proc/absent is not a dir"),
+    )
     for flags, evidence in failures:
         cluster.spec["etcd"]["flags"] = flags
         message = cluster.run("apply", "--allow-downtime", expect=1).stderr

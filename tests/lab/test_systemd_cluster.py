@@ -160,7 +160,7 @@ def status_answers_with_a_host_down_and_a_member_frozen(cluster):
     cluster.kill("b", signal.SIGCONT)
     cluster.lab.heal("a")
     assert not status["quorum"]
-    assert "etcdward restart b" in [finding["remedy"] for finding in status["findings"]]
+    assert status["findings"][0]["command"][:2] == ["restart", "b"]
     cluster.await_status()
 
 

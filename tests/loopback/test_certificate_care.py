@@ -1,32 +1,12 @@
 """Issuing and renewing certificates, and where the CA's key is kept."""
 
 import re
-import shutil
-import time
 from pathlib import Path
 
 from etcdward.adapters import pki
-from etcdward.model.record import Authority
 from tests.support.certificates import Signed, accepted, issued, served_fingerprint
 from tests.support.changes import crash, created, losing_no_write, states
-
-DAY = 86400
-
-
-def ca_keys(cluster):
-    return sorted(cluster.folder.glob("members/*/etc/pki/ca-*.key"))
-
-
-def age_leaves(cluster, days):
-    """Give every member the certificates that it would have had, had they been issued that long ago."""
-    folder = ca_keys(cluster)[0].parent
-    (ca,) = pki.read_certificates(next(folder.glob("trust-*")).read_text())
-    key = pki.key_of(ca, ca_keys(cluster)[0].read_text())
-    for path in cluster.folder.glob("members/*/etc/pki/*.pem"):
-        old = pki.read_certificates(path.read_text())[0]
-        draft = shutil.copy(path, cluster.folder / "draft")
-        draft.write_text("".join(pki.issue(old.common_name, old.sans, Authority(ca), key, time.time() - days * DAY)))
-        draft.replace(path)
+from tests.support.disturbances import age_leaves, ca_keys
 
 
 def test_leaves_are_renewed_at_a_third_of_their_life_and_even_after_it(loopback_cluster):

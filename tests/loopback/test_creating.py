@@ -77,7 +77,7 @@ def test_founders_start_together_and_slow_ones_are_left_running(loopback_cluster
     failure = cluster.run("apply", "--create", "--timeout", "2", expect=1).stderr
     assert "gave up after 2 s" in failure
     assert "it sees no leader" in failure
-    assert failure.count("a: start etcd") == 1
+    assert failure.count("\na: start etcd") == 1
     assert all(cluster.pids().values())
 
 

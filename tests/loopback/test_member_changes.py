@@ -55,7 +55,7 @@ def test_a_newcomer_that_never_starts_costs_nothing_and_can_be_withdrawn(loopbac
     cluster = created(loopback_cluster("a"))
     with losing_no_write(cluster) as writer:
         before = cluster.pids()
-        cluster.add_member("b", flags={"log-outputs": str(cluster.folder / "missing" / "etcd.log")})
+        cluster.add_member("b", flags={"log-outputs": "/proc/missing/etcd.log"})
         assert "--remove b" in cluster.run("apply", expect=1).stderr
         assert (len(membership(cluster)), voters(cluster)) == (2, ["a"])
         writer.wait_for_writes()
@@ -124,17 +124,21 @@ def test_a_member_that_raises_a_corruption_alarm_is_replaced(loopback_cluster, m
     created(cluster).etcdctl("put", "precious", "the true value")
     victim = followers(cluster)[0]
 
-    def noticed():
+    def differs():
+        """A write under way can put a sound copy of the page back, so nothing writes meanwhile."""
         rot(cluster, victim)
-        return "CORRUPT" in cluster.etcdctl("alarm", "list").stdout
-
-    with losing_no_write(cluster):
-        wait_until(noticed, "the alarm", interval=0.5)
-        assert "--replace" in cluster.run("apply", expect=3).stderr
-        # The alarm of 3.5 does not say which member differs, so the advice is to compare them.
-        rows = cluster.run("ctl", "--", "endpoint", "hashkv", "--cluster", "-w", "json").json()
+        rows = cluster.etcdctl("endpoint", "hashkv", "-w", "json").json()
         hashes = {row["Endpoint"]: row["HashKV"]["hash"] for row in rows}
-        assert hashes.pop(cluster.endpoint(victim).url) not in hashes.values()
-        run_with_kills(cluster, "apply", "--replace", victim, at=["stop etcd and set its data aside"])
-        assert cluster.etcdctl("alarm", "list").stdout == ""
+        return hashes.pop(cluster.endpoint(victim).url) not in hashes.values()
+
+    with cluster.writer() as writer:
+        writer.wait_for_writes()
+    writer.assert_on_every_member(cluster)
+    wait_until(lambda: differs() and "CORRUPT" in cluster.etcdctl("alarm", "list").stdout, "the alarm", interval=0.5)
+    # The alarm of 3.5 does not say which member differs.
+    assert f"apply --replace {victim}" in cluster.run("apply", expect=3).stderr
+    assert cluster.json("status", expect=4)["findings"][0]["command"][:3] == ["apply", "--replace", victim]
+    run_with_kills(cluster, "apply", "--replace", victim, at=["stop etcd and set its data aside"])
+    assert cluster.etcdctl("alarm", "list").stdout == ""
+    writer.assert_on_every_member(cluster)
     assert cluster.keys("precious", member=victim) == {"precious": "the true value"}

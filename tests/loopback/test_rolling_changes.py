@@ -44,7 +44,7 @@ def test_settings_roll_leader_last_and_bad_ones_leave_every_member_serving(loopb
         del flags["max-txn-ops"]
         assert cluster.pids() == before
 
-        flags["log-outputs"] = str(cluster.folder / "missing" / "etcd.log")
+        flags["log-outputs"] = "/proc/missing/etcd.log"
         failed = cluster.run("apply", expect=1)
         assert "missing/etcd.log" in failed.stderr
         assert [name for name, pid in cluster.pids().items() if pid != before[name]] == restarts(failed)

@@ -49,7 +49,7 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
 
         # The leader goes last, so the other two have to be brought back.
         last = cluster.spec["members"][cluster.await_leader()]
-        last["flags"] = {"log-outputs": str(cluster.folder / "missing" / "etcd.log")}
+        last["flags"] = {"log-outputs": "/proc/missing/etcd.log"}
         written = len(writer.acknowledged)
         failed = cluster.run("apply", expect=1)
         assert failed.stderr.count(f"back to etcd {old}") == 2

@@ -7,6 +7,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.simulation.faults import Fault
+from tests.simulation.judge import judged, pair
+from tests.simulation.promises import Violation
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.schedule import Play, Schedule, seeded, single_faults
 
@@ -24,6 +26,7 @@ def _arguments():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--single-faults", nargs="*", metavar="SCENARIO", help="every fault at every point instead")
+    parser.add_argument("--pairs", type=int, help="judge this many seeded pairs of disturbances instead")
     parser.add_argument("--seed", type=int, help="replay this seed")
     parser.add_argument("--scenario", choices=SCENARIOS, metavar="NAME", help="replay this scenario")
     parser.add_argument("--timing", type=int, default=0, help="the seed of the replayed scenario's timing")
@@ -44,6 +47,21 @@ def _run_batch(batch):
     return counts, failures
 
 
+def _judge_pair(seed):
+    try:
+        judged(*pair(seed), seed=seed + 1)
+    except Violation as violation:
+        return f"VIOLATION in pair {seed}, {pair(seed)}: {violation}"
+    return None
+
+
+def _judge_pairs(seeds, jobs):
+    with ProcessPoolExecutor(jobs) as pool:
+        failures = list(filter(None, pool.map(_judge_pair, seeds, chunksize=_BATCH)))
+    print(*failures, f"pairs: {len(seeds)}, violations: {len(failures)}", sep="\n")
+    return bool(failures)
+
+
 def _tally(counts, group):
     found = sorted((key[1], count) for key, count in counts.items() if key[0] == group)
     return f"{sum(count for _, count in found)} ({', '.join(f'{name} {count}' for name, count in found)})"
@@ -56,6 +74,8 @@ def main():
         play = Play(schedule).run()
         print(play.story())
         return bool(play.violation)
+    if args.pairs:
+        return _judge_pairs(range(args.first_seed, args.first_seed + args.pairs), args.jobs)
     items = range(args.first_seed, args.first_seed + args.schedules)
     if args.single_faults is not None:
         items = [schedule for name in args.single_faults or SCENARIOS for schedule in single_faults(name)]

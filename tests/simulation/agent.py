@@ -3,8 +3,12 @@
 An operation with several parts is a generator. It yields, between parts, the seconds that pass; faults strike there.
 """
 
+import json
+from functools import lru_cache
+
+from etcdward.agent import exits
 from etcdward.model.errors import FailedError, RefusedError
-from tests.simulation.host import DATA_DIR, FIRST_START, LAUNCHER, PKI, RECORD, SETTINGS, UNIT
+from tests.simulation.host import DATA_DIR, FIRST_START, LAUNCHER, LEDGER, PKI, RECORD, REPLACED, SETTINGS, UNIT
 from tests.simulation.incumbent import IncumbentAgent
 from tests.simulation.rebuild_agent import RebuildAgent
 from tests.simulation.requests import Requests
@@ -17,11 +21,20 @@ READING = (
     "logs.",
     "reach.",
     "auth.read",
+    "doctor.",
     "files.read_",
     "releases.check_",
     "lifecycle.rehearse",
     "lifecycle.await_",
 )
+
+
+@lru_cache(maxsize=256)
+def _last_address(record):
+    try:
+        return json.loads(record)["good"]["member"]["address"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
 
 
 class Agent:
@@ -38,19 +51,26 @@ class Agent:
             return getattr(RebuildAgent(self), name)(**args)
         return getattr(self, f"{module}_{name}")(**args)
 
-    def observe_observe(self, **_):
+    def observe_observe(self, dial=False, **_):
         host, data, server = self.host, self.host.data, self.host.server
         address = self.member.address
+        damaged = {path: "it is empty" for path, text in host.files.items() if path.endswith(".key") and not text}
         report = {
             "machine": {
                 "supervisors": ("systemd",),
                 "platform": {"init": "systemd", "ids": (998, 998) if host.has_account else None},
                 "resolved": (address,),
                 "owned": (address,) if address in host.addresses else (),
-                "sources": host.addresses[:1],
+                "sources": (host.source,),
+                "has_recorded_address": self._recorded_address() in (address, *host.addresses),
             },
             "record": host.files.get(RECORD),
-            "files": dict(host.shown),
+            "files": {path: fact for path, fact in host.shown.items() if path not in damaged},
+            "damaged": damaged | ({LEDGER: "it cannot be read"} if host.ledger_damaged else {}),
+            "data_volume": {"free": host.free, "read_only": host.read_only},
+            "taken_ports": [{"port": 2379}] * host.port_taken,
+            "replaced": json.loads(host.files.get(REPLACED, "null")),
+            "exits": self._exits(),
             "releases": dict(host.releases),
             "enabled": ("systemd",) if host.enabled else (),
             "data": {"state": "absent", "path": DATA_DIR, "started_as": host.ledger},
@@ -69,11 +89,39 @@ class Agent:
                 "user": "etcd",
                 "supervisor": "systemd",
             }
-            if server.loaded and not server.frozen:
+            if host.probe_fails:
+                report.update(silence="unknown", probe_problem="too many open files")
+            elif server.loaded and not server.frozen:
                 report["health"] = self._health(server, data)
+                report["connections"] = list(self._connections(report["health"])) if dial else []
             else:
                 report["silence"] = "hung" if server.frozen else "loading"
+        if host.returned:
+            report["foreign_service"] = {"paths": [UNIT]}
+        if server and server.command is host.returned:
+            report["process"] |= {"supervisor": None, "settings": sorted(host.returned.flags.items())}
+            report["foreign_service"]["keeper"] = "the old unit"
         return IncumbentAgent(self).seen_in(report) if host.old else report
+
+    def _recorded_address(self):
+        return _last_address(self.host.files.get(RECORD) or "{}") or self.member.address
+
+    def _exits(self):
+        host, now = self.host, self.etcd.now
+        times = [at for at in host.exits if now - at < exits.WINDOW_SECONDS]
+        again, runs = exits.repeated(times, now), host.server and host.server.loaded
+        if not again and (runs or not host.last_words):
+            return None
+        told = exits.read([f"panic: {host.last_words}"] if host.last_words else [])
+        return {**told, "repeated": again, "ages": [now - at for at in times]}
+
+    def _connections(self, health):
+        for peer in (peer for peer in self.host.data.log.members if peer.id != health["member_id"] and peer.started):
+            listening = (o for o in self.etcd._up() if o.server.command.flags["listen-peer-urls"] == peer.url)
+            target = next(listening, None)
+            for port in ("peer", "client") if "members" in health else ():
+                failure = self.etcd.fresh_connection(self.host, target, port) if target else "unreachable"
+                yield {"member_id": peer.id, "port": port, "url": peer.url, "failure": failure}
 
     def _health(self, server, data):
         etcd, host, flags, log = self.etcd, self.host, server.command.flags, data.log
@@ -108,6 +156,17 @@ class Agent:
     def account_create(self, **_):
         self.host.has_account = True
 
+    def doctor_hash_keys(self, revision):
+        data = self.host.data
+        # A simulated alarm stops the writes, but not the log.
+        return data and {"revision": 1, "compacted": 0, "hash": hash((data.log.writes, data.corrupt and data.id))}
+
+    def keyspace_compact(self, revision):
+        """History takes no room of its own here."""
+
+    def keyspace_defragment(self, size_in_use):
+        self.host.data.size = 1 << 20
+
     def auth_read(self, **_):
         return {"enabled": False, "own_password": None, "login": "", "users": {}, "roles": {}, "turned_away": []}
 
@@ -133,11 +192,15 @@ class Agent:
     def reach_listen(self, **_):
         return None
 
-    def reach_dial(self, targets):
-        def reaches(address):
-            return any(address in o.addresses and o.powered and not o.partitioned for o in self.etcd.hosts.values())
+    def reach_recognise(self, peers):
+        return [False] * len(peers)
 
-        return [None if reaches(address) and not self.host.partitioned else "timed out" for address, _ in targets]
+    def reach_dial(self, targets):
+        def reaches(address, port):
+            up = (o for o in self.etcd.hosts.values() if o.powered and not o.partitioned)
+            return any(address in o.addresses and ("client" if port == 2379 else "peer") not in o.closed for o in up)
+
+        return [None if reaches(*target) and not self.host.partitioned else "timed out" for target in targets]
 
     def releases_install(self, release, sha256, known):
         self.host.releases[release] = {"intact": False}
@@ -170,11 +233,13 @@ class Agent:
 
     def lifecycle_start(self, entries, data_folder, restart, bootstrap=None, **_):
         host = self.host
+        if REPLACED in host.files:
+            raise RefusedError("a restore or recovery has replaced its cluster", "See `etcdward status`.")
         if not bootstrap and host.data is None:
             remedy = f"Put the data back, or rebuild the member: etcdward apply --replace {self.member.name}"
             raise RefusedError(f"{DATA_DIR} holds no data", remedy)
         yield from self.files_write([data_folder])
-        if host.server and not restart:
+        if host.server and host.server.command is not host.returned and not restart:
             return {}
         self._stop(restarting=True)
         yield 0.1
@@ -209,22 +274,31 @@ class Agent:
 
     def _note_data(self):
         self.host.ledger = self.host.data.id if self.host.data else self.host.ledger
+        self.host.ledger_damaged = False
 
     def _stop(self, restarting=False):
         self.watch.touching_the_service(self.host)
         self.watch.stopping(self.etcd, self.host, restarting)
         self.etcd.shut_down(self.host)
+        self.host.returned = None
 
     def lifecycle_repair(self, entries, **_):
         self.watch.touching_the_service(self.host)
         yield from self.files_write(entries)
         yield 0
-        self.host.enabled = True
+        self.host.enabled, self.host.returned = True, None
         self.host.remove(FIRST_START)
         self._note_data()
+        return {}
 
     def lifecycle_stop(self, **_):
         self._stop()
+
+    def lifecycle_stop_replaced(self, generation):
+        host = self.host
+        mark = {"generation": generation, "revision": host.data.log.index if host.server else None}
+        host.write(REPLACED, json.dumps(mark))
+        host.stop()
 
     def lifecycle_set_aside(self, **_):
         self.watch.setting_aside(self.host, self.member.name, retiring=False)

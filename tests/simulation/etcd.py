@@ -63,6 +63,7 @@ class Etcd:
             events += (host.boot_at, host.start_at)
             if server := host.server:
                 events.append(server.synced_at if server.loaded else server.loaded_at)
+                events.append(host.killed_after and server.loaded_at + host.killed_after)
         self.next_event = min((at for at in events if at is not None and at > self.now), default=NEVER)
         self.watch.settled(self)
 
@@ -75,6 +76,8 @@ class Etcd:
             host.boot(self.now)
         if host.start_at is not None and host.start_at <= self.now:
             self.launch(host)
+        if host.server and host.killed_after and host.server.loaded_at + host.killed_after <= self.now:
+            host.exit(self.now, "")
         server = host.server
         if server and not server.loaded and server.loaded_at <= self.now:
             if fatal := self._load(host, server.command):
@@ -89,6 +92,10 @@ class Etcd:
             return "fatal error at start"
         if split_url(flags["listen-peer-urls"])[1] not in host.addresses:
             return "bind: cannot assign requested address"
+        if host.free < 64_000_000 or host.read_only:
+            return "read-only file system" if host.read_only else "no space left on device"
+        if host.port_taken:
+            return "bind: address already in use"
         if host.data is None:
             return self._bootstrap(host, command)
         if host.data.damaged:
@@ -130,11 +137,13 @@ class Etcd:
         if source.partitioned or target.partitioned or url != theirs["listen-peer-urls"]:
             return False
         scheme, address = split_url(url)
-        if address not in target.addresses or ISOLATING_FLAG[0] in ours or ISOLATING_FLAG[0] in theirs:
+        if address not in target.addresses or "peer" in (*source.closed, *target.closed):
+            return False
+        if ISOLATING_FLAG[0] in ours or ISOLATING_FLAG[0] in theirs:
             return False
         return scheme == "http" or (
             tls.accepts(source.server.peer_trust, target.files.get(theirs["peer-cert-file"]), self.now, address)
-            and self.opens_peer_port(source, target, source.addresses[0])
+            and self.opens_peer_port(source, target, source.source)
         )
 
     def opens_peer_port(self, source, target, address=None):
@@ -147,6 +156,22 @@ class Etcd:
         # Under another tool's service, the agent lets itself in with the certificates that it finds.
         leaves = (flags.get("cert-file"), *(() if host.old and host.old.in_place else [f"{PKI}/admin.pem"]))
         return not trust or all(tls.accepts(trust, host.files.get(leaf), self.now) for leaf in leaves)
+
+    def fresh_connection(self, source, target, port):
+        """How a new connection between two running members fails, in the agent's words, or None."""
+        theirs, ours = target.server.command.flags, source.server.command.flags
+        if source.partitioned or target.partitioned or port in target.closed or port in set(source.closed) & {"peer"}:
+            return "unreachable"
+        if port == "client":
+            return None
+        scheme, address = split_url(theirs["listen-peer-urls"])
+        if scheme == "http":
+            return None
+        if not tls.accepts(source.server.peer_trust, target.files.get(theirs["peer-cert-file"]), self.now, address):
+            return "server-certificate"
+        return (
+            None if "peer-cert-file" in ours and self.opens_peer_port(source, target, source.source) else "turned-away"
+        )
 
     def _calls(self, source, target):
         peer = source.data.log.peer(target.data.id)
@@ -170,8 +195,16 @@ class Etcd:
                     other.server.peers += (one.name,)
         for host in removed:
             host.exit(self.now, "the member has been permanently removed from the cluster", failed=False)
-        if removed:
+        panicking = [host for host in up if host.server and self._is_ahead_of(host)]
+        for host in panicking:
+            host.exit(self.now, "tocommit(9) is out of range")
+        if removed or panicking:
             self._connect()
+
+    def _is_ahead_of(self, host):
+        """Its leader counts on entries that it has lost."""
+        peers = [self.hosts[name] for name in host.server.peers]
+        return any(o.server and o.server.leader == o.name and o.data.log.term == host.data.forgot_in for o in peers)
 
     def circle(self, host):
         return [host, *(self.hosts[name] for name in host.server.peers)]

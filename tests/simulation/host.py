@@ -14,6 +14,8 @@ LAUNCHER = "/etc/etcd/launch"
 UNIT = "/etc/systemd/system/etcd.service"
 FIRST_START = "/run/etcdward/etcd.first-start"
 RECORD = "/etc/etcd/record.json"
+LEDGER = "/etc/etcd/ledger.json"
+REPLACED = "/etc/etcd/replaced.json"
 PKI = "/etc/etcd/pki"
 DATA_DIR = "/var/lib/etcd"
 _FILE_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
@@ -59,6 +61,8 @@ class Data(Struct):
     size: int = 1 << 20
     # etcd cannot start on it.
     damaged: bool = False
+    # It has lost entries that the leader of this term had seen it hold.
+    forgot_in: int | None = None
 
 
 class Command(Struct, frozen=True):
@@ -110,6 +114,11 @@ class Host:
         self.powered, self.partitioned, self.failures = True, False, 0
         self.links, self.lock, self.lock_lingers = [], None, 0.0
         self.broken_versions, self.v2_keys, self.short_of_memory = (), False, False
+        self.free, self.read_only, self.probe_fails = 1 << 40, False, False
+        # Ports that a firewall closes to other hosts; whether another program has ours; what kills etcd, and when.
+        self.closed, self.port_taken, self.killed_after = (), False, None
+        # An address that is not the member's, from which its connections come.
+        self.floating = None
         self.reinstall()
 
     def reinstall(self):
@@ -122,7 +131,19 @@ class Host:
         self.debris = False
         self.has_account = self.enabled = False
         self.old = None
-        self.last_words = ""
+        # The command of another tool's unit that has come back over ours.
+        self.returned = None
+        self.last_words, self.exits, self.ledger_damaged = "", (), False
+
+    @property
+    def source(self):
+        return self.floating or self.addresses[0]
+
+    def take_disk_of(self, other):
+        """As when a snapshot of a machine is put back, or is booted as another."""
+        self.stop()
+        for name in ("files", "shown", "releases", "data", "aside", "ledger", "has_account", "enabled", "returned"):
+            setattr(self, name, copy.copy(getattr(other, name)))
 
     def copy(self):
         twin = copy.copy(self)
@@ -143,16 +164,16 @@ class Host:
 
     def missing_for_start(self):
         """The first thing that the service needs and the host lacks."""
-        if self.old and self.old.in_place:
+        if self.returned or (self.old and self.old.in_place):
             return None
         for path in (UNIT, LAUNCHER, SETTINGS):
-            if path not in self.files:
+            if not self.files.get(path):
                 return path
         command = read_settings(self.files[SETTINGS])
         if command.release not in self.releases:
             return command.release
         for flag in _FILE_FLAGS:
-            if flag in command.flags and command.flags[flag] not in self.files:
+            if flag in command.flags and not self.files.get(command.flags[flag]):
                 return f"its {flag}"
         return None if self.has_account else "its user"
 
@@ -162,7 +183,11 @@ class Host:
             return self.exit(now, f"{missing} is missing")
         if self.data is None and FIRST_START not in self.files:
             return self.exit(now, "refusing to start etcd: no data")
-        if self.old and self.old.in_place:
+        if self.returned:
+            command = self.returned
+        elif REPLACED in self.files:
+            return self.exit(now, "refusing to start etcd: replaced", failed=False)
+        elif self.old and self.old.in_place:
             command = self.old.command
         else:
             command = read_settings(self.files[SETTINGS], "" if self.data else self.files[FIRST_START])
@@ -172,12 +197,12 @@ class Host:
 
     def exit(self, now, last_words, failed=True):
         """The supervisor restarts only after a failure. Its pause grows, which keeps crash loops cheap to simulate."""
-        self.server, self.last_words = None, last_words
+        self.server, self.last_words, self.exits = None, last_words, (*self.exits[-5:], now)
         self.start_at = now + min(0.5 * 2**self.failures, 16) if failed else None
         self.failures = min(self.failures + 1, 8)
 
     def stop(self):
-        self.server, self.start_at, self.failures = None, None, 0
+        self.server, self.start_at, self.failures, self.exits, self.last_words = None, None, 0, (), ""
 
     def power_off(self, boot_at):
         self.stop()
@@ -192,5 +217,6 @@ class Host:
 
     def set_aside(self):
         data, self.data, self.debris = self.data, None, False
+        self.remove(REPLACED)
         self.aside += (data,) if data else ()
         return data and f"{DATA_DIR}/member.set-aside-{len(self.aside)}"

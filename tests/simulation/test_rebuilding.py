@@ -9,6 +9,7 @@ from tests.simulation.disasters import DISASTERS, Disaster, Incident, back, blan
 from tests.simulation.promises import Violation
 from tests.simulation.rebuild_promises import NO_SILENT_LOSS, ONE_CLUSTER
 from tests.simulation.scenarios import FIVE, SECURE, THREE, stopped, wiped, with_members, with_version
+from tests.simulation.test_judge import NEEDED_FOR
 from tests.simulation.world import Killed
 
 TWO_OF_FIVE = Disaster("recover", (stopped("b"), lost("cde")), "cde", FIVE)
@@ -61,9 +62,9 @@ def test_a_fenced_majority_does_not_outvote_the_host_that_was_restored(before):
     incident = Incident(Disaster("restore", (lost("bc"), blank("a")), "bc", before))
     incident.succeeds()
     incident.happen(back("bc"))
-    refusal = incident.run("apply")
-    ends_in(RefusedError, refusal, "--replace b")
-    assert refusal.host == "b"
+    ends_in(RefusedError, incident.run("apply", replace=["b", "c"]), "etcdward stop b c")
+    incident.succeeds("stop", member=["b", "c"])
+    ends_in(RefusedError, incident.run("apply"), "--replace b --replace c")
     incident.succeeds("apply", replace=["b", "c"])
     incident.ends_well()
 
@@ -239,7 +240,9 @@ NEEDED_IN = {
 }
 
 
-@pytest.mark.parametrize("rule", [r for r in REBUILD_RULES if r not in safety.RULES], ids=lambda rule: rule.__name__)
+@pytest.mark.parametrize(
+    "rule", [r for r in REBUILD_RULES if r not in (*safety.RULES, *NEEDED_FOR)], ids=lambda rule: rule.__name__
+)
 def test_a_promise_is_broken_without_the_rule(rule):
     play, refusal, promise = NEEDED_IN[rule.__name__]
     ends_in(RefusedError, play(None)[1], refusal)

@@ -7,6 +7,7 @@ from etcdward.planning import safety
 from tests.simulation.faults import Fault
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.schedule import Play, Schedule, points_of, seeded, single_faults
+from tests.simulation.test_judge import NEEDED_FOR
 
 
 def keeps_its_promises(schedule):
@@ -95,7 +96,7 @@ NEEDED_IN = {
 }
 
 
-@pytest.mark.parametrize("rule", safety.RULES, ids=lambda rule: rule.__name__)
+@pytest.mark.parametrize("rule", [r for r in safety.RULES if r not in NEEDED_FOR], ids=lambda rule: rule.__name__)
 def test_a_promise_is_broken_without_the_rule(rule):
     scenario, promise = NEEDED_IN[rule.__name__]
     schedules = split_from_a_rival(scenario) if rule is safety.hold_the_locks else [Schedule(scenario)]

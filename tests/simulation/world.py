@@ -16,6 +16,7 @@ from etcdward.model.backup import Fetched
 from etcdward.model.errors import EtcdwardError, HostLostError
 from etcdward.model.request import Request
 from etcdward.planning import safety
+from etcdward.planning.defrag import DEFRAG, DEFRAG_RULES
 from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd
@@ -151,6 +152,12 @@ class _Cluster(Cluster):
             with source as found:
                 request = Request(create=True, rebuild=found)
                 return Run(fleet, REBUILD, request, emit, world.sim.rebuild_rules).carry_out(None)
+
+    def defrag(self, *, compact=False):
+        with Fleet(self.spec, self._world, self._world.name) as fleet:
+            return Run(
+                fleet, DEFRAG, Request(defragment=True, compact=compact), self._on_event, DEFRAG_RULES
+            ).carry_out(None)
 
     def _fetch(self, fleet, s, reference, emit):
         """A snapshot's name serves as its checksum. The engine asks the file only for its size."""

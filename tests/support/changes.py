@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from tests.support.waiting import wait_until
 
 
-def created(cluster):
+def created(cluster, tls=None):
+    cluster.spec |= {"tls": {"mode": tls}} if tls else {}
     cluster.run("apply", "--create")
     return cluster
 

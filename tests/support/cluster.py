@@ -86,6 +86,10 @@ class Cluster:
         self._started.append(Process(command, env=self.environment | (env or {}), cwd=self.folder))
         return self._started[-1]
 
+    def started(self, command):
+        """Any other program. What it leaves running ends with the test."""
+        return Process(command, env=self.environment, cwd=self.folder)
+
     def run(self, *arguments, expect=0, timeout=TIMEOUT, **options):
         """Run etcdward to its end, and fail on another exit code or a traceback."""
         __tracebackhide__ = True

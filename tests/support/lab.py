@@ -100,6 +100,33 @@ class Lab:
         for name in names or list(self.hosts):
             del self.hosts[name]
 
+    def save_disks(self, *names):
+        """As a snapshot of each machine would. The hosts crash, and boot again."""
+        self.crash(*names)
+        for name in names:
+            Process(["cp", "-a", self._disk(name), self._disk(name, "saved")]).wait()
+        self.up(*names)
+
+    def roll_back(self, *names):
+        self.crash(*names)
+        for name in names:
+            shutil.rmtree(self._disk(name))
+            self._disk(name, "saved").rename(self._disk(name))
+        self.up(*names)
+
+    def clone(self, name, twin):
+        """Boot a copy of a host's saved disk, at a new address."""
+        self.up(twin, kind=self.hosts[name][1])
+        self.crash(twin)
+        self._disk(name, "saved").rename(self._disk(twin, "saved"))
+        (self._disk(twin, "saved") / "etc/ssh/ssh_host_ed25519_key").unlink()
+        shutil.rmtree(self._disk(twin))
+        self._disk(twin, "saved").rename(self._disk(twin))
+        self.up(twin)
+
+    def _disk(self, name, which="disk"):
+        return self.folder / "hosts" / name / which
+
     def import_image(self, image, programs, *names):
         """Give kubelet hosts a container image with the programs of a folder, such as `mirror.programs()`."""
         command = [f"{TOOL}-kubelet", "oci", image, *sorted(Path(programs).iterdir())]

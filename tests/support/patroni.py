@@ -1,4 +1,4 @@
-"""One Patroni with its PostgreSQL, on loopback."""
+"""One Patroni with its PostgreSQL, on loopback: this machine's, or that of a lab's network."""
 
 import os
 import signal
@@ -14,10 +14,11 @@ TIMING = {"ttl": 120, "loop_wait": 2, "retry_timeout": 55}
 class Patroni:
     """All that it knows of etcd is `pasted`."""
 
-    def __init__(self, cluster, pasted):
+    def __init__(self, cluster, pasted, take_port=None, timing=TIMING):
         self._folder = folder = cluster.folder / "patroni"
         folder.mkdir(exist_ok=True)
-        self._port, rest = cluster.ports.take(), f"127.0.0.1:{cluster.ports.take()}"
+        take_port, self._launcher = take_port or cluster.ports.take, cluster.launcher
+        self._port, rest = take_port(), f"127.0.0.1:{take_port()}"
         address = f"127.0.0.1:{self._port}"
         config = write_yaml(
             folder / "patroni.yml",
@@ -25,7 +26,7 @@ class Patroni:
             scope="db",
             name="one",
             restapi={"listen": rest, "connect_address": rest},
-            bootstrap={"dcs": TIMING, "initdb": ["no-sync", {"locale": "C"}, {"auth": "trust"}]},
+            bootstrap={"dcs": timing, "initdb": ["no-sync", {"locale": "C"}, {"auth": "trust"}]},
             watchdog={"mode": "off"},
             postgresql={
                 "listen": address,
@@ -39,7 +40,7 @@ class Patroni:
         self._environment = {"XDG_STATE_HOME": cluster.environment["XDG_STATE_HOME"], **debian_environment()}
         # PostgreSQL refuses root. Under another name, root can still read the checkout.
         disguise = in_namespaces("--map-user=nobody") if os.geteuid() == 0 else []
-        self._command = [*disguise, fetched("python") / "bin/patroni", config]
+        self._command = [*self._launcher, *disguise, fetched("python") / "bin/patroni", config]
         self.process = Process(self._command, env=self._environment, cwd=folder)
 
     def restart(self):
@@ -64,7 +65,7 @@ class Patroni:
 
     def sql(self, statement):
         command = ["psql", "-XAt", "-h", "127.0.0.1", "-p", self._port, "-U", "superuser", "postgres", "-c", statement]
-        return Process(command, env=self._environment).wait().stdout.strip()
+        return Process([*self._launcher, *command], env=self._environment).wait().stdout.strip()
 
     def await_renewal(self):
         """Return once a whole round has begun and ended in which it renewed its lock in etcd."""
