@@ -12,7 +12,7 @@ def test_full_volumes_closed_ports_and_dead_hosts_are_named_as_the_cause(lab_clu
     cluster = lab_cluster("abc")
     lab.sh("b", "mkdir /var/lib/etcd; mount -t tmpfs -o size=600m volume /var/lib/etcd")
     lab.sh("c", "ip rule add ipproto tcp dport 2379 to 10.77.0.2 prohibit")
-    assert "10.77.0.2:2379" in cluster.run("apply", "--create", expect=3).stderr
+    assert "10.77.0.2 port 2379" in cluster.run("apply", "--create", expect=3).stderr
     lab.sh("c", "ip rule delete ipproto tcp dport 2379 to 10.77.0.2 prohibit")
     judge = Judge(created(cluster))
 
@@ -71,12 +71,12 @@ def test_addresses_that_peers_or_the_host_itself_cannot_use_are_dealt_with(lab_c
         (cluster.folder / f"{name}.pem").write_text(wildcard.pem)
         (cluster.folder / f"{name}.key").write_text(wildcard.key_pem())
         cluster.spec["members"][name] = {"address": f"{name}.etcd.example", "ssh": name}
-        # The first name of a line is the one that a reverse lookup gives.
         lines = "".join(f"{lab.address(each)} {each} {each}.etcd.example\n" for each in "ab")
         lab.exec(name, "tee", "/etc/hosts", input=f"127.0.0.1 localhost\n{lines}")
     cluster.spec["tls"] = EXTERNAL_TLS
-    refusal = cluster.run("apply", "--create", expect=3).stderr
-    assert lab.address("a") in refusal
+    # Every name in /etc/hosts has reverse DNS, and this address has none.
+    lab.sh("b", "ip address add 10.77.0.98/24 dev eth0; ip route replace 10.77.0.0/24 dev eth0 src 10.77.0.98")
+    assert "b connects from 10.77.0.98" in cluster.run("apply", "--create", expect=3).stderr
     assert not any(cluster.pids().values())
 
     # Behind NAT, a host cannot reach itself at the address by which the others know it.

@@ -6,7 +6,7 @@ from etcdward.model.errors import RefusedError
 from etcdward.planning import safety, succession
 from etcdward.planning.rebuild_safety import end_only_the_named_cluster
 from tests.simulation.disturbances import DISTURBANCES
-from tests.simulation.host import RECORD
+from tests.simulation.host import RECORD, SETTINGS
 from tests.simulation.judge import Trial, judged, pair
 
 
@@ -108,3 +108,69 @@ def test_a_replaced_cluster_is_neither_ended_nor_started_unless_it_is_named(rule
     assert "--keep-cluster" in refusal.remedy
     assert not harm
     assert NEEDED_FOR[rule](rule)[1]
+
+
+def test_a_cluster_that_could_have_no_quorum_is_neither_offered_nor_chosen():
+    trial, logs = two_clusters("fenced-majority-stops-itself")
+    trial.sim.host("c").power_off(None)
+    assert not any("--keep-cluster" in found.remedy for found in trial.status().findings)
+    assert isinstance(trial.attempt("apply", "--keep-cluster", logs["a"].cluster_id, "--replace", "b"), RefusedError)
+    assert trial.sim.etcd.leader_of(trial.sim.host("b"))
+
+
+@pytest.mark.parametrize(("kept", "others"), [("a", "b"), ("b", "ac")], ids=["older", "newer"])
+def test_a_record_from_before_a_recovery_does_not_cost_the_newer_cluster_its_data(kept, others):
+    trial = Trial()
+    b = trial.sim.host("b")
+    before = b.files[RECORD]
+    DISTURBANCES["fenced-majority-returns"].strike(trial, b)
+    b.write(RECORD, before, mode=0o600)
+    trial.wait(20)
+    first, chosen = trial.status().findings[0], trial.sim.host(kept).data.log.cluster_id
+    assert (first.code, first.command) == ("two-clusters", None)
+    assert isinstance(trial.attempt("apply", "--replace", "b"), RefusedError)
+    trial.decide("apply", "--keep-cluster", chosen, *(word for name in others for word in ("--replace", name)))
+    assert trial.status().healthy
+    assert {trial.sim.host(name).data.log.cluster_id for name in "abc"} == {chosen}
+
+
+def test_a_replaced_member_stays_stopped_though_its_volume_was_unmounted_for_a_while():
+    trial, _ = two_clusters("fenced-majority-stops-itself")
+    volumes = {host: host.data for host in map(trial.sim.host, "ac")}
+    for host in volumes:
+        host.data = None
+    trial.run("start", "b")
+    assert isinstance(trial.attempt("apply"), RefusedError)
+    for host, data in volumes.items():
+        host.data = data
+        host.boot(trial.sim.etcd.now)
+    trial.wait(20)
+    assert [host.name for host in trial.sim.etcd.leaders] == ["b"]
+
+
+def test_a_clone_that_runs_is_refused_while_its_original_answers_its_peers():
+    trial = Trial(("cloned", "b"))
+    clone = trial.sim.host("f")
+    trial.sim.cut_off |= {"b"}
+    clone.write(SETTINGS, clone.files[SETTINGS].replace("peer-urls=https://10.0.0.2", "peer-urls=https://10.0.0.6"))
+    clone.boot(trial.sim.etcd.now)
+    trial.wait(70)
+    assert clone.server
+    assert "is a copy" in trial.attempt("apply").message
+
+
+def test_a_rotation_first_mends_a_host_that_was_rolled_back_over_the_last_one():
+    trial = Trial(("rolled-back-over-a-rotation", "a"))
+    trial.run("cert", "rotate-ca")
+    assert trial.follow().firsts == []
+
+
+def test_a_refusal_keeps_the_choice_of_cluster_in_its_advice():
+    trial, logs = two_clusters()
+    refusal = trial.attempt("apply", "--keep-cluster", logs["a"].cluster_id)
+    assert f"`etcdward apply --keep-cluster {logs['a'].cluster_id} --replace b`" in refusal.remedy
+
+
+def test_stopping_everything_needs_leave_while_only_the_replaced_cluster_serves():
+    trial, _ = two_clusters("majority-rolled-back")
+    assert "--allow-downtime" in trial.attempt("stop").remedy

@@ -21,7 +21,7 @@ class Watchdog:
         self.cluster, self.name = cluster, name
         self._lab = getattr(cluster, "lab", None)
         own = None if self._lab else cluster.member_folder(name)
-        self.folder = Path("/etc/etcd/watchdog") if self._lab else own / "etc/watchdog"
+        self.folder = Path(cluster.setting(name, "config_dir", "/etc/etcd") if self._lab else own / "etc") / "watchdog"
         self._heartbeat = Path("/run/etcdward" if self._lab else own) / "etcd.watchdog.json"
 
     def _read(self, path):

@@ -186,15 +186,27 @@ def stop_replaced(site: Site, generation: int) -> None:
     """The mark comes first, so that nothing starts it again. Its clients get no grace: they are writing to it."""
     process, revision = supervisors.find_member(site)[0], (replaced.read(site) or {}).get("revision")
     replaced.mark(site, generation, revision)
-    if process:
-        revision = None
-        with contextlib.suppress(OSError):
-            metrics = probes.request(probes.metrics_url(process), "/metrics", probes.client_identity(site, process))
-            revision = probes.parse_metrics(metrics[2]).get("revision")
-        processes.send_signal(process.pid, signal.SIGKILL)
-        replaced.mark(site, generation, revision)
-        processes.wait_until(lambda: processes.ended(process.pid), _TURN_SECONDS)
+
+    def kill() -> None:
+        if process:
+            stood_at = {}
+            with contextlib.suppress(OSError):
+                identity = probes.client_identity(site, process)
+                stood_at = probes.parse_metrics(probes.request(probes.metrics_url(process), "/metrics", identity)[2])
+            processes.send_signal(process.pid, signal.SIGKILL)
+            replaced.mark(site, generation, stood_at.get("revision"))
+            processes.wait_until(lambda: processes.ended(process.pid), _TURN_SECONDS)
+
+    try:
+        returned.evict(site, first=kill)
+    except Failure:
+        kill()
     _stop_all(site)
+    # Another tool's service does not look for the mark, and nor does a start script from before there was one.
+    if returned.paths(site) or site.replaced not in (files.read_text(site.launcher) or ""):
+        for supervisor in supervisors.installed(site).values():
+            if supervisor.enabled(site):
+                supervisor.unload(site)
 
 
 def set_aside(site: Site) -> dict[str, Any]:

@@ -72,7 +72,8 @@ def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _back
         if manifest := fetched.manifest:
             found = replace(
                 found,
-                cluster_id=manifest.cluster_id,
+                # Another cluster's backup makes a copy of that cluster, which goes on beside this one.
+                cluster_id=manifest.cluster_id if manifest.cluster == s.spec.name else None,
                 source=manifest.id,
                 taken=manifest.time,
                 version=Version.parse(manifest.etcd_version),

@@ -31,7 +31,12 @@ def warnings(s: Goal) -> tuple[str, ...]:
             "etcd's users and roles can be read only once etcdward's release is on the hosts. The plan takes those "
             "in the spec to be as it has them; any that differ are changed too."
         )
-    if s.request.replace & s.replaced.keys() and (loss := succession.writes_since(s)):
+    if s.request.keep_cluster and not s.replaced and len(s.facts) < len(s.hosts):
+        found.append(
+            "No host that can be reached has the other cluster, so nothing is recorded that would stop it. Keep its "
+            "hosts off until you have rebuilt their members with `etcdward apply --replace NAME`."
+        )
+    if not s.request.keep_cluster and s.request.replace & s.replaced.keys() and (loss := succession.writes_since(s)):
         found.append(f"The data on {', '.join(s.replaced)} is of the other cluster, and is set aside. {loss}")
     for key, host in s.hosts.items():
         if not host.trouble or host.lost_midway or s.spec.member(key):

@@ -43,7 +43,9 @@ def keep_authority(s: Goal) -> Outcome | None:
     authority = s.trust.authority
     # Until the old CA is dropped, asking again for a rotation resumes the one under way.
     rotate = s.request.rotate == "begin" and authority is not None and not authority.retiring
-    if authority is None or (rotate and not s.done(CreateAuthority)):
+    # A member that knows only a retired CA is mended first: it could not join members that are between two others.
+    mendable = authority is not None and (s.spec.tls.ca_key or _key_is_held(s, authority))
+    if authority is None or (rotate and not s.done(CreateAuthority) and not (mendable and s.trust.lags)):
         key = s.present[0][0].name
         # When the user's own certificates give way to ours, their CAs stay trusted until the rotation is finished.
         inherited = s.trust.trusted_now("client")
@@ -75,10 +77,13 @@ def authority_key(s: Goal, member: Member, facts: Facts) -> list[Step]:
         unmet = s.unmet(member.name, (host.private_file(member, path),))
         return [WriteFiles(member.name, unmet)] if unmet else []
     # If every copy is lost, a rotation is the way out and must not be held up.
-    held = any(
-        layout_of(s.hosts[key].member).ca_key(authority.signer.fingerprint) in f.files for key, f in s.facts.items()
-    )
-    return [CopyAuthorityKey(member.name, authority)] if held or s.request.rotate != "begin" else []
+    copies = _key_is_held(s, authority) or s.request.rotate != "begin"
+    return [CopyAuthorityKey(member.name, authority)] if copies else []
+
+
+def _key_is_held(s: Goal, authority: Authority) -> bool:
+    paths = {key: layout_of(s.hosts[key].member).ca_key(authority.signer.fingerprint) for key in s.facts}
+    return any(path in s.facts[key].files for key, path in paths.items())
 
 
 def keep_certificates(s: Goal) -> Outcome | None:

@@ -41,7 +41,7 @@ def original_is_gone(s: Situation) -> Blocked | None:
             for tried in facts.connections
             if (tried.member_id, tried.url, tried.failure) == (seat.id, seat.peer_url, None)
         ]
-        if answered and not s.health(seat.name):
+        if answered:
             reason = f"the host in the spec is a copy: the member still runs at {seat.member.address}"
             remedy = f"Make {seat.member.ssh} reachable over SSH, or power it off. Then run the command again."
             return Blocked(reason, remedy, seat.name, tuple(answered))
@@ -151,7 +151,7 @@ def clear_stale_data(s: Goal) -> Outcome | None:
     for member, facts in s.present:
         key, data = member.name, facts.data
         if data.state == "absent":
-            stale = facts.process is not None and s.witness is not None and s.seat_on(key) is None
+            stale = key in s.replaced or (facts.process is not None and s.witness is not None and not s.seat_on(key))
         elif data.state == "unknown":
             seat = s.seat_on(key)
             stale = key in s.request.replace and (seat is None or (seat.learner and not seat.joined))

@@ -46,7 +46,7 @@ def all_targets_reached(s: Goal) -> Blocked | None:
 
 
 def whole_stop_is_accepted(s: Goal) -> Blocked | None:
-    if _stops_all(s) and s.serving_voters and not s.request.allow_downtime:
+    if _stops_all(s) and (s.serving_voters or s.serving_replaced) and not s.request.allow_downtime:
         remedy = "Accept the outage with --allow-downtime, or name one member."
         return Blocked("stopping every member stops the cluster", remedy)
     return None

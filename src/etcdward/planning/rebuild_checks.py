@@ -106,6 +106,11 @@ def _of_other_clusters(s: Goal) -> Iterator[str]:
             f"The fenced {', '.join(fenced)} are a majority: if they come back, they form the old cluster again and "
             f"take writes. {ending if s.spec.watchdog.enabled else 'With the watchdog off, nothing stops them.'}"
         )
+    if s.cluster_id is None and (source := rebuild.asked(s).cluster_id):
+        yield (
+            f"Cluster {source}, which the backup is of, counts as replaced from now on. To make a copy of a cluster "
+            "that goes on running, give the copy another `name` in its spec."
+        )
     if s.replaced:
         yield (
             f"The data on {', '.join(s.replaced)} is of a cluster that was replaced earlier. It is set aside and not "

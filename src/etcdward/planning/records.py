@@ -49,7 +49,9 @@ def replaced_so_far(s: Situation) -> tuple[Replaced, ...]:
     for key, cluster_id in s.replaced.items():
         record = s.facts[key].record
         if record and all(old.cluster_id != cluster_id for old in known.replaced):
-            since = known.last_procedure.time if known.last_procedure else s.observation.now
+            # A newer cluster that the operator gives up has been the wrong one from its first moment.
+            begun = max(known, record.charter, key=lambda charter: charter.generation).last_procedure
+            since = begun.time if begun else s.observation.now
             found[cluster_id] = Replaced(cluster_id, peer_urls(record.charter.seats), since)
     return with_replaced(known, *found.values())
 

@@ -62,7 +62,7 @@ def replaced_clusters(charter: Charter | None, facts: dict[str, Facts]) -> dict[
     return {
         key: found
         for key, seen in facts.items()
-        if (found := seen.data.cluster_id) not in (None, charter.cluster_id)
+        if (found := seen.data.cluster_id or _of_missing_data(seen)) not in (None, charter.cluster_id)
         and found
         and (
             found in known
@@ -76,6 +76,11 @@ def replaced_clusters(charter: Charter | None, facts: dict[str, Facts]) -> dict[
             )
         )
     }
+
+
+def _of_missing_data(facts: Facts) -> str | None:
+    """The volume of a member that was stopped as replaced may only be unmounted, and come back."""
+    return facts.record.charter.cluster_id if facts.record and facts.replaced and facts.data.started_as else None
 
 
 def incumbents(spec: Spec, facts: dict[str, Facts]) -> dict[str, Incumbent]:

@@ -28,13 +28,14 @@ class Situation:
         self.facts: dict[str, Facts] = {key: host.facts for key, host in self.hosts.items() if host.facts}
         # The members that another tool's service runs, or may have to run again, until they are taken over.
         self.incumbents: dict[str, Incumbent] = roster.incumbents(spec, self.facts)
-        # The hosts whose record is there, but cannot be read.
+        # The hosts whose record is there, but cannot be read or is not of the cluster that their data is of.
         self.unrecorded = [
             key for key in self.facts if layout_of(self.hosts[key].member).record in self.facts[key].damaged
         ]
         self.charter: Charter | None = roster.newest_charter(spec, self.hosts, request.keep_cluster)
         if self.charter is None and (known_by_data := self.incumbents or self._lost_every_record()):
             self.charter = roster.charter_from_data(spec, self.facts, known_by_data)
+        self.unrecorded += self._outdated_records()
         if request.keep_cluster and self.charter:
             self.charter = roster.chosen_by_data(spec, self.facts, self.charter, self.unrecorded, request.keep_cluster)
         # By host: the ID of the cluster that its data is of, where that is one that this cluster replaced.
@@ -54,6 +55,19 @@ class Situation:
         with_data = [key for key in self.unrecorded if self.facts[key].data.cluster_id]
         alike = len({self.facts[key].data.cluster_id for key in with_data}) == 1
         return with_data if alike and len(self.facts) == len(self.hosts) else []
+
+    def _outdated_records(self) -> list[str]:
+        """A root disk that is rolled back beside its data volume has the record of the cluster before."""
+        known = roster.replaced_clusters(self.charter, self.facts)
+        return [
+            key
+            for key, facts in self.facts.items()
+            if facts.record
+            and facts.record.charter.name == self.spec.name
+            and len({facts.record.charter.cluster_id, facts.data.cluster_id, None}) == 3
+            and key not in known
+            and (self.request.keep_cluster or (facts.health and facts.health.quorate))
+        ]
 
     def done(self, kind: type[StepT], subject: str | None = None) -> list[StepT]:
         return [step for step in self.history if isinstance(step, kind) and subject in (None, step.subject)]

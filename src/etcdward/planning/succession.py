@@ -5,8 +5,9 @@ from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.steps import LaunchStep, RetireHost, RewriteRecord, SetDataAside, Step
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.planning import records
+from etcdward.planning.condition import has_sound_data
 from etcdward.planning.goal import Goal
-from etcdward.planning.situation import Situation
+from etcdward.planning.situation import Situation, quorum_of
 
 
 def marked_members(s: Situation) -> list[str]:
@@ -29,6 +30,17 @@ def keeping(s: Situation, cluster_id: str) -> Command:
     return ("apply", "--keep-cluster", cluster_id, *each("--replace", others))
 
 
+def way_back(s: Situation, cluster_id: str) -> str:
+    """The sentence that offers it, unless too few of its members are left for a quorum."""
+    holders = [facts for facts in s.facts.values() if facts.data.cluster_id == cluster_id]
+    charters = [facts.record.charter for facts in holders if facts.record]
+    seats = next((charter.seats for charter in charters if charter.cluster_id == cluster_id), ())
+    if len(holders) < quorum_of(len([seat for seat in seats if not seat.learner])):
+        return ""
+    command = typed(keeping(s, cluster_id))
+    return f" To go on with cluster {cluster_id} instead, and give up the writes that it lacks, run `{command}`."
+
+
 def newer_is_known(s: Situation) -> Blocked | None:
     """Only its record tells whether a host's cluster replaced the others' or was replaced by it."""
     found = {key: s.facts[key].data.cluster_id for key in s.unrecorded if key not in s.replaced and s.spec.member(key)}
@@ -38,7 +50,7 @@ def newer_is_known(s: Situation) -> Blocked | None:
     choices = " or ".join(
         f"`{typed(keeping(s, each))}`" for each in dict.fromkeys([s.cluster_id or "", *hidden.values()])
     )
-    reason = "the hosts have two clusters, and a damaged record hides which of them is the newer"
+    reason = "the hosts have two clusters, and a damaged or outdated record hides which of them is the newer"
     evidence = tuple(f"{key}: cluster {facts.data.cluster_id or 'none'}" for key, facts in s.facts.items())
     remedy = f"Choose the one to go on with, and give up the writes that only the other has: run {choices}."
     return Blocked(reason, remedy, None, evidence)
@@ -53,6 +65,12 @@ def choose_cluster(s: Goal) -> Outcome | None:
         evidence = tuple(f"{key}: cluster {facts.data.cluster_id or 'none'}" for key, facts in s.facts.items())
         remedy = "Name one of the clusters that `etcdward status` shows."
         return Blocked(f"no host that can be reached has a record of cluster {wanted}", remedy, None, evidence)
+    missing = [seat.name for seat in s.voters if not ((key := s.host_of(seat)) in s.facts and has_sound_data(s, key))]
+    if s.witness is None and len(s.voters) - len(missing) < quorum_of(len(s.voters)):
+        reason = (
+            f"cluster {wanted} could not reach a quorum: its data on {' and '.join(missing)} is out of reach or gone"
+        )
+        return Blocked(reason, "Bring those hosts back, or go on with the other cluster: see `etcdward status`.")
     rivals = (record.charter for key in s.replaced if (record := s.facts[key].record))
     outranked = any(rival.generation >= s.charter.generation for rival in rivals if rival.cluster_id != wanted)
     if (outranked or marked_members(s)) and not _chosen(s):
@@ -90,10 +108,7 @@ def still_serving(s: Situation) -> Blocked | None:
     old = s.replaced[s.serving_replaced[0]]
     names = [key for key in s.replaced if s.facts[key].process and s.spec.member(key)]
     reason = f"cluster {old}, which a restore or recovery replaced, is serving on {', '.join(s.serving_replaced)}"
-    remedy = (
-        f"To end it and keep its data, run `{typed(('stop', *names))}`. "
-        f"To go on with it instead, and give up the writes that only the newer one has, run `{typed(keeping(s, old))}`."
-    )
+    remedy = f"To end it and keep its data, run `{typed(('stop', *names))}`.{way_back(s, old)}"
     return Blocked(reason, remedy, command=("stop", *names) if s.witness else None)
 
 
@@ -111,10 +126,7 @@ def never_start_a_replaced_member(step: Step, s: Goal) -> Blocked | None:
 def told_of_a_successor(s: Situation) -> Blocked:
     reason = "a restore or recovery has replaced this cluster, so its members have stopped"
     evidence = tuple(f"{key} has its data, of cluster {s.facts[key].data.cluster_id}" for key in marked_members(s))
-    remedy = (
-        "Make the newer cluster's hosts reachable, or list them in the spec. To go on with this one instead, and give "
-        f"up the writes that only the newer one has, run `{typed(keeping(s, s.cluster_id or ''))}`."
-    )
+    remedy = f"Make the newer cluster's hosts reachable, or list them in the spec.{way_back(s, s.cluster_id or '')}"
     return Blocked(reason, remedy, None, evidence)
 
 
@@ -132,11 +144,14 @@ def writes_since(s: Situation) -> str | None:
 def holds_replaced_data(s: Situation) -> Blocked:
     """With no rival serving. Rebuilding the members is the operator's decision unless it loses nothing."""
     old, names = next(iter(s.replaced.values())), [key for key in s.replaced if s.spec.member(key)]
+    if s.request.keep_cluster:
+        reason = f"the data on {', '.join(s.replaced)} is of cluster {old}, not of the one that you chose"
+        choice = typed(keeping(s, s.request.keep_cluster))
+        return Blocked(reason, f"To set that data aside, and give up the writes that only it has, run `{choice}`.")
     command, loss = ("apply", *each("--replace", {*names, *s.request.replace})), writes_since(s)
     reason = f"the data on {', '.join(s.replaced)} is of cluster {old}, which a restore or recovery replaced"
     remedy = (
         f"To rebuild {', '.join(names)} from the newer cluster, run `{typed(command)}`; that data is set aside, not "
-        f"deleted. {loss or 'It took no write after it was replaced.'} "
-        f"To go back to it instead, and give up the newer cluster's writes, run `{typed(keeping(s, old))}`."
+        f"deleted. {loss or 'It took no write after it was replaced.'}{way_back(s, old)}"
     )
     return Blocked(reason, remedy, command=None if loss else command)

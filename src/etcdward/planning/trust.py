@@ -65,6 +65,11 @@ class Trust:
         bundles = (self._bundle(launch, port) for _, launch in self._launches)
         return [bundle for bundle in bundles if not set(bundle).isdisjoint(self._declared(port))]
 
+    @cached_property
+    def lags(self) -> bool:
+        """A member trusts none of the CAs that are declared, and others do."""
+        return 0 < len(self._up_to_date("peer")) < len(self._launches)
+
     def trusted_now(self, port: Port) -> tuple[Certificate, ...]:
         found = (ca for _, launch in self._launches for ca in self._bundle(launch, port))
         return tuple({ca.fingerprint: ca for ca in found}.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Callable
 from typing import Any
 
 from .. import files, supervisors
@@ -52,16 +53,21 @@ def report(site: Site, process: Process | None) -> dict[str, Any] | None:
         return found
 
 
-def evict(site: Site) -> str | None:
-    """Stop and disable it, and keep a copy of its files. Those in the place of ours are left to be overwritten."""
+def evict(site: Site, first: Callable[[], object] = lambda: None) -> str | None:
+    """Stop and disable it, and keep a copy of its files. Those in the place of ours are left to be overwritten.
+
+    `first` is called once the service is known, which only a live process can tell.
+    """
     process, held_by = supervisors.find_member(site)
     stranger, found = process if process and not held_by and _is_our_host(site) else None, paths(site)
     if not (stranger or found):
+        first()
         return None
     from .. import monit
     from . import handover, keepers
 
     keeper = keepers.identify(stranger) if stranger else (finished_note(site) or {}).get("keeper")
+    first()
     if keeper:
         keeper = {**keeper, "files": [path for path in keeper["files"] if path in found or _starts_etcd(path)]}
     folder = f"{archive_path(site)}/returned-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"

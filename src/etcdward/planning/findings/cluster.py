@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.command import typed
 from etcdward.model.reports import Finding
 from etcdward.planning import identity, succession
 from etcdward.planning.condition import way_to_quorum, why_not_serving
@@ -87,9 +86,7 @@ def _quorum(s: Goal) -> Iterator[Finding]:
     if s.incumbents:
         remedy, command = "Repair the cluster with the tool that runs it now.", None
     if s.replaced:
-        old = next(iter(s.replaced.values()))
-        keep = typed(succession.keeping(s, old))
-        remedy += f" To go back to cluster {old} instead, and give up the newer one's writes, run `{keep}`."
+        remedy += succession.way_back(s, next(iter(s.replaced.values())))
     evidence = tuple(f"{seat.name}: {why_not_serving(s, seat)}" for seat in s.voters)
     lost = Finding("no member is in touch with a quorum", remedy, None, evidence, "no-quorum", command)
     yield waiting(lost) if s.serving_replaced or succession.marked_members(s) else lost

@@ -54,7 +54,11 @@ def _of(s: Goal, name: str) -> Iterator[Finding]:
 
 def _service(s: Goal, seat: Seat, key: str, facts: Facts) -> Iterator[Finding]:
     name, ours = seat.name, key not in s.incumbents
-    if seat.joined and not s.holds_own_data(key):
+    if s.cluster_id and facts.data.cluster_id not in (None, s.cluster_id):
+        message = f"{facts.data.path} holds the data of another cluster, {facts.data.cluster_id}"
+        remedy = f"If that data is not needed, give up its writes and run `etcdward apply --replace {name}`."
+        yield Finding(message, remedy, name, (), "data-missing")
+    elif seat.joined and not s.holds_own_data(key):
         remedy = "If its volume is only unmounted, mount it. Otherwise rebuild it from the others with `{}`."
         evidence = tuple(filter(None, [facts.data.problem]))
         message = f"its data is not in {facts.data.path}"
