@@ -1,79 +1,53 @@
 """Making and reading certificates. Keys are P-256, which every etcd client speaks and which is quick to make."""
 
-import re
 import secrets
 from datetime import UTC, datetime
 from functools import lru_cache
 from ipaddress import ip_address
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from etcdward.adapters import chain
+from etcdward.adapters.link import Link, read_link, signed
+from etcdward.adapters.pem import blocks
 from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
 from etcdward.model.record import Authority
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey
+CERTIFICATE_LABELS = ("CERTIFICATE", "X509 CERTIFICATE")
 # A host whose clock is behind must not find a new certificate to be from the future.
 _BACKDATE_SECONDS = 86400
 
 
 @lru_cache(maxsize=256)
-def load(pem: str) -> tuple[x509.Certificate, ...]:
+def load(pem: str) -> tuple[Link, ...]:
     """Empty if the text holds no certificate, or a damaged one."""
-    try:
-        found = tuple(x509.load_pem_x509_certificates(pem.encode()))
-        # Names, extensions and times are parsed only when they are first asked for.
-        for certificate in found:
-            _summary(certificate)
-    except (ValueError, TypeError, x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
-        return ()
-    return found
-
-
-@lru_cache(maxsize=256)
-def _summary(certificate: x509.Certificate) -> Certificate:
-    names = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)
-    sans = [
-        name for e in certificate.extensions if isinstance(e.value, x509.SubjectAlternativeName) for name in e.value
-    ]
-    return Certificate(
-        pem=certificate.public_bytes(serialization.Encoding.PEM).decode(),
-        fingerprint=certificate.fingerprint(hashes.SHA256()).hex(),
-        common_name=str(names[0].value) if names else None,
-        sans=tuple(str(name.value).lower() for name in sans if isinstance(name, x509.DNSName | x509.IPAddress)),
-        not_before=certificate.not_valid_before_utc.timestamp(),
-        not_after=certificate.not_valid_after_utc.timestamp(),
-    )
+    found = [read_link(block.der) for block in blocks(pem) if block.label in CERTIFICATE_LABELS]
+    return tuple(filter(None, found)) if all(found) else ()
 
 
 @lru_cache(maxsize=256)
 def read_certificates(pem: str) -> tuple[Certificate, ...]:
-    return tuple(map(_summary, load(pem)))
-
-
-def _signed(certificate: x509.Certificate, issuer: x509.Certificate) -> bool:
-    try:
-        certificate.verify_directly_issued_by(issuer)
-    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
-        return False
-    return True
+    return tuple(link.summary for link in load(pem))
 
 
 @lru_cache(maxsize=256)
 def read_leaf(pem: str, cas: frozenset[Certificate]) -> Leaf | None:
-    """`pem` is a leaf and then its chain; links that do not follow from the one before count for nothing."""
+    """`pem` is a leaf and then its intermediates, in any order. Times and usages are not judged."""
     links = load(pem)
     if not links:
         return None
-    chain = [links[0]]
-    for link in links[1:]:
-        chain += [link] if _signed(chain[-1], link) else []
-    signers = [sorted(ca.fingerprint for ca in cas if _signed(link, load(ca.pem)[0])) for link in chain]
-    signed_by = frozenset(fingerprint for found in signers for fingerprint in found)
-    return Leaf(_summary(chain[0]), signed_by, signers[0][0] if signers[0] else None)
+    roots = [root for ca in sorted(cas, key=lambda ca: ca.fingerprint) for root in load(ca.pem)]
+    # Adoption counts the leaf itself among `cas`, which does not make it trusted.
+    found = [each for each in chain.find_chains(links, roots) if len(each) > 1 or signed(links[0], links[0])]
+    # Where every chain is faulty, the member may run an older build that accepts one, so its CA is still needed.
+    usable = [each for each in found if not any(chain.lasting_faults(each))] or found
+    issuer = next((root.summary.fingerprint for root in roots if signed(links[0], root)), None)
+    return Leaf(links[0].summary, frozenset(each[-1].summary.fingerprint for each in usable), issuer)
 
 
 def new_key() -> Key:
@@ -89,16 +63,16 @@ def key_text(key: Key) -> str:
 def read_keys(text: str) -> tuple[Key, ...]:
     """Those that are whole and not encrypted."""
     keys = []
-    for block in re.findall(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----", text, re.DOTALL):
+    for der in (block.der for block in blocks(text) if block.label.endswith("PRIVATE KEY")):
         try:
-            keys.append(serialization.load_pem_private_key(block.encode(), None))
+            keys.append(serialization.load_der_private_key(der, None))
         except (ValueError, TypeError, UnsupportedAlgorithm):
             continue
     return tuple(key for key in keys if isinstance(key, Key))
 
 
 def key_of(certificate: Certificate, text: str) -> Key | None:
-    public = load(certificate.pem)[0].public_key()
+    public = load(certificate.pem)[0].key
     return next((key for key in read_keys(text) if key.public_key() == public), None)
 
 
@@ -120,7 +94,8 @@ def _build(subject: x509.Name, key: Key, now: float, seconds: float, *, ca: bool
 def _sign(builder: x509.CertificateBuilder, issuer: x509.Name, key: Key) -> Certificate:
     identifier = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
     digest = None if isinstance(key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
-    return _summary(builder.issuer_name(issuer).add_extension(identifier, critical=False).sign(key, digest))
+    made = builder.issuer_name(issuer).add_extension(identifier, critical=False).sign(key, digest)
+    return Link(made.public_bytes(serialization.Encoding.DER)).summary
 
 
 def _name(common_name: str | None) -> x509.Name:
@@ -135,8 +110,8 @@ def create_ca(cluster: str, key: Key, now: float, seconds: float = CA_SECONDS) -
 
 
 def cross_sign(new: Certificate, new_key: Key, old: Certificate, old_key: Key, now: float) -> str:
-    builder = _build(load(new.pem)[0].subject, new_key, now, new.not_after - now, ca=True)
-    return _sign(builder, load(old.pem)[0].subject, old_key).pem
+    builder = _build(load(new.pem)[0].parsed.subject, new_key, now, new.not_after - now, ca=True)
+    return _sign(builder, load(old.pem)[0].parsed.subject, old_key).pem
 
 
 def issue(
@@ -153,7 +128,7 @@ def issue(
     builder = _build(_name(common_name), key, now, seconds, ca=False).add_extension(x509.ExtendedKeyUsage(uses), False)
     if sans:
         builder = builder.add_extension(x509.SubjectAlternativeName(map(general_name, sans)), critical=False)
-    certificate = _sign(builder, load(authority.signer.pem)[0].subject, ca_key)
+    certificate = _sign(builder, load(authority.signer.pem)[0].parsed.subject, ca_key)
     return certificate.pem + (authority.bridge or ""), key_text(key)
 
 

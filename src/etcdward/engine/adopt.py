@@ -171,7 +171,7 @@ def _mistakes(file: Path) -> list[str]:
     try:
         spec = load_spec(file)
         if spec.tls.external:
-            OwnCertificates(spec, spec.tls.external, World().now()).check()
+            OwnCertificates(spec, spec.tls.external, {"this machine": World().now()}).check()
     except SpecError as error:
         return [str(problem) for problem in error.problems]
     return []

@@ -297,7 +297,7 @@ class Cluster:
         if self.spec.tls.external:
             from etcdward.adapters.own_certificates import OwnCertificates
 
-            external = OwnCertificates(self.spec, self.spec.tls.external, self._world.now()).summary
+            external = OwnCertificates(self.spec, self.spec.tls.external, {"this machine": self._world.now()}).summary
         return Goal(self.spec, Request(external=external), fleet.observe())
 
     def _names(self, member: Members) -> tuple[str, ...]:

@@ -47,7 +47,7 @@ class Run:
         if fleet.spec.tls.external:
             from etcdward.adapters.own_certificates import OwnCertificates
 
-            own = OwnCertificates(fleet.spec, fleet.spec.tls.external, self._world.now())
+            own = OwnCertificates(fleet.spec, fleet.spec.tls.external, {"this machine": self._world.now()})
             if keep_certificates in planner:
                 own.check()
             self._request, texts = replace(self._request, external=own.summary), own.texts
