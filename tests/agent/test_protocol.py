@@ -18,7 +18,7 @@ from tests.support.waiting import wait_until
 
 BOOT = "import json, sys; from etcdward.agent.serve import main; main(*json.loads(sys.argv[1]))"
 PATHS = "config_dir pki_dir defaults_file launcher record ledger lock first_start log pid_file backup_dir"
-PATHS += " install_dir admin_leaf admin_password data_dir replaced"
+PATHS += " install_dir admin_leaf admin_password data_dir replaced probation"
 
 
 class Agent:

@@ -125,3 +125,31 @@ def test_whatever_happens_restarts_follow_only_unexcused_symptoms_and_keep_to_th
                 acts.append((sample.at, act))
                 assert sum(done == act and sample.at - at < 3600 for at, done in acts) <= policy.BUDGET[act]
     assert {"restart", "revive"} <= {act for _, act in acts}
+
+
+PANIC = ["panic: non-positive interval for NewTicker"]
+# What one look found: exits, last words, whether they have another cause, and whether someone asked for a stop.
+FATAL, KILLED, STOPPED = (1, PANIC, False, False), (1, [], False, False), (1, [], False, True)
+TOO_BRIEF_TO_SEE, DISK_FULL = (0, PANIC, False, False), (1, ["no space left on device"], True, False)
+
+
+@pytest.mark.parametrize(
+    ("looks", "goes_back"),
+    [
+        ([FATAL], False),
+        ([FATAL, FATAL], True),
+        ([KILLED, TOO_BRIEF_TO_SEE], False),
+        ([TOO_BRIEF_TO_SEE] * 2, True),
+        ([KILLED] * 2, False),
+        ([KILLED] * 3, True),
+        ([STOPPED] * 9, False),
+        ([KILLED, STOPPED, KILLED, KILLED], True),
+        ([DISK_FULL] * 9, False),
+        ([KILLED, KILLED, DISK_FULL, KILLED], False),
+    ],
+)
+def test_only_exits_with_no_other_known_cause_speak_against_new_settings(looks, goes_back):
+    count = policy.Tally()
+    for look in looks:
+        count = policy.tally(count, *look)
+    assert policy.keeps_failing(count) == goes_back

@@ -19,8 +19,9 @@ def test_full_volumes_closed_ports_and_dead_hosts_are_named_as_the_cause(lab_clu
     for dies in (False, True):
         lab.sh("b", "! cat /dev/zero >/var/lib/etcd/filler")
         if dies:
-            lab.sh("b", "rm /var/lib/etcd/member/wal/*.tmp; ! cat /dev/zero >>/var/lib/etcd/filler")
-            cluster.kill("b")
+            # etcd keeps room for its next log file, and needs more only when it has filled this one.
+            for _ in range(110):
+                cluster.etcdctl("put", "filler", member="a", input="x" * 1_300_000)
             wait_until(lambda: "b" not in judge.truth()[0], "b to stay down")
         status = judge.follow("disk-full", lambda _: lab.sh("b", "rm /var/lib/etcd/filler"))
         assert [found["command"] for found in status["findings"]] == [None] * len(status["findings"])

@@ -14,7 +14,7 @@ from etcdward import Cluster
 from etcdward.adapters.specfile import load_spec
 from tests.support.certificates import Signed
 from tests.support.doctor import await_checkup, await_findings, by_command
-from tests.support.faults import Later, OwnHosts, Relay, shifted_clock, slow_syncs, slowed
+from tests.support.faults import Later, LaterEverywhere, OwnHosts, Relay, shifted_clock, slow_syncs, slowed
 from tests.support.waiting import wait_until
 from tests.support.watchdog import Watchdog, await_write
 
@@ -90,12 +90,13 @@ def _distance(cluster, ask, relay):
 
 def _certificates_and_drift(cluster, ask, relay):
     for days, code in ((1000, "certificate-expiring"), (1100, "certificate-expired")):
-        await_findings(by_api(cluster, Later(days * 86400)), *(f"{code} {name}" for name in "abc"))
+        await_findings(by_api(cluster, LaterEverywhere(days * 86400)), *(f"{code} {name}" for name in "abc"))
     leaf, launcher = (cluster.member_folder("b") / "etc" / name for name in ("pki/peer.pem", "launch"))
     sound, stranger = leaf.read_text(), Signed("b", sans=["10.9.9.9"])
     leaf.write_text(stranger.pem + stranger.key_pem())
-    (found,) = await_checkup(ask, gravely("certificate-mismatch"))["findings"][:1]
-    assert (found["host"], found["remedy"]) == ("b", "etcdward cert renew")
+    first, found = await_checkup(ask, gravely("certificate-mismatch"))["findings"][:2]
+    assert (first["host"], first["code"], first["command"][0]) == ("b", "damaged-files", "apply")
+    assert (found["host"], found["code"]) == ("b", "certificate-mismatch")
     assert re.search(r"is for 10.9.9.9, .* not signed by a CA that a trusts", " ".join(found["evidence"]))
     leaf.write_text(sound)
 

@@ -23,12 +23,20 @@ from tests.support.changes import (
     run_with_kills,
     running_versions,
 )
+from tests.support.late_deaths import command_of
 from tests.support.mirror import load_mirror
 from tests.support.process import Process
 
 
 def installed(cluster):
     return {member["name"]: sorted(member["installed_versions"]) for member in cluster.await_status()["members"]}
+
+
+def cluster_lines(cluster):
+    """The cluster's version, as each member's metrics give it."""
+    urls = (f"http://127.0.0.1:{cluster.setting(name, 'metrics_port')}/metrics" for name in cluster.members)
+    texts = (build_opener(ProxyHandler({})).open(url, timeout=30).read().decode() for url in urls)
+    return {line_of(found) for text in texts for found in re.findall(r'cluster_version="([\d.]+)"} 1', text)}
 
 
 @pytest.mark.parametrize(("old", "new"), line_pairs(load_mirror()))
@@ -52,7 +60,7 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
         last["flags"] = {"log-outputs": "/proc/missing/etcd.log"}
         written = len(writer.acknowledged)
         failed = cluster.run("apply", expect=1)
-        assert failed.stderr.count(f"back to etcd {old}") == 2
+        assert len(re.findall(rf"(?m)^\w: restart: back to etcd {old}", failed.stderr)) == 2
         assert running_versions(cluster) == [old] * 3
         snapshot = re.search(r"snapshot is in (\S+)", failed.stderr)
         assert snapshot.start() < failed.stderr.index(": restart: ")
@@ -67,13 +75,32 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
         assert len(restarts(cluster.run("apply"))) == 1
         assert running_versions(cluster) == [new] * 3
         assert membership(cluster) == members
+        assert cluster_lines(cluster) == {line_of(new)}
 
         cluster.spec["etcd"]["version"] = old
         if line_of(old) == (3, 4):
             assert "snapshot" in cluster.run("apply", "--allow-downgrade", expect=3).stderr
         else:
+            last = cluster.spec["members"][cluster.await_leader()]
+            last["flags"] = {"log-outputs": "/proc/missing/etcd.log"}
+            cluster.run("apply", "--allow-downgrade", expect=1)
+            assert (running_versions(cluster), cluster_lines(cluster)) == ([new] * 3, {line_of(new)})
+            del last["flags"]
             cluster.run("apply", "--allow-downgrade")
-            assert running_versions(cluster) == [old] * 3
+            assert (running_versions(cluster), cluster_lines(cluster)) == ([old] * 3, {line_of(old)})
+
+
+def test_a_cluster_goes_through_every_line_with_hardly_a_write_between(loopback_cluster, mirror):
+    first, *later = mirror.newest_of_each_line
+    cluster = created(loopback_cluster("abc", first))
+    cluster.etcdctl("put", "kept", "yes")
+    for version in later:
+        cluster.spec["etcd"]["version"] = version
+        cluster.run("apply")
+        assert (running_versions(cluster), cluster_lines(cluster)) == ([version] * 3, {line_of(version)})
+    cluster.run("apply", "--replace", "b")
+    assert cluster.keys("kept", member="b") == {"kept": "yes"}
+    assert not any("snapshot-count" in command_of(cluster, name) for name in "abc")
 
 
 def test_a_patch_goes_up_and_on_request_down_and_only_the_previous_release_is_kept(loopback_cluster, mirror):

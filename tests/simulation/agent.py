@@ -7,8 +7,21 @@ import json
 from functools import lru_cache
 
 from etcdward.agent import exits
-from etcdward.model.errors import FailedError, RefusedError
-from tests.simulation.host import DATA_DIR, FIRST_START, LAUNCHER, LEDGER, PKI, RECORD, REPLACED, SETTINGS, UNIT
+from etcdward.model.errors import FailedError, PassingError, RefusedError
+from tests.simulation import tls
+from tests.simulation.etcd import split_url
+from tests.simulation.host import (
+    DATA_DIR,
+    FIRST_START,
+    LAUNCHER,
+    LEDGER,
+    PKI,
+    PROBATION,
+    RECORD,
+    REPLACED,
+    SETTINGS,
+    UNIT,
+)
 from tests.simulation.incumbent import IncumbentAgent
 from tests.simulation.rebuild_agent import RebuildAgent
 from tests.simulation.requests import Requests
@@ -25,7 +38,7 @@ READING = (
     "files.read_",
     "releases.check_",
     "lifecycle.rehearse",
-    "lifecycle.await_",
+    "lifecycle.await_loaded",
 )
 
 
@@ -35,6 +48,11 @@ def _last_address(record):
         return json.loads(record)["good"]["member"]["address"]
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
+
+
+@lru_cache(maxsize=256)
+def _probation(text):
+    return json.loads(text) if text else None
 
 
 class Agent:
@@ -57,6 +75,7 @@ class Agent:
         damaged = {path: "it is empty" for path, text in host.files.items() if path.endswith(".key") and not text}
         report = {
             "machine": {
+                "clock": self.etcd.now + host.skew,
                 "supervisors": ("systemd",),
                 "platform": {"init": "systemd", "ids": (998, 998) if host.has_account else None},
                 "resolved": (address,),
@@ -70,6 +89,7 @@ class Agent:
             "data_volume": {"free": host.free, "read_only": host.read_only},
             "taken_ports": [{"port": 2379}] * host.port_taken,
             "replaced": json.loads(host.files.get(REPLACED, "null")),
+            "probation": _probation(host.files.get(PROBATION)),
             "exits": self._exits(),
             "releases": dict(host.releases),
             "enabled": ("systemd",) if host.enabled else (),
@@ -118,7 +138,7 @@ class Agent:
     def _connections(self, health):
         for peer in (peer for peer in self.host.data.log.members if peer.id != health["member_id"] and peer.started):
             listening = (o for o in self.etcd._up() if o.server.command.flags["listen-peer-urls"] == peer.url)
-            target = next(listening, None)
+            target = next((o for o in listening if split_url(peer.url)[1] in o.addresses), None)
             for port in ("peer", "client") if "members" in health else ():
                 failure = self.etcd.fresh_connection(self.host, target, port) if target else "unreachable"
                 yield {"member_id": peer.id, "port": port, "url": peer.url, "failure": failure}
@@ -179,7 +199,26 @@ class Agent:
                 yield 0
             if "etcd" in (entry["owner"], entry["group"]) and not self.host.has_account:
                 raise FailedError("the host has no user etcd", "Run the command again.")
-            self.host.write(**entry)
+            spoils = self.host.spoils_certificates and entry["path"].endswith(".pem") and entry["text"]
+            self.host.write(**entry | ({"text": tls.spoiled(entry["text"])} if spoils else {}))
+
+    def certificates_replace(self, entries, client_cas):
+        """The agent finishes this even if the operator is killed, so no fault strikes inside it."""
+        host, etcd = self.host, self.etcd
+
+        def failing():
+            peers = (o for o in etcd._up() if "peer-cert-file" in o.server.command.flags and o is not host)
+            turned_away = {o.name for o in peers if not etcd.opens_peer_port(host, o, host.source)}
+            return turned_away | (set() if etcd.admits_admin(host) else {"its clients"})
+
+        if host.server is None:
+            raise PassingError("etcd is not running", "Start it.")
+        old, before = [entry | {"text": host.files[entry["path"]]} for entry in entries], failing()
+        list(self.files_write(entries))
+        if failing() - before:
+            for entry in old:
+                host.write(**entry)
+            raise FailedError("new connections failed with its new certificates", "Correct the certificates.")
 
     def files_remove(self, paths):
         for path in paths:
@@ -227,6 +266,12 @@ class Agent:
 
     def lifecycle_await_loaded(self):
         """Simulated members do not delay each other's loading."""
+
+    def lifecycle_await_raft_snapshot(self, index, patience):
+        while self.host.server and not self.host.server.loaded:
+            yield 0.5
+        if not self.host.data or self.host.data.v2_entries:
+            raise FailedError("etcd took no raft snapshot", "Run the command again.")
 
     def lifecycle_rehearse(self, **_):
         """Only a static pod has anything to try out."""
@@ -323,7 +368,7 @@ class Agent:
         yield 0
         host.remove(*[path for path in host.files if path.startswith((f"{PKI}/", "/usr/local/bin/"))])
         yield 0
-        host.remove(LAUNCHER, SETTINGS, FIRST_START)
+        host.remove(LAUNCHER, SETTINGS, FIRST_START, PROBATION)
         host.releases.clear()
         yield 0
         host.ledger = None

@@ -12,6 +12,8 @@ ELECTION_SECONDS = 1.3
 # Values that parse and then fail: the first ends etcd at its start, the second leaves it running with no peers.
 FATAL_FLAG = ("log-outputs", "/proc/nope/etcd.log")
 ISOLATING_FLAG = ("cipher-suites", "TLS_RSA_WITH_RC4_128_SHA")
+# With this, it starts well and panics some time later.
+LATE_FLAG, LATE_SECONDS = ("experimental-compaction-sleep-interval", "-10ms"), 20
 NEVER = float("inf")
 
 
@@ -63,7 +65,7 @@ class Etcd:
             events += (host.boot_at, host.start_at)
             if server := host.server:
                 events.append(server.synced_at if server.loaded else server.loaded_at)
-                events.append(host.killed_after and server.loaded_at + host.killed_after)
+                events.append(self._death_of(host)[0])
         self.next_event = min((at for at in events if at is not None and at > self.now), default=NEVER)
         self.watch.settled(self)
 
@@ -71,19 +73,30 @@ class Etcd:
         self.pids += 1
         host.launch(self.now, self.pids, self.rng.choice((0, 0, 0, 0.3, 0.3, 2.5)))
 
+    def _death_of(self, host):
+        """When the running process will end, and its last words."""
+        server = host.server
+        if server.command.flags.get(LATE_FLAG[0]) == LATE_FLAG[1] or server.command.version in host.dying_versions:
+            return server.loaded_at + LATE_SECONDS, "non-positive interval for NewTicker"
+        return server.loaded_at + (host.killed_after or NEVER), ""
+
     def _supervise(self, host):
         if host.boot_at is not None and host.boot_at <= self.now:
             host.boot(self.now)
         if host.start_at is not None and host.start_at <= self.now:
             self.launch(host)
-        if host.server and host.killed_after and host.server.loaded_at + host.killed_after <= self.now:
-            host.exit(self.now, "")
+        if host.server and (death := self._death_of(host))[0] <= self.now:
+            host.exit(self.now, death[1])
+            if death[1] and self.watch.actor:
+                self.watch.actor.surprised = True
         server = host.server
         if server and not server.loaded and server.loaded_at <= self.now:
             if fatal := self._load(host, server.command):
                 host.exit(self.now, fatal)
             else:
                 server.loaded, host.failures = True, 0
+                snapshots = server.command.flags.get("snapshot-count") == "1"
+                host.data.v2_entries = server.command.version < (3, 6) or (host.data.v2_entries and not snapshots)
 
     def _load(self, host, command):
         """Why etcd exits, if it does."""
@@ -102,6 +115,8 @@ class Etcd:
             return "walpb: crc mismatch"
         if host.data.log.line and command.version[:2] < host.data.log.line:
             return "invalid downgrade; server version is lower than determined cluster version"
+        if host.data.v2_entries and command.version >= (3, 7):
+            return "unmarshal should never fail"
         return "the v2 store holds keys" if host.v2_keys and command.version >= (3, 6) else None
 
     def _bootstrap(self, host, command):
@@ -142,20 +157,22 @@ class Etcd:
         if ISOLATING_FLAG[0] in ours or ISOLATING_FLAG[0] in theirs:
             return False
         return scheme == "http" or (
-            tls.accepts(source.server.peer_trust, target.files.get(theirs["peer-cert-file"]), self.now, address)
+            tls.accepts(
+                source.server.peer_trust, target.files.get(theirs["peer-cert-file"]), self.now + source.skew, address
+            )
             and self.opens_peer_port(source, target, source.source)
         )
 
     def opens_peer_port(self, source, target, address=None):
         leaf = source.files.get(source.server.command.flags.get("peer-cert-file"))
         allowed = target.server.command.flags.get("peer-cert-allowed-cn")
-        return tls.accepts(target.server.peer_trust, leaf, self.now, address, allowed)
+        return tls.accepts(target.server.peer_trust, leaf, self.now + target.skew, address, allowed)
 
     def admits_admin(self, host):
         flags, trust = host.server.command.flags, host.server.client_trust
         # Under another tool's service, the agent lets itself in with the certificates that it finds.
         leaves = (flags.get("cert-file"), *(() if host.old and host.old.in_place else [f"{PKI}/admin.pem"]))
-        return not trust or all(tls.accepts(trust, host.files.get(leaf), self.now) for leaf in leaves)
+        return not trust or all(tls.accepts(trust, host.files.get(leaf), self.now + host.skew) for leaf in leaves)
 
     def fresh_connection(self, source, target, port):
         """How a new connection between two running members fails, in the agent's words, or None."""
@@ -167,7 +184,9 @@ class Etcd:
         scheme, address = split_url(theirs["listen-peer-urls"])
         if scheme == "http":
             return None
-        if not tls.accepts(source.server.peer_trust, target.files.get(theirs["peer-cert-file"]), self.now, address):
+        if not tls.accepts(
+            source.server.peer_trust, target.files.get(theirs["peer-cert-file"]), self.now + source.skew, address
+        ):
             return "server-certificate"
         return (
             None if "peer-cert-file" in ours and self.opens_peer_port(source, target, source.source) else "turned-away"

@@ -1,12 +1,15 @@
 """One simulated machine: its files, its data, and a supervisor that knows only what the files say."""
 
 import copy
+import json
 import re
 import shlex
 from functools import lru_cache
 
 from msgspec import Struct
 
+from etcdward.agent import exits
+from etcdward.agent.watchdog import policy
 from tests.simulation import tls
 
 SETTINGS = "/etc/default/etcd"
@@ -16,6 +19,7 @@ FIRST_START = "/run/etcdward/etcd.first-start"
 RECORD = "/etc/etcd/record.json"
 LEDGER = "/etc/etcd/ledger.json"
 REPLACED = "/etc/etcd/replaced.json"
+PROBATION = "/etc/etcd/probation.json"
 PKI = "/etc/etcd/pki"
 DATA_DIR = "/var/lib/etcd"
 _FILE_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
@@ -63,6 +67,8 @@ class Data(Struct):
     damaged: bool = False
     # It has lost entries that the leader of this term had seen it hold.
     forgot_in: int | None = None
+    # Since its last raft snapshot, the log holds entries that only 3.6 and earlier can read.
+    v2_entries: bool = False
 
 
 class Command(Struct, frozen=True):
@@ -119,6 +125,10 @@ class Host:
         self.closed, self.port_taken, self.killed_after = (), False, None
         # An address that is not the member's, from which its connections come.
         self.floating = None
+        # Releases that start well and die later; how far its clock is ahead; whether a watchdog minds its probation.
+        self.dying_versions, self.skew, self.watched, self.tally = (), 0, False, policy.Tally()
+        # Each certificate that it is given turns out to be one that etcd will not take.
+        self.spoils_certificates = False
         self.reinstall()
 
     def reinstall(self):
@@ -200,9 +210,26 @@ class Host:
         self.server, self.last_words, self.exits = None, last_words, (*self.exits[-5:], now)
         self.start_at = now + min(0.5 * 2**self.failures, 16) if failed else None
         self.failures = min(self.failures + 1, 8)
+        if self.watched and PROBATION in self.files:
+            self._mind_probation(now, last_words)
+
+    def _mind_probation(self, now, last_words):
+        """As the watchdog does, by its own rule and from the file alone."""
+        found, told = json.loads(self.files[PROBATION]), exits.read([f"panic: {last_words}"] if last_words else [])
+        if now + self.skew >= found["until"] or any(self.files[path] != text for path, text in found["tried"].items()):
+            return
+        self.tally = policy.tally(self.tally, 1, told["last_words"], bool(told["cause"]), told_to_stop=False)
+        if policy.keeps_failing(self.tally) and not self.lock:
+            went_back = {"at": now, "last_words": self.tally.last_words}
+            self.write(PROBATION, json.dumps({**found, "went_back": went_back}), mode=0o600)
+            for entry in found["start"]["entries"]:
+                self.write(**entry)
+            self.stop()
+            self.start_at = now + 0.5
 
     def stop(self):
         self.server, self.start_at, self.failures, self.exits, self.last_words = None, None, 0, (), ""
+        self.tally = policy.Tally()
 
     def power_off(self, boot_at):
         self.stop()
@@ -217,6 +244,6 @@ class Host:
 
     def set_aside(self):
         data, self.data, self.debris = self.data, None, False
-        self.remove(REPLACED)
+        self.remove(REPLACED, PROBATION)
         self.aside += (data,) if data else ()
         return data and f"{DATA_DIR}/member.set-aside-{len(self.aside)}"

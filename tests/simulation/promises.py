@@ -82,6 +82,7 @@ class Watch:
         """Undoing a failed upgrade needs no leave; going back because a spec says so does."""
         before = self.actor.versions_found.get(host.name)
         older = host.server and before and host.data and self.actor.spec.version == host.server.command.version < before
+        older = older and before not in host.dying_versions
         require(not older or self.actor.asked("allow_downgrade"), "losses are named", f"{host.name} was downgraded")
 
     def removing(self, peer):
@@ -123,6 +124,7 @@ class Watch:
         names = sorted(peer.name + " (learner)" * peer.learner for peer in log.members if peer.name not in excused)
         require(names == sorted(member.name for member in spec.members), promise, f"the members are {names}")
         require(not log.alarms, promise, "an alarm stands")
+        require(log.line in (None, spec.version.line), promise, f"the cluster's version is {log.line}")
         scheme = "http" if spec.tls.mode == "off" else "https"
         for member in spec.members:
             host = next((host for host in etcd.hosts.values() if member.address in host.addresses), None)
@@ -134,6 +136,12 @@ class Watch:
             runs = command.version == spec.version and wanted.items() <= command.flags.items()
             require(runs and not host.data.corrupt, promise, f"{member.name} does not run as the spec says")
             require(log.peer(host.data.id).url == f"{url}:2380", promise, f"{member.name} has another peer URL")
+
+    def none_left_down(self, etcd, found_serving, unseen):
+        for host in (etcd.hosts[name] for name in found_serving):
+            is_member = host.data and self.log.peer(host.data.id) and host.powered and host.name not in unseen
+            serves = etcd.leader_of(host) and etcd.admits_admin(host)
+            require(serves or not is_member, "success is true", f"{host.name} was left not serving")
 
     def survives_a_power_cut(self, etcd, spec):
         self.actor, acked = None, self.acked

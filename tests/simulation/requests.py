@@ -104,3 +104,6 @@ class Requests:
         if self.host.server.command.version < (3, 6) or self.log.line != (target[0], target[1] + 1):
             raise _refusal("invalid downgrade target version", FailedError)
         self._commit(line=target, downgrading=True)
+
+    def cancel_downgrade(self):
+        self._commit(downgrading=False)

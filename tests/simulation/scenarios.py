@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from etcdward.model.errors import FailedError, RefusedError
-from etcdward.model.spec import Adopt, Backup, Member, Spec, Tls, Watchdog
+from etcdward.model.spec import Adopt, Backup, Member, Rollout, Spec, Tls, Watchdog
 from etcdward.model.version import Version
 from tests.simulation.agent import DEFAULT_QUOTA, UNKNOWN_FLAG
-from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG
+from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG, LATE_FLAG
 from tests.simulation.host import Data, Log, Peer
 from tests.simulation.incumbent import CA_KEY, CLUSTER_ID, run_by_another_tool
 from tests.simulation.world import Simulation, address_of
@@ -45,6 +45,10 @@ def with_address(spec, name, address):
 
 def with_version(spec, version):
     return replace(spec, version=Version.parse(version))
+
+
+def with_soak(spec, seconds):
+    return replace(spec, rollout=Rollout(seconds))
 
 
 def adopting(spec):
@@ -111,6 +115,43 @@ def cannot_run(name, version):
     return lambda sim: setattr(sim.host(name), "broken_versions", (Version.parse(version),))
 
 
+def on_every_host(name, value):
+    return lambda sim: [setattr(host, name, value) for host in sim.etcd.hosts.values()]
+
+
+def spoiled_for_a_while(sim):
+    aged(800)(sim)
+    on_every_host("spoils_certificates", True)(sim)
+    sim.cures.append((float("inf"), lambda: on_every_host("spoils_certificates", False)(sim)))
+
+
+def slow_clock(sim):
+    sim.host("c").skew, sim.etcd.now = -2 * DAY, sim.etcd.now + 3 * DAY
+    sim.cures.append((float("inf"), lambda: setattr(sim.host("c"), "skew", 0)))
+
+
+def left_to_die(spec, watched):
+    """The change is applied with no soak, and nobody looks again for a while."""
+
+    def prepare(sim):
+        on_every_host("watched", watched)(sim)
+        on_every_host("dying_versions", (DYING,))(sim)
+        assert sim.run(spec, "apply").changed
+        sim.watch.actor = None
+        sim.pass_time(95)
+
+    return prepare
+
+
+def dies_once_the_run_is_under_way(sim):
+    sim.cures.append((sim.etcd.now + 10.2, lambda: sim.host("c").exit(sim.etcd.now, "killed")))
+
+
+def from_3_5(sim):
+    for host in sim.etcd.hosts.values():
+        host.data.v2_entries = True
+
+
 def v2_keys(sim):
     sim.host("b").v2_keys = True
 
@@ -159,11 +200,14 @@ def _before_takeover(spec, commands=(("apply", {}),), error=RefusedError):
 
 ONE, THREE, FIVE, SECURE = spec_of("a"), spec_of(), spec_of("abcde"), spec_of(tls="auto")
 V34, V36 = spec_of(version="3.4.45"), spec_of(version="3.6.14")
+V37, DYING = spec_of(version="3.7.1"), Version(3, 5, 34)
+LATE = with_flags(THREE, LATE_FLAG)
 LAX = spec_of(flags=(("strict-reconfig-check", "false"),))
 _TUNED = ("snapshot-count", "5000")
 _FOUR, _MOVED = with_members(THREE, add="d"), "10.0.1.3"
 _SUCCEEDED = adopting(with_members(THREE, add="d", drop="c"))
 _DOWNTIME = {"allow_downtime": True}
+_RENEWAL = (("renew_certificates", {}),)
 _ROTATION = (("rotate_ca", {}), ("rotate_ca", {"finish": True}))
 
 SCENARIOS = {
@@ -175,6 +219,16 @@ SCENARIOS = {
     "settings-five": Scenario(FIVE, with_flags(FIVE, _TUNED), weight=1),
     "fatal-setting": _mistake(THREE, with_flags(THREE, FATAL_FLAG), error=FailedError, weight=4),
     "isolating-setting": _mistake(THREE, with_flags(THREE, ISOLATING_FLAG), error=FailedError),
+    "soaked-setting": Scenario(THREE, with_soak(with_flags(THREE, _TUNED), 30)),
+    "late-death-in-soak": _mistake(THREE, with_soak(LATE, 30), error=FailedError),
+    "late-death-corrected": Scenario(THREE, THREE, prepare=left_to_die(LATE, watched=False)),
+    "late-death-retuned": Scenario(THREE, with_flags(THREE, _TUNED), prepare=left_to_die(LATE, watched=True)),
+    "dying-release-corrected": Scenario(THREE, THREE, prepare=left_to_die(replace(THREE, version=DYING), False)),
+    "exit-during-change": _mistake(
+        THREE, with_flags(THREE, _TUNED), prepare=dies_once_the_run_is_under_way, error=FailedError
+    ),
+    "exit-during-restart": _mistake(THREE, THREE, (("restart", {}),), dies_once_the_run_is_under_way, FailedError),
+    "unnamed-retry": _mistake(THREE, LATE, prepare=left_to_die(LATE, watched=True)),
     "grow": Scenario(THREE, _FOUR, weight=6),
     "grow-from-one": Scenario(ONE, THREE, weight=4),
     "shrink": Scenario(_FOUR, THREE, _apply(remove=["d"]), weight=8),
@@ -194,11 +248,21 @@ SCENARIOS = {
     "raise-quota": Scenario(THREE, with_flags(THREE, ("quota-backend-bytes", str(4 << 30))), prepare=full),
     "upgrade": Scenario(V34, THREE, weight=4),
     "failed-upgrade": _mistake(V34, THREE, prepare=cannot_run("c", "3.5.33"), error=FailedError),
+    "late-death-before-no-return": _mistake(
+        THREE, V36, prepare=on_every_host("dying_versions", (V36.version,)), error=FailedError
+    ),
+    "upgrade-over-v2-entries": Scenario(V36, V37, prepare=from_3_5, weight=1),
+    "failed-downgrade": _mistake(V36, THREE, _apply(allow_downgrade=True), cannot_run("c", "3.5.33"), FailedError),
     "patch-downgrade": Scenario(THREE, with_version(THREE, "3.5.30"), _apply(allow_downgrade=True)),
     "line-downgrade": Scenario(V36, THREE, _apply(allow_downgrade=True)),
     "plaintext-to-tls": Scenario(THREE, SECURE, weight=1),
     "rotate-ca": Scenario(SECURE, SECURE, _ROTATION, weight=1),
     "renew": Scenario(SECURE, SECURE, prepare=aged(800), weight=1),
+    "renew-from-the-future": Scenario(
+        SECURE, SECURE, _RENEWAL, lambda sim: setattr(sim, "operator_skew", 2 * DAY), weight=1
+    ),
+    "renew-with-a-slow-clock": _mistake(SECURE, SECURE, _RENEWAL, slow_clock, weight=1),
+    "bad-certificates": _mistake(SECURE, SECURE, prepare=spoiled_for_a_while, error=FailedError, weight=1),
     "renew-expired": Scenario(SECURE, SECURE, prepare=aged(1200), weight=1),
     "stop-start": Scenario(THREE, THREE, (("stop", {"member": "a"}), ("start", {"member": "a"})), weight=8),
     "stop-start-all": Scenario(THREE, THREE, (("stop", _DOWNTIME), ("start", {})), weight=6),

@@ -16,7 +16,6 @@ from etcdward.model.backup import Fetched
 from etcdward.model.errors import EtcdwardError, HostLostError
 from etcdward.model.request import Request
 from etcdward.planning import safety
-from etcdward.planning.defrag import DEFRAG, DEFRAG_RULES
 from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd
@@ -50,7 +49,7 @@ class Simulation:
         self.points, self.strikes = [], {}
         # What ends each standing fault, and when.
         self.cures = []
-        self.cut_off = set()
+        self.cut_off, self.operator_skew = set(), 0
 
     def copy(self, seed, rules=safety.RULES):
         twin = copy.copy(self)
@@ -107,6 +106,7 @@ class Simulation:
         if strike:
             strike(link, op, phase)
         if not link.open:
+            link.operator.lost.add(link.host and link.host.name)
             raise HostLostError("the connection was lost", "Check the host, and run again.", host=link.member.name)
 
     def run(self, spec, command, options=None, name="operator", cut_off=None):
@@ -129,6 +129,8 @@ class Simulation:
                 require(operator.proved, "success is true", "no write was committed")
                 if not operator.surprised:
                     self.watch.matches(self.etcd, spec)
+            if not operator.surprised and command not in ("stop", "destroy", "status"):
+                self.watch.none_left_down(self.etcd, operator.versions_found, operator.lost)
         self.operators.remove(operator)
         return outcome
 
@@ -153,12 +155,6 @@ class _Cluster(Cluster):
                 request = Request(create=True, rebuild=found)
                 return Run(fleet, REBUILD, request, emit, world.sim.rebuild_rules).carry_out(None)
 
-    def defrag(self, *, compact=False):
-        with Fleet(self.spec, self._world, self._world.name) as fleet:
-            return Run(
-                fleet, DEFRAG, Request(defragment=True, compact=compact), self._on_event, DEFRAG_RULES
-            ).carry_out(None)
-
     def _fetch(self, fleet, s, reference, emit):
         """A snapshot's name serves as its checksum. The engine asks the file only for its size."""
         revision = self._world.sim.etcd.snapshots[reference].index
@@ -170,7 +166,7 @@ class Operator(World):
         self.sim, self.name, self.spec, self.options, self.cut_off = sim, name, spec, options, cut_off
         self.surprised = self.overtaken = self.acted = self.passed = self.proved = False
         self.versions_found = {n: h.server.command.version for n, h in sim.etcd.hosts.items() if sim.etcd.leader_of(h)}
-        self.nap, self.warnings = 0.0, []
+        self.nap, self.warnings, self.lost = 0.0, [], set()
 
     def asked(self, option):
         return self.options.get(option, ())
@@ -185,9 +181,10 @@ class Operator(World):
         return Link(self, member)
 
     def now(self):
-        return self.sim.etcd.now
+        return self.sim.etcd.now + self.sim.operator_skew
 
-    monotonic = now
+    def monotonic(self):
+        return self.sim.etcd.now
 
     def sleep(self, seconds):
         """Oversleeps more and more, as a busy machine may, so that a long wait takes few looks."""

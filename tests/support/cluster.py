@@ -37,6 +37,7 @@ class Cluster:
         # Most tests kill members and expect them to stay down; those about the watchdog turn it on.
         self.spec["watchdog"] = {"enabled": False}
         self.spec["backup"] = {"enabled": False}
+        self.spec["rollout"] = {"soak": "0s"}
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("ETCD")}
         self.environment |= {"XDG_CACHE_HOME": str(cache), "XDG_STATE_HOME": str(self.folder / "state")}
         # An installed package has its bytecode; compiling it anew would double the cost of every command.

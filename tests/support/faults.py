@@ -51,6 +51,23 @@ class Later(World):
         return super().now() + self._seconds
 
 
+class LaterEverywhere(Later):
+    """So are the clocks that the hosts report, though not those that their etcds go by."""
+
+    def connect(self, member, ssh):
+        link = super().connect(member, ssh)
+        call = link.call
+
+        def later(op, *arguments):
+            answer = call(op, *arguments)
+            if op == "observe.observe":
+                answer["machine"]["clock"] += self._seconds
+            return answer
+
+        link.call = later
+        return link
+
+
 class OwnHosts(World):
     """Reaches each loopback member through a stand-in for ssh, which `folder` holds and PATH must find.
 

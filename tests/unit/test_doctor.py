@@ -281,7 +281,7 @@ def test_a_member_that_is_not_ours_yet_is_judged_by_its_own_files(days, expected
     ],
 )
 def test_versions_and_the_way_to_the_next_line(spec, running, auth, expected):
-    s = with_health(look(spec), "abc", version=Version.parse(running))
+    s = with_health(look(spec), "abc", version=Version.parse(running), cluster_line=None, storage_line=None)
     assert said(s, a=Examination(auth_enabled=auth)) == expected
 
 

@@ -148,6 +148,7 @@ STANDINGS = {
     "only a faulty chain": ([DEEP, LOWER, NO_CA], [CA, OTHER_CA], [OTHER_CA], None),
     "trusted intermediate": ([DEEP, LOWER, MIDDLE], [CA, LOWER], [CA, LOWER], LOWER),
     "intermediate that is not sent": ([DEEP], [CA, MIDDLE, LOWER], [LOWER], LOWER),
+    "trusted as itself": ([DEEP], [CA, DEEP], [DEEP], None),
     "self-signed": ([CA], [CA], [CA], CA),
     "stranger": ([DEEP, MIDDLE], [CA], [], None),
 }

@@ -42,12 +42,12 @@ def read_leaf(pem: str, cas: frozenset[Certificate]) -> Leaf | None:
     if not links:
         return None
     roots = [root for ca in sorted(cas, key=lambda ca: ca.fingerprint) for root in load(ca.pem)]
-    # Adoption counts the leaf itself among `cas`, which does not make it trusted.
-    found = [each for each in chain.find_chains(links, roots) if len(each) > 1 or signed(links[0], links[0])]
+    found = chain.find_chains(links, roots)
     # Where every chain is faulty, the member may run an older build that accepts one, so its CA is still needed.
     usable = [each for each in found if not any(chain.lasting_faults(each))] or found
     issuer = next((root.summary.fingerprint for root in roots if signed(links[0], root)), None)
-    return Leaf(links[0].summary, frozenset(each[-1].summary.fingerprint for each in usable), issuer)
+    signed_by = frozenset(each[-1].summary.fingerprint for each in usable)
+    return Leaf(links[0].summary, signed_by, issuer, tuple(link.summary.fingerprint for link in links[1:]))
 
 
 def new_key() -> Key:

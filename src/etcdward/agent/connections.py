@@ -18,7 +18,7 @@ def try_all(site: Site, process: Process, health: dict[str, Any]) -> list[dict[s
     found: list[dict[str, Any]] = []
 
     def dial(member_id: str, port: str, url: str, identity: probes.Identity, verify: tuple[str, str] | None) -> None:
-        found.append({"member_id": member_id, "port": port, "url": url, **_attempt(url, identity, verify)})
+        found.append({"member_id": member_id, "port": port, "url": url, **attempt(url, identity, verify)})
 
     def expecting(flag: str, url: str) -> tuple[str, str] | None:
         """etcd read its CAs at its start. A file that has been emptied since is a finding of its own."""
@@ -45,7 +45,7 @@ def try_all(site: Site, process: Process, health: dict[str, Any]) -> list[dict[s
     return sorted(found, key=lambda each: (each["member_id"], each["port"]))
 
 
-def _attempt(url: str, identity: probes.Identity, verify: tuple[str, str] | None) -> dict[str, Any]:
+def attempt(url: str, identity: probes.Identity, verify: tuple[str, str] | None) -> dict[str, Any]:
     try:
         # With TLS 1.3, a client learns that its certificate was turned down only when it reads.
         probes.request(url, "/version", identity, verify=verify, until=probes.END_OF_HEADERS)

@@ -238,3 +238,11 @@ def disarm(site: Site) -> None:
 def enable_downgrade(site: Site, line: str) -> None:
     request(site, "downgrade", "validate", line)
     request(site, "downgrade", "enable", line)
+
+
+def cancel_downgrade(site: Site) -> None:
+    try:
+        request(site, "downgrade", "cancel")
+    except Failure as failure:
+        if "no inflight downgrade job" not in " ".join(failure.evidence):
+            raise

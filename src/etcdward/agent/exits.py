@@ -49,7 +49,7 @@ def remove(site: Site) -> None:
     files.unlink(_mark(site))
 
 
-def _launched_at(site: Site) -> float:
+def launched_at(site: Site) -> float:
     try:
         return os.lstat(_mark(site)).st_mtime - _CLOCK_SECONDS
     except OSError:
@@ -58,7 +58,7 @@ def _launched_at(site: Site) -> float:
 
 def counted(site: Site, lives: Sequence[Sequence[float]]) -> list[float]:
     """The times of the exits that count, from the start and end of each process that the watchdog saw end."""
-    launched, now = _launched_at(site), time.time()
+    launched, now = launched_at(site), time.time()
     return [ended for began, ended in lives if began >= launched and 0 <= now - ended < WINDOW_SECONDS]
 
 
@@ -84,11 +84,11 @@ def report(site: Site, process: Process | None, answers: bool, lives: Sequence[S
 
 def _is_first_run(site: Site, process: Process) -> bool:
     """It began as we launched it. A supervisor's second try comes later."""
-    return 0 <= (processes.started_at(process.pid) or 0) - _launched_at(site) < 0.5
+    return 0 <= (processes.started_at(process.pid) or 0) - launched_at(site) < 0.5
 
 
 def _by_supervisor(site: Site, process: Process | None) -> list[float]:
-    since = max(_launched_at(site), time.time() - WINDOW_SECONDS)
+    since = max(launched_at(site), time.time() - WINDOW_SECONDS)
     if process and (_is_first_run(site, process) or (processes.started_at(process.pid) or 0) < since):
         return []
     running = (each for each in supervisors.candidates(site).values() if each.available(site) and each.enabled(site))

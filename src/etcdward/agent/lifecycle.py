@@ -33,6 +33,7 @@ _LAUNCH_SECONDS = 45
 _FIRST_WRITE_SECONDS = 90
 # Less than the 7 s that members lose by loading at the same time.
 _TURN_SECONDS = 6
+_RAFT_SNAPSHOT = r"[0-9a-f]{16}-[0-9a-f]{16}\.snap"
 
 
 def start(
@@ -143,6 +144,20 @@ def await_loaded(site: Site) -> None:
     processes.wait_until(loaded, _TURN_SECONDS)
 
 
+def await_raft_snapshot(site: Site, index: int, patience: float) -> None:
+    """Until etcd has saved one that covers its log up to `index`. Each is named for its term and index."""
+
+    def newest() -> int:
+        names = files.names_in(f"{data.location(site)}/member/snap")
+        return max((int(name[17:33], 16) for name in names if re.fullmatch(_RAFT_SNAPSHOT, name)), default=0)
+
+    processes.wait_until(lambda: newest() >= index or not supervisors.find_member(site)[0], patience)
+    if newest() < index:
+        evidence = [f"its newest is at index {newest()}, and its log had reached {index}"]
+        remedy = f"See `etcdward logs {site.name}`, then run the command again."
+        raise Failure("etcd took no raft snapshot, which the upgrade needs", remedy, evidence)
+
+
 def _note_data(site: Site, data_dir: str) -> None:
     member_id = data.identity(data_dir).get("member_id") if data.wal_files(data_dir) else None
     ledger = data.read_ledger(site)
@@ -212,7 +227,7 @@ def stop_replaced(site: Site, generation: int) -> None:
 def set_aside(site: Site) -> dict[str, Any]:
     _stop_all(site)
     aside = data.set_aside(data.location(site))
-    files.remove(site, [site.first_start, site.ledger, site.replaced])
+    files.remove(site, [site.first_start, site.ledger, site.replaced, site.probation])
     return {"set_aside": aside}
 
 
@@ -232,7 +247,7 @@ def retire(site: Site, delete_data: bool) -> dict[str, Any]:
     files.remove(site, [*ours, *keys, site.admin_password, site.launcher, site.defaults_file, site.first_start])
     releases.prune(site, list(releases.installed(site)))
     exits.remove(site)
-    files.remove(site, [incumbent.note_path(site), site.replaced, site.ledger, site.record])
+    files.remove(site, [incumbent.note_path(site), site.probation, site.replaced, site.ledger, site.record])
     empty = [site.pki_dir, site.config_dir]
     if site.folder:
         files.remove(site, [site.lock, *([site.log] if delete_data else [])])

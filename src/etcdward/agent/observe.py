@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import time
 from typing import Any
 
 from . import (
@@ -18,6 +19,7 @@ from . import (
     lock,
     machine,
     neighbours,
+    probation,
     probes,
     releases,
     replaced,
@@ -56,6 +58,7 @@ def observe(
     return {
         "machine": {
             "arch": machine.arch(),
+            "clock": time.time(),
             "supervisors": available,
             "platform": {
                 "init": next((name for name in available if candidates[name].IS_INIT), None),
@@ -76,12 +79,14 @@ def observe(
         "neighbours": neighbours.report(process),
         "data": in_use,
         "replaced": replaced.read(site),
+        "probation": probation.report(site),
         "staged": _staged(site),
         "taken_ports": machine.taken_ports(site, process),
         "obstacles": [obstacle for obstacle in obstacles if not obstacle["message"].startswith(its_own)],
         "incumbent": old_service,
         "foreign_service": came_back,
         "watchdog": watched,
+        "taken_paths": watchdog.taken_paths(site),
         "backups": backup.report(site),
         "mounted": site.require_mount is None or machine.is_mounted(site.require_mount),
         "data_volume": machine.volume(site.data_dir, site.user),

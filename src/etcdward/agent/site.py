@@ -22,6 +22,7 @@ class Site(SimpleNamespace):
     ledger: str
     lock: str
     replaced: str
+    probation: str
     first_start: str
     log: str
     # The file that etcd is told to log to, if any.

@@ -28,6 +28,7 @@ def _change_options(function: Callable[..., Any]) -> Callable[..., Any]:
         ),
         allow_downtime,
         click.option("--allow-downgrade", is_flag=True, help="Go back to an older version."),
+        click.option("--retry", is_flag=True, help="Try again the settings from which the watchdog went back."),
         click.option("--keep-cluster", metavar="ID", help="Of two clusters on the hosts, go on with this one."),
     )
     for option in reversed(options):

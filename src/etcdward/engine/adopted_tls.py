@@ -34,6 +34,8 @@ def _issuers(survey: Survey, flag: str) -> list[Certificate]:
     known = pki.read_certificates("".join(survey.certificates.values()) + survey.beside)
     leaf = pki.read_leaf(pem, frozenset(known))
     found = [ca for ca in known if leaf and ca.fingerprint in leaf.signed_by]
+    # The leaf is among the known certificates, which does not make it its own issuer.
+    found = [ca for ca in found if leaf and (ca != leaf.certificate or ca.fingerprint == leaf.issuer)]
     trusted = pki.read_certificates(_pem(survey, flag.replace("cert", "trusted-ca")))
     return [] if set(found) & set(trusted) else found
 

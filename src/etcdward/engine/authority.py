@@ -89,7 +89,7 @@ class Keyring:
 
     def create(self, s: Situation, step: CreateAuthority) -> list[Entry]:
         """The key, and then the record that names it."""
-        now, old = s.observation.now, step.replaces.signer if step.replaces else None
+        now, old = s.hosts_time, step.replaces.signer if step.replaces else None
         old_key = self.find(s, old) if old else None
         key = self._fresh_key(old)
         signer = pki.create_ca(s.spec.name, key, now)
@@ -121,7 +121,7 @@ class Keyring:
             host.leaf_file(
                 member,
                 order.role,
-                "".join(pki.issue(order.common_name, order.sans, step.authority, key, s.observation.now)),
+                "".join(pki.issue(order.common_name, order.sans, step.authority, key, s.hosts_time)),
             )
             for order in step.orders
         ]

@@ -47,7 +47,7 @@ def _issue(fleet: Fleet, s: Goal, folder: Path, stem: str, common_name: str | No
     from etcdward.engine.authority import Keyring
 
     authority = _authority(s)
-    certificate, key = pki.issue(common_name, (), authority, Keyring(fleet).get(s, authority.signer), s.observation.now)
+    certificate, key = pki.issue(common_name, (), authority, Keyring(fleet).get(s, authority.signer), s.hosts_time)
     write_private(folder / f"{stem}.key", key)
     write_private(folder / f"{stem}.crt", certificate)
     write_private(folder / "ca.crt", bundle_text(s.trust.wanted["client"]))
@@ -85,7 +85,7 @@ def operator_files(fleet: Fleet, s: Goal) -> ClientFiles:
         path.read_text() if path.exists() else "" for path in (folder / "admin.crt", folder / "admin.key")
     )
     leaf = pki.read_leaf(certificate, frozenset(trust))
-    current = leaf and leaf.issuer == authority.signer.fingerprint and not leaf.certificate.due(s.observation.now)
+    current = leaf and leaf.issuer == authority.signer.fingerprint and not leaf.certificate.due(s.hosts_time)
     if not (leaf and current and pki.key_of(leaf.certificate, key)):
         return _issue(fleet, s, folder, "admin", ADMIN_USER)
     write_private(folder / "ca.crt", bundle_text(trust))

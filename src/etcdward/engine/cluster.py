@@ -93,9 +93,10 @@ class Cluster:
         allow_downtime: bool = False,
         allow_downgrade: bool = False,
         keep_cluster: str | None = None,
+        retry: bool = False,
     ) -> Plan:
         """What `apply` would do, as if with `create`. Takes no lock and writes nothing."""
-        request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster)
+        request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry)
         with Fleet(self.spec, self._world) as fleet:
             return Run(fleet, planners.APPLY, request, self._on_event).plan()
 
@@ -108,12 +109,13 @@ class Cluster:
         allow_downtime: bool = False,
         allow_downgrade: bool = False,
         keep_cluster: str | None = None,
+        retry: bool = False,
     ) -> Result:
         """Returns only once the running members match the spec and the cluster has committed a write."""
         return self._run(
             "apply",
             planners.APPLY,
-            self._change(create, remove, replace, allow_downtime, allow_downgrade, keep_cluster),
+            self._change(create, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry),
         )
 
     def stop(self, member: Members = None, *, allow_downtime: bool = False) -> Result:
@@ -142,11 +144,10 @@ class Cluster:
             return restore_prefix(fleet, backup, prefix, self._on_event, self._confirm)
 
     def defrag(self, *, compact: bool = False, allow_downtime: bool = False) -> Result:
-        from etcdward.planning.defrag import DEFRAG, DEFRAG_RULES
+        from etcdward.planning.defrag import DEFRAG
 
         request = Request(defragment=True, compact=compact, allow_downtime=allow_downtime, timeout=self._timeout)
-        with self._locking("defrag") as fleet:
-            return Run(fleet, DEFRAG, request, self._on_event, DEFRAG_RULES).carry_out(self._confirm)
+        return self._run("defrag", DEFRAG, request)
 
     def recover(self, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
         return self._rebuild(Rebuild("recover", frozenset(fenced), again), confirm_name)
@@ -161,7 +162,7 @@ class Cluster:
         """Bring in a new CA beside the old one; with `finish`, drop the old one."""
         self._need_tls("auto")
         request = Request(rotate="finish" if finish else "begin", allow_downtime=allow_downtime, timeout=self._timeout)
-        return self._run("cert rotate-ca", planners.APPLY, request)
+        return self._run("cert rotate-ca", planners.ROTATE, request)
 
     def pause_watchdog(self, member: str | None = None, *, seconds: float = 3600) -> tuple[Pause, ...]:
         """Zero seconds ends a pause."""
@@ -293,12 +294,12 @@ class Cluster:
             yield fleet, s
 
     def _look(self, fleet: Fleet) -> Goal:
-        external = None
+        observation, external = fleet.observe(), None
         if self.spec.tls.external:
             from etcdward.adapters.own_certificates import OwnCertificates
 
-            external = OwnCertificates(self.spec, self.spec.tls.external, {"this machine": self._world.now()}).summary
-        return Goal(self.spec, Request(external=external), fleet.observe())
+            external = OwnCertificates(self.spec, self.spec.tls.external, observation.clocks).summary
+        return Goal(self.spec, Request(external=external), observation)
 
     def _names(self, member: Members) -> tuple[str, ...]:
         names = tuple(declared.name for declared in self.spec.members)
@@ -319,6 +320,7 @@ class Cluster:
         downtime: bool,
         downgrade: bool,
         keep: str | None,
+        retry: bool,
     ) -> Request:
         request = Request(
             create,
@@ -327,6 +329,7 @@ class Cluster:
             downtime,
             downgrade,
             self._timeout,
+            retry=retry,
             keep_cluster=keep and keep.strip().lower(),
         )
         for name in request.replace:

@@ -11,24 +11,29 @@ from etcdward.adapters.connection import Upload
 from etcdward.engine import auth, backup_commands, peer_checks, rebuild_steps, watchdog
 from etcdward.engine.backup_settings import BackupStager
 from etcdward.engine.facts import record_text
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.fleet import CALL_SECONDS, Fleet
 from etcdward.engine.world import BULK_SECONDS
 from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
 from etcdward.model.backup import ConfigureBackups
 from etcdward.model.certificate import LeafRole
 from etcdward.model.defrag import Compact, Defragment
+from etcdward.model.errors import FailedError
 from etcdward.model.layout import Entry, layout_of
 from etcdward.model.rebuild import RebuildStep
+from etcdward.model.record import Launch
 from etcdward.model.reports import Event
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
 from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
 from etcdward.model.watchdog import WatchdogStep
+from etcdward.planning import probation
 from etcdward.planning.goal import Goal
+from etcdward.planning.starting import LOADING_FACTOR
 from etcdward.render import host
 from etcdward.render.flags import bootstrap_args
+from etcdward.render.probation import probation_file, start_arguments
 from etcdward.render.service import service_files
 
 if TYPE_CHECKING:
@@ -121,9 +126,12 @@ class Executor:
                 self._keyring.secure_outside(s, step.authority.signer)
                 call(key, "files.remove", paths=[layout_of(member).ca_key(step.authority.signer.fingerprint)])
             case st.IssueCertificates():
-                self._write(key, self._keyring.issue(s, step))
+                self._put_certificates(s, key, self._keyring.issue(s, step), step.prove)
             case st.InstallCertificates():
-                self._write(key, [host.leaf_file(member, role, self._own_texts[key, role]) for role in step.roles])
+                leaves = [host.leaf_file(member, role, self._own_texts[key, role]) for role in step.roles]
+                self._put_certificates(s, key, leaves, step.prove)
+            case st.Soak():
+                pass
             case ConfigureBackups():
                 self.backups.take(step, s)
             case WatchdogStep():
@@ -139,6 +147,7 @@ class Executor:
         key, call = step.host, self._fleet.call
         match step:
             case st.RepairService():
+                self._keep_probation(s, key, step.launch)
                 entries = msgspec.to_builtins(service_files(step.launch))
                 self._note_aside(
                     key, call(key, "lifecycle.repair", supervisor=step.launch.member.supervisor, entries=entries)
@@ -177,6 +186,8 @@ class Executor:
                 backup_commands.before_change(self._fleet, s, key, step.label, self._emit)
             case st.EnableDowngrade():
                 call(key, "etcdctl.enable_downgrade", line="{}.{}".format(*step.line))
+            case st.CancelDowngrade():
+                call(key, "etcdctl.cancel_downgrade")
             case Compact():
                 call(key, "keyspace.compact", BULK_SECONDS, revision=step.revision)
             case Defragment():
@@ -188,6 +199,20 @@ class Executor:
 
     def _write(self, key: str, entries: Sequence[Entry]) -> None:
         self._fleet.call(key, "files.write", entries=msgspec.to_builtins(entries))
+
+    def _put_certificates(self, s: Goal, key: str, entries: Sequence[Entry], prove: bool) -> None:
+        if not prove:
+            self._write(key, entries)
+            return
+        client_cas = host.bundle(s.hosts[key].member, s.trust.wanted["client"]).path
+        self._fleet.call(key, "certificates.replace", entries=msgspec.to_builtins(entries), client_cas=client_cas)
+
+    def _keep_probation(self, s: Goal, key: str, launch: Launch) -> None:
+        """Before the member is touched, so that its watchdog can go back even if this run is killed."""
+        if wanted := probation.for_launch(s, key, launch):
+            self._write(key, [probation_file(wanted)])
+        elif s.facts[key].probation:
+            self._fleet.call(key, "files.remove", paths=[layout_of(launch.member).probation])
 
     def _note_aside(self, key: str, result: dict[str, Any]) -> None:
         if result.get("set_aside"):
@@ -218,29 +243,39 @@ class Executor:
         )
 
     def _keep_evidence(self, key: str, s: Goal) -> None:
-        last = s.last_launch(key)
-        if last and key not in self.evidence:
-            self.evidence[key] = self.explain(key, last.launch.member.supervisor)
+        launch = last.launch if (last := s.last_launch(key)) else s.current(key)
+        if launch and key not in self.evidence:
+            self.evidence[key] = self.explain(key, launch.member.supervisor)
 
     def _launch(self, step: st.LaunchStep, s: Goal) -> None:
-        member, last = step.launch.member, s.last_launch(step.host)
-        if isinstance(step, st.RevertMember):
-            self._keep_evidence(step.host, s)
+        key, last = step.host, s.last_launch(step.host)
+        if isinstance(step, st.RevertMember) or s.done(st.MemberExited, key):
+            self._keep_evidence(key, s)
+        if isinstance(step, st.RestartMember) and step.via:
+            self._take_raft_snapshot(s, key, step.via)
+        self._keep_probation(s, key, step.launch)
         bootstrap = step.bootstrap if isinstance(step, st.StartMember) else None
         result = self._fleet.call(
-            step.host,
+            key,
             "incumbent.take" if isinstance(step, TakeOver) else "lifecycle.start",
             BULK_SECONDS,
-            supervisor=member.supervisor,
-            entries=msgspec.to_builtins(service_files(step.launch)),
-            data_folder=msgspec.to_builtins(host.data_folder(member)),
-            require_mount=member.require_mount,
             # A member that is down may be back by now; but one that keeps crashing must get its new settings.
-            restart=not isinstance(step, st.StartMember)
-            or bool(last or s.unmet(step.host, service_files(step.launch))),
+            restart=not isinstance(step, st.StartMember) or bool(last or s.unmet(key, service_files(step.launch))),
             bootstrap=bootstrap and bootstrap_args(bootstrap),
+            **start_arguments(step.launch),
         )
-        self._note_aside(step.host, result)
+        self._note_aside(key, result)
+
+    def _take_raft_snapshot(self, s: Goal, key: str, via: Launch) -> None:
+        call, health, patience = self._fleet.call, s.health(key), s.request.timeout * LOADING_FACTOR
+        call(key, "lifecycle.start", BULK_SECONDS, restart=True, **start_arguments(via))
+        try:
+            index = health.applied if health else 1
+            call(key, "lifecycle.await_raft_snapshot", patience + CALL_SECONDS, index=index, patience=patience)
+        except FailedError:
+            # A snapshot at every write is no way to be left running.
+            call(key, "lifecycle.start", BULK_SECONDS, restart=True, **start_arguments(s.running(key) or via))
+            raise
 
     def explain(self, key: str, supervisor: str) -> tuple[str, ...]:
         return tuple(self._fleet.call(key, "logs.explain", supervisor=supervisor))

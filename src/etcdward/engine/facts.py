@@ -10,6 +10,7 @@ from etcdward.model.certificate import Leaf
 from etcdward.model.errors import FailedError, RefusedError
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
+from etcdward.model.probation import Probation
 from etcdward.model.record import RECORD_FORMAT, Record
 from etcdward.model.spec import Member
 from etcdward.render.service import supervisor_paths
@@ -27,7 +28,7 @@ def senseless(member: Member, evidence: str) -> FailedError:
 def read_facts(member: Member, report: dict[str, Any]) -> Facts:
     try:
         text = msgspec.convert(report.get("record"), str | None)
-        facts = msgspec.convert({**report, "record": None}, Facts)
+        facts = msgspec.convert({**report, "record": None, "probation": None}, Facts)
         _check_facts(member, facts)
     except (msgspec.ValidationError, ValueError) as error:
         raise senseless(member, str(error)) from None
@@ -37,7 +38,19 @@ def read_facts(member: Member, report: dict[str, Any]) -> Facts:
             msgspec.structs.replace(facts, damaged={**facts.damaged, layout_of(member).record: record}),
             None,
         )
-    return _with_certificates(member, msgspec.structs.replace(facts, record=record))
+    return _with_certificates(
+        member, msgspec.structs.replace(facts, record=record, probation=_probation(member, report))
+    )
+
+
+def _probation(member: Member, report: dict[str, Any]) -> Probation | None:
+    """One that is damaged counts as absent."""
+    try:
+        found: Probation | None = msgspec.convert(report.get("probation"), Probation | None)
+    except msgspec.ValidationError:
+        return None
+    launches = (found.launch, found.fallback) if found else ()
+    return found if all(launch.member.supervisor in supervisor_paths(member) for launch in launches) else None
 
 
 def _check_facts(member: Member, facts: Facts) -> None:

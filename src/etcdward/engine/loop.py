@@ -1,6 +1,7 @@
 """The loop: observe, let the planner choose, pass the choice through the gate, act, and repeat."""
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -10,19 +11,22 @@ from etcdward.engine.execute import Executor
 from etcdward.engine.fleet import Fleet
 from etcdward.model import steps as st
 from etcdward.model.auth import AuthState, ChangeAuth
+from etcdward.model.certificate import LeafRole
 from etcdward.model.errors import EtcdwardError, FailedError, HostLostError, PassingError, RefusedError
+from etcdward.model.observation import Observation
 from etcdward.model.outcomes import Blocked, Do, Done, Wait
 from etcdward.model.reports import Event, Plan, Result
 from etcdward.model.request import Request
 from etcdward.model.takeover import GiveBack, TakeOver
 from etcdward.planning import advice, describe, safety
 from etcdward.planning.auth import auth_matters, auth_reader, keep_auth
-from etcdward.planning.backups import keep_backups
+from etcdward.planning.backups import keep_backups, keep_ca_copy
 from etcdward.planning.certificates import keep_certificates
 from etcdward.planning.forecast import MAX_ROUNDS, Forecast, forecast
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import through_another_voter
 from etcdward.planning.planners import Planner, decide
+from etcdward.planning.undoing import has_failed
 
 # Members come back within a few hundred milliseconds, so the first looks come quickly; then they slow down.
 _FIRST_POLL, _LAST_POLL = 0.03, 0.5
@@ -43,15 +47,9 @@ class Run:
         self._fleet, self._world, self._planner, self._rules = fleet, fleet.world, planner, rules
         self._on_event = on_event
         self._request = replace(request, token=self._world.token(), author=self._world.author())
-        texts = {}
-        if fleet.spec.tls.external:
-            from etcdward.adapters.own_certificates import OwnCertificates
-
-            own = OwnCertificates(fleet.spec, fleet.spec.tls.external, {"this machine": self._world.now()})
-            if keep_certificates in planner:
-                own.check()
-            self._request, texts = replace(self._request, external=own.summary), own.texts
-        self._executor = Executor(fleet, self._emit, texts)
+        self._texts: dict[tuple[str, LeafRole], str] = {}
+        self._read_own_certificates({})
+        self._executor = Executor(fleet, self._emit, self._texts)
         self._history: list[st.Step] = []
         self._auth: AuthState | None = None
         self._approved: set[tuple[type[st.Step], str]] = set()
@@ -65,7 +63,22 @@ class Run:
         if self._minds_auth:
             # A missing secret is found before anything is changed.
             auth.passwords(fleet)
-        self._s = self._look()
+        self._first: Goal | None = None
+        # By host, the process last seen and whether it served. One that ends through a step of ours is dropped.
+        self._processes: dict[str, tuple[int, bool]] = {}
+        self._s = self._first = self._look()
+
+    def _read_own_certificates(self, clocks: dict[str, float]) -> None:
+        """Before the hosts are reached, and again by their clocks."""
+        spec = self._fleet.spec
+        if spec.tls.external:
+            from etcdward.adapters.own_certificates import OwnCertificates
+
+            own = OwnCertificates(spec, spec.tls.external, clocks)
+            if keep_certificates in self._planner:
+                own.check()
+            self._request = replace(self._request, external=own.summary)
+            self._texts |= own.texts
 
     def _emit(self, event: Event) -> None:
         if event.kind in ("note", "warning"):
@@ -75,18 +88,36 @@ class Run:
         self._on_event(event)
 
     def _look(self) -> Goal:
-        spec, history = self._fleet.spec, tuple(self._history)
         began = self._world.monotonic()
         observation = self._fleet.observe(self._dial, self._request.keep_cluster)
         self._look_seconds = self._world.monotonic() - began
-        if keep_backups in self._planner:
+        if self._first is None:
+            self._read_own_certificates(observation.clocks)
+        if {keep_backups, keep_ca_copy} & set(self._planner):
             observation = self._executor.backups.without_stale_copies(observation)
-        s = Goal(spec, self._request, replace(observation, auth=self._auth), history)
+        self._note_exits(observation)
+
+        def read() -> Goal:
+            seen = replace(observation, auth=self._auth)
+            return Goal(self._fleet.spec, self._request, seen, tuple(self._history), self._first)
+
+        s = read()
         if self._auth is None and self._minds_auth and auth_matters(s) and (delegate := auth_reader(s)):
             with contextlib.suppress(PassingError):
                 self._auth = auth.read(self._fleet, s, delegate)
-            s = Goal(spec, self._request, replace(s.observation, auth=self._auth), history)
+            s = read()
+        self._processes = {
+            key: (facts.process.pid, s.serving(seat))
+            for key, facts in s.facts.items()
+            if facts.process and (seat := s.seat_on(key))
+        }
         return s
+
+    def _note_exits(self, observation: Observation) -> None:
+        for key, (pid, served) in self._processes.items():
+            facts = observation.hosts[key].facts if key in observation.hosts else None
+            if facts and not (facts.process and facts.process.pid == pid):
+                self._history.append(st.MemberExited(key, served))
 
     def forecast(self, first: Do | None = None) -> Forecast:
         return forecast(self._planner, self._s, self._rules, first)
@@ -105,6 +136,8 @@ class Run:
             raise
         for reminder in advice.reminders(self._s):
             self._emit(Event("warning", reminder))
+        for note in advice.probation_notes(self._s):
+            self._emit(Event("note", note))
         steps = tuple(describe.planned(step) for step in self._history if step.changes)
         notes, warnings = (
             tuple(f"{e.host}: {e.text}" if e.host else e.text for e in self._said if e.kind == kind)
@@ -116,7 +149,7 @@ class Run:
         foreseen = self.forecast(first)
         if foreseen.blocked and not foreseen.blocked.after_repairs:
             raise self._error(foreseen.blocked)
-        for warning in advice.warnings(self._s):
+        for warning in advice.warnings(self._s) + foreseen.lockouts:
             self._emit(Event("warning", warning))
         if not foreseen.steps:
             return
@@ -159,18 +192,28 @@ class Run:
         while isinstance(outcome, Wait):
             waited = self._waited(outcome.key)
             if waited < outcome.seconds:
-                self._emit(Event("wait", f"waiting for {outcome.condition}", outcome.host))
+                self._show_wait(outcome, waited)
                 # No shorter than a look takes, so that waiting leaves a busy host time for etcd.
                 self._world.sleep(min(max(_FIRST_POLL + waited / 20, self._look_seconds), _LAST_POLL))
                 return None
             outcome = safety.gate(outcome.otherwise, self._s, self._rules)
         return outcome
 
+    def _show_wait(self, wait: Wait, waited: float) -> None:
+        text = f"waiting for {wait.condition}"
+        if not wait.countdown:
+            self._emit(Event("wait", text, wait.host))
+            return
+        # All else is well, so any later trouble gets its own time.
+        self._waits = {wait.key: self._waits[wait.key]}
+        left = math.ceil(wait.seconds - waited)
+        self._emit(Event("wait", f"{text}: {left} s left", wait.host, int(waited), int(wait.seconds)))
+
     def _waited(self, key: str) -> float:
         return self._world.monotonic() - self._waits.setdefault(key, self._world.monotonic())
 
     def _is_approved(self, step: st.Step) -> bool:
-        undoing = isinstance(step, st.RevertMember | GiveBack) or bool(self._s.done(st.RevertMember))
+        undoing = isinstance(step, st.RevertMember | GiveBack) or has_failed(self._s)
         return not step.disruptive or undoing or (type(step), step.subject) in self._approved
 
     def _ask_again(self, step: st.Step, confirm: Callable[[Plan], bool] | None) -> None:
@@ -187,6 +230,9 @@ class Run:
                 )
                 raise FailedError(f"this step does not last: {step.describe()}", remedy, host=step.host)
         self._dial = self._dial and not any(step.changes for step in outcome.steps)
+        for step in (step for step in outcome.steps if step.disruptive or isinstance(step, st.LaunchStep)):
+            touched = (step.host, *step.subject.split(","))
+            self._processes = {key: seen for key, seen in self._processes.items() if key not in touched}
         if any(isinstance(step, ChangeAuth) for step in outcome.steps):
             self._auth = None
         try:

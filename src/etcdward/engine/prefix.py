@@ -8,15 +8,20 @@ from etcdward.adapters.snapshot_keys import Stored, read_snapshot
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.rebuild import fetched_backup
 from etcdward.model.errors import FailedError, RefusedError, UsageError
+from etcdward.model.outcomes import Blocked, Do
 from etcdward.model.reports import Event, Plan, PlannedStep, Result
 from etcdward.model.request import Request
+from etcdward.model.steps import PutKeys
+from etcdward.planning import safety, succession
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import existing_cluster, one_cluster
 from etcdward.planning.rebuild_safety import nothing_unfinished
+from etcdward.planning.verdict import NO_SPACE_REMEDY
 
 # Within etcd's default limits of 128 operations and 1.5 MiB a request.
 _BATCH_KEYS, _BATCH_BYTES = 100, 1 << 20
 _SHOWN_KEYS = 40
+_POLL_SECONDS = 0.5
 
 
 class Put(NamedTuple):
@@ -32,11 +37,7 @@ def restore_prefix(
     if not prefix:
         raise UsageError("the prefix is empty", "Name one; or leave out --prefix, to restore the whole backup.")
     s = Goal(fleet.spec, Request(), fleet.observe())
-    if refusal := one_cluster(s) or existing_cluster(s) or nothing_unfinished(s):
-        raise refusal.error()
-    host = s.delegate()
-    if host is None:
-        raise RefusedError("no member is serving, so no key can be written", "See `etcdward status`.")
+    host = _writing_host(s)
     with fetched_backup(fleet, s, reference, emit) as fetched:
         saved = read_snapshot(fetched.path, prefix.encode(errors="surrogateescape"))[1]
     if not saved:
@@ -49,8 +50,33 @@ def restore_prefix(
     name, steps = s.spec.name, (_step(host, puts),) if puts else ()
     if puts and confirm and not confirm(Plan(name, True, steps, warnings=warnings)):
         raise RefusedError("the plan was not approved", "Nothing was changed.")
-    _put_all(fleet, host, puts)
+    if puts:
+        # The download and the question took time.
+        _put_all(fleet, _writing_host(s.seeing(fleet.observe(dial=False))), puts)
+        _require_all_serving(fleet, s)
     return Result(name, bool(puts), steps, f"{len(puts)} of the backup's {len(saved)} keys were put back", (), warnings)
+
+
+def _writing_host(s: Goal) -> str:
+    """The host to write through, if the gate allows it."""
+    if refusal := one_cluster(s) or existing_cluster(s) or nothing_unfinished(s) or succession.newer_is_known(s):
+        raise refusal.error()
+    host = s.delegate()
+    if host is None:
+        raise RefusedError("no member is serving, so no key can be written", "See `etcdward status`.")
+    if isinstance(answer := safety.gate(Do((PutKeys(host),)), s, safety.RULES), Blocked):
+        raise answer.error()
+    if any(alarm.kind == "NOSPACE" for alarm in s.alarms):
+        raise RefusedError("the database has reached its quota, so etcd refuses writes", NO_SPACE_REMEDY)
+    return host
+
+
+def _require_all_serving(fleet: Fleet, s: Goal) -> None:
+    began = fleet.world.monotonic()
+    while wait := safety.none_left_down(s.seeing(fleet.observe(dial=False))):
+        if fleet.world.monotonic() - began > wait.seconds and isinstance(wait.otherwise, Blocked):
+            raise wait.otherwise.error()
+        fleet.world.sleep(_POLL_SECONDS)
 
 
 def differences(saved: dict[bytes, Stored], live: dict[bytes, Put]) -> tuple[list[Put], tuple[str, ...]]:

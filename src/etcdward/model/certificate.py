@@ -12,6 +12,8 @@ LeafRole = Literal["server", "peer", "admin"]
 PEER_NAME = "etcdward-peer"
 CA_SECONDS = 3653 * 86400
 LEAF_SECONDS = 1096 * 86400
+# No certificate is issued while a host's clock is this far from the others'. New ones are valid from a day before.
+MOST_SKEW_SECONDS = 12 * 3600
 
 
 class Certificate(Struct, frozen=True, cache_hash=True):
@@ -36,6 +38,8 @@ class Leaf(Struct, frozen=True):
     signed_by: frozenset[str]
     # The CA that signed the leaf itself, where that is a known one.
     issuer: str | None = None
+    # The fingerprints of the certificates that are sent along with it.
+    intermediates: tuple[str, ...] = ()
 
 
 class LeafOrder(Struct, frozen=True):

@@ -14,6 +14,7 @@ class Defragment(Step, frozen=True):
     size: int
     size_in_use: int
     disruptive = True
+    interrupts = True
 
     def describe(self) -> str:
         return f"defragment {self.size / (1 << 20):.1f} MiB; it serves nothing meanwhile"

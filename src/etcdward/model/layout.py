@@ -32,6 +32,8 @@ class Layout(Struct, frozen=True):
     lock: str
     # Exists while the data is of a cluster that a restore or recovery replaced, and keeps the member from starting.
     replaced: str
+    # The earlier settings, while new ones are on probation.
+    probation: str
     # Exists only during a member's first start, and holds the flags that let it start empty.
     first_start: str
     log: str
@@ -73,6 +75,7 @@ def layout_of(member: Member) -> Layout:
         ledger=f"{config_dir}/ledger.json",
         lock=f"{run_prefix}.lock",
         replaced=f"{config_dir}/replaced.json",
+        probation=f"{config_dir}/probation.json",
         first_start=f"{run_prefix}.first-start",
         log=f"{folder}/etcd.log" if folder else f"/var/log/{service}.log",
         pid_file=f"{folder}/etcd.pid" if folder else f"/var/run/{service}.pid",

@@ -7,8 +7,10 @@ from msgspec import Struct
 from etcdward.model.auth import AuthState
 from etcdward.model.backup import BackupFacts
 from etcdward.model.certificate import Certificate, Leaf
+from etcdward.model.probation import Probation
 from etcdward.model.record import Launch, Platform, Record
 from etcdward.model.spec import Flags, Member
+from etcdward.model.times import Moment
 from etcdward.model.version import Version
 from etcdward.model.watchdog import WatchdogFacts
 
@@ -29,6 +31,7 @@ class Machine(Struct, frozen=True):
     sources: tuple[str, ...] = ()
     # The host has the address at which the member last served. A copy of that host does not.
     has_recorded_address: bool = True
+    clock: Moment | None = None
 
 
 class Volume(Struct, frozen=True):
@@ -258,6 +261,9 @@ class Facts(Struct, frozen=True):
     neighbours: tuple[Neighbour, ...] = ()
     foreign_service: ForeignService | None = None
     replaced: ReplacedMark | None = None
+    probation: Probation | None = None
+    # Where the watchdog's service would go, and another service is.
+    taken_paths: tuple[str, ...] = ()
     # What is wrong with each of our own files that is there but is of no use, by path.
     damaged: dict[str, str] = {}
     taken_ports: tuple[TakenPort, ...] = ()
@@ -294,6 +300,11 @@ class Observation(Struct, frozen=True):
     auth: AuthState | None = None
     # By host, and only while a corruption alarm stands.
     hashes: dict[str, KeyHash] = {}
+
+    @property
+    def clocks(self) -> dict[str, float]:
+        found = {key: host.facts.machine.clock for key, host in self.hosts.items() if host.facts}
+        return {key: clock for key, clock in found.items() if clock is not None}
 
 
 def former_key(member: Member) -> str:

@@ -41,6 +41,8 @@ class Wait(Struct, frozen=True):
     seconds: float
     otherwise: Do | Blocked
     host: str | None = None
+    # It is meant to last its whole time.
+    countdown: bool = False
 
 
 class Done(Struct, frozen=True):

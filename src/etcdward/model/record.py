@@ -42,6 +42,10 @@ class Launch(Struct, frozen=True, cache_hash=True):
     def peer_url(self) -> str:
         return self.flag("initial-advertise-peer-urls") or ""
 
+    @property
+    def trust_files(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self.flag, ("trusted-ca-file", "peer-trusted-ca-file")))))
+
     def flag(self, name: str) -> str | None:
         prefix = f"--{name}="
         return next((arg.removeprefix(prefix) for arg in self.args if arg.startswith(prefix)), None)

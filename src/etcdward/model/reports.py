@@ -10,7 +10,7 @@ from etcdward.model.watchdog import WatchdogStatus
 
 
 class Event(Struct, frozen=True):
-    """Progress. A `transfer` has `done` and, where known, `total` bytes."""
+    """Progress. A `transfer` has `done` and, where known, `total` bytes. A `wait` of set length has them in seconds."""
 
     kind: Literal["step", "step-done", "wait", "note", "warning", "transfer"]
     text: str
@@ -29,6 +29,8 @@ class PlannedStep(Struct, frozen=True):
     # How many voters could fail during the step without stopping the cluster.
     tolerates: int | None = None
     diff: str = ""
+    # Each says which clients that work today may be turned away by the step.
+    warnings: tuple[str, ...] = ()
 
 
 class Finding(Struct, frozen=True):
@@ -95,6 +97,8 @@ class MemberStatus(Struct, frozen=True):
     watchdog: WatchdogStatus | None = None
     # Of the data on its host. It differs from the cluster's where that host has a cluster that was replaced.
     cluster_id: str | None = None
+    # Until then, it goes back to its earlier settings if it keeps exiting.
+    probation_until: str | None = None
 
 
 class Status(Struct, frozen=True):

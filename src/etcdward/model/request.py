@@ -73,6 +73,8 @@ class Request(Struct, frozen=True):
     compact: bool = False
     # Of two clusters on the hosts, the ID of the one to go on with.
     keep_cluster: str | None = None
+    # Try again the settings from which a watchdog has gone back.
+    retry: bool = False
     # The engine fills in the rest, so that planning needs no randomness or I/O.
     token: str = ""
     author: str = ""

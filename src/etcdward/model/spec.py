@@ -129,6 +129,12 @@ class Watchdog(Struct, frozen=True):
     metrics_dir: str | None = None
 
 
+class Rollout(Struct, frozen=True):
+    # None means none, except before a point of no return.
+    soak_seconds: int | None = None
+    probation_seconds: int = 7200
+
+
 class Member(Struct, frozen=True, cache_hash=True):
     """One member and its place on a host. Host records store this, so a new field needs a default."""
 
@@ -186,6 +192,7 @@ class Spec(Struct, frozen=True, cache_hash=True):
     warnings: tuple[Problem, ...] = ()
     defrag: Defrag | None = None
     adopt: Adopt | None = None
+    rollout: Rollout = Rollout()
 
     @property
     def has_scheduled_jobs(self) -> bool:

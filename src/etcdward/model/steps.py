@@ -17,6 +17,8 @@ class Step(Struct, frozen=True):
 
     # It may take a member out of service or change who votes.
     disruptive: ClassVar[bool] = False
+    # The member serves nothing for a while, and then is meant to serve again.
+    interrupts: ClassVar[bool] = False
     # False for checks and book-keeping, which alone are no reason to ask or to report drift.
     changes: ClassVar[bool] = True
 
@@ -181,6 +183,8 @@ class IssueCertificates(Step, frozen=True):
     orders: tuple[LeafOrder, ...]
     authority: Authority
     reason: str
+    # The member works with the old ones, so the new ones must pass fresh handshakes or be taken back.
+    prove: bool = False
 
     def describe(self) -> str:
         return f"issue certificates: {', '.join(order.role for order in self.orders)} ({self.reason})"
@@ -188,6 +192,7 @@ class IssueCertificates(Step, frozen=True):
 
 class InstallCertificates(Step, frozen=True):
     roles: tuple[LeafRole, ...]
+    prove: bool = False
 
     def describe(self) -> str:
         return f"install your certificates: {', '.join(self.roles)}"
@@ -218,10 +223,15 @@ class RestartMember(LaunchStep, frozen=True):
     undo: Launch | None = None
     # Once this member runs the new line, the cluster cannot go back to the old one.
     irreversible: bool = False
+    # It takes back a change that has failed.
+    undoing: bool = False
+    # It is first run this way, until it has taken a raft snapshot.
+    via: Launch | None = None
     disruptive = True
+    interrupts = True
 
     def describe(self) -> str:
-        return f"restart: {self.reason}"
+        return f"restart: {self.reason}{', after a restart to take a raft snapshot' if self.via else ''}"
 
 
 class RevertMember(LaunchStep, frozen=True):
@@ -232,6 +242,26 @@ class RevertMember(LaunchStep, frozen=True):
 
     def describe(self) -> str:
         return f"go back to the previous settings: {self.cause}"
+
+
+class MemberExited(Step, frozen=True):
+    """No step of ours: the run saw it happen. `served` says whether the member was serving when last seen."""
+
+    served: bool
+    changes = False
+
+    def describe(self) -> str:
+        return "etcd exited"
+
+
+class Soak(Step, frozen=True):
+    """The end of that wait."""
+
+    seconds: int
+    changes = False
+
+    def describe(self) -> str:
+        return f"watch it for {self.seconds} s before the others follow"
 
 
 class StopMember(Step, frozen=True):
@@ -317,6 +347,16 @@ class EnableDowngrade(Step, frozen=True):
 
     def describe(self) -> str:
         return "have etcd prepare the downgrade to {}.{}".format(*self.line)
+
+
+class CancelDowngrade(Step, frozen=True):
+    def describe(self) -> str:
+        return "call off etcd's downgrade, so that the cluster's version can rise to that of its members"
+
+
+class PutKeys(Step, frozen=True):
+    def describe(self) -> str:
+        return "put back keys"
 
 
 class DisarmAlarms(Step, frozen=True):

@@ -12,9 +12,11 @@ __all__ = [
     "change_warnings",
     "default_flags",
     "flag_problems",
+    "has_downgrade_protocol",
     "has_etcdutl",
     "known_bad",
     "merge_flags",
+    "needs_raft_snapshot",
     "start_environment",
     "uses_downgrade_protocol",
     "version_warnings",
@@ -57,8 +59,16 @@ def version_warnings(version: Version) -> list[str]:
     return []
 
 
+def has_downgrade_protocol(running: Version) -> bool:
+    return running.line in LINES and LINES[running.line].downgrades
+
+
 def uses_downgrade_protocol(running: Version, target: Version) -> bool:
-    return running.line == _above(target.line) and running.line in LINES and LINES[running.line].downgrades
+    return running.line == _above(target.line) and has_downgrade_protocol(running)
+
+
+def needs_raft_snapshot(running: Version, target: Version) -> bool:
+    return target.line > running.line and running.line in LINES and LINES[running.line].leaves_after_raft_snapshot
 
 
 def change_objection(running: Version, target: Version, *, auth_enabled: bool, v2_in_use: bool) -> Objection | None:

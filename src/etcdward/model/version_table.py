@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from etcdward.model.version import Line, Version
 
-# The newest upstream patch of the newest line that the tests run.
-DEFAULT_VERSION = Version(3, 5, 33)
+# The newest patch of the line before the newest, which has had time to show its faults.
+DEFAULT_VERSION = Version(3, 6, 14)
 
 
 class Since(Struct, frozen=True):
@@ -41,6 +41,8 @@ class LineRules(Struct, frozen=True, kw_only=True):
     has_etcdutl: bool = True
     # Whether `etcdctl downgrade` can take a cluster from this line to the one before.
     downgrades: bool = False
+    # The next line cannot read what the one before wrote to the raft log, and a member replays that at its start.
+    leaves_after_raft_snapshot: bool = False
     # Others start only with ETCD_UNSUPPORTED_ARCH.
     architectures: tuple[str, ...] = ("amd64", "arm64", "ppc64le", "s390x")
 
@@ -72,6 +74,7 @@ LINES: dict[Line, LineRules] = {
         floor=Version(3, 6, 5),
         below_floor=_DEFRAG_RACE,
         downgrades=True,
+        leaves_after_raft_snapshot=True,
     ),
     (3, 7): LineRules(newest=Version(3, 7, 1), leave_from=Version(3, 7, 0), floor=Version(3, 7, 0), downgrades=True),
 }

@@ -2,9 +2,12 @@
 
 from etcdward.model import version_rules
 from etcdward.model.reports import Finding
+from etcdward.model.steps import LaunchStep
+from etcdward.model.times import timestamp
 from etcdward.model.version_table import SAFE_DEFRAGMENTATION
 from etcdward.planning import succession
 from etcdward.planning.goal import Goal
+from etcdward.planning.probation import running_probation
 from etcdward.planning.rebuild_checks import costs
 from etcdward.planning.versions import other_versions
 from etcdward.render.service import service_warnings
@@ -15,17 +18,13 @@ DAY = 86400
 def warnings(s: Goal) -> tuple[str, ...]:
     found = [str(problem) for problem in s.spec.warnings]
     found += costs(s)
-    others = other_versions(s)
+    others = [] if s.request.rotate or s.request.targets or s.request.defragment else other_versions(s)
     if others or s.unfounded:
         found += version_rules.version_warnings(s.spec.version)
     for running in others:
         found += version_rules.change_warnings(running, s.spec.version)
     found += [f"{key}: {text}" for key, launch in s.desired.items() for text in service_warnings(launch)]
-    if s.request.defragment and s.spec.version not in SAFE_DEFRAGMENTATION:
-        found.append(
-            f"In etcd {s.spec.version}, a member that is sent a raft snapshot while it defragments "
-            "can be corrupted. Upgrade when you can."
-        )
+    found += defragmentation_warnings(s) if s.request.defragment or s.spec.defrag else ()
     if s.incumbents and s.spec.auth and s.observation.auth is None:
         found.append(
             "etcd's users and roles can be read only once etcdward's release is on the hosts. The plan takes those "
@@ -54,6 +53,23 @@ def warnings(s: Goal) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
+def defragmentation_warnings(s: Goal) -> list[str]:
+    running = {health.version for key in s.facts if (health := s.health(key))}
+    return [
+        f"In etcd {version}, a member that is sent a raft snapshot while it defragments can be corrupted. "
+        "Upgrade when you can."
+        for version in sorted(running or {s.spec.version})
+        if version not in SAFE_DEFRAGMENTATION
+    ]
+
+
+def probation_notes(s: Goal) -> list[str]:
+    begun = [found.until for key in s.facts if s.done(LaunchStep, key) and (found := running_probation(s, key))]
+    if not begun or not s.spec.watchdog.enabled:
+        return []
+    return [f"Until {timestamp(max(begun))}, a member that keeps exiting goes back to its earlier settings by itself."]
+
+
 def reminders(s: Goal) -> tuple[str, ...]:
     """What the operator still has to do, now that the run is over."""
     found = filter(None, (ca_reminder(s), _stale_logins(s)))
@@ -75,6 +91,6 @@ def ca_reminder(s: Goal) -> Finding | None:
             "Give every client new files (etcdward cert issue NAME), then drop it: etcdward cert rotate-ca --finish"
         )
         return Finding("the old CA is still trusted", remedy)
-    if authority and authority.signer.not_after - s.observation.now < 365 * DAY:
+    if authority and authority.signer.not_after - s.hosts_time < 365 * DAY:
         return Finding("the CA expires within a year", "Replace it: etcdward cert rotate-ca")
     return None

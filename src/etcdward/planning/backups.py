@@ -99,6 +99,17 @@ def _ours(s: Situation) -> dict[str, BackupFacts]:
     }
 
 
+def keep_ca_copy(s: Situation) -> Outcome | None:
+    """As `keep_backups`, but the hosts' schedules stay as they are."""
+    digest = _wanted(s)[1]
+    steps = tuple(
+        ConfigureBackups(key, found.settings, digest, False)
+        for key, found in _ours(s).items()
+        if digest and found.settings and digest != (found.ca_copy and found.ca_copy.authority)
+    )
+    return Do(steps) if steps else None
+
+
 def keep_backups(s: Situation) -> Outcome | None:
     """A copy of the CA that the passphrase does not open has already been struck from the facts."""
     settings, digest = _wanted(s)

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 from msgspec.structs import replace
 
-from etcdward.model.certificate import PEER_NAME, Leaf, LeafOrder, LeafRole
+from etcdward.model.certificate import MOST_SKEW_SECONDS, PEER_NAME, Leaf, LeafOrder, LeafRole
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Blocked, Do, Outcome
@@ -21,6 +21,7 @@ from etcdward.model.steps import (
     WithdrawAuthorityKey,
     WriteFiles,
 )
+from etcdward.model.times import timestamp
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import unreachable_host
 from etcdward.planning.records import wanted_charter, wanted_record
@@ -81,16 +82,45 @@ def authority_key(s: Goal, member: Member, facts: Facts) -> list[Step]:
     return [CopyAuthorityKey(member.name, authority)] if copies else []
 
 
+def keep_authority_keys(s: Goal) -> Outcome | None:
+    steps = tuple(step for member, facts in s.present for step in authority_key(s, member, facts))
+    return Do(steps) if steps else None
+
+
+def can_rotate(s: Goal) -> Blocked | None:
+    """It restarts each member as it is, so each must be one that has run, with TLS."""
+    for member, _ in s.present:
+        current = s.current(member.name) if s.seat_on(member.name) else None
+        if current is None or not current.flag("cert-file"):
+            reason = "it does not run under etcdward with TLS yet, and a rotation applies nothing else from the spec"
+            return Blocked(reason, "Run `etcdward apply` first.", member.name)
+    return None
+
+
+def clocks_agree(step: Step, s: Goal) -> Blocked | None:
+    """Nothing is issued that a host would take to be from the future, or to have expired."""
+    clocks = s.observation.clocks if isinstance(step, CreateAuthority | IssueCertificates) else {}
+    wrong = [key for key, clock in clocks.items() if abs(clock - s.hosts_time) > MOST_SKEW_SECONDS]
+    if not wrong:
+        return None
+    evidence = tuple(f"{key}: {timestamp(clock)}" for key, clock in clocks.items())
+    reason = "its clock is far from those of the other hosts, so no certificate would be sure to work on all"
+    return Blocked(
+        reason, "Set the clocks right, with a time service such as chrony, and try again.", wrong[0], evidence
+    )
+
+
 def _key_is_held(s: Goal, authority: Authority) -> bool:
     paths = {key: layout_of(s.hosts[key].member).ca_key(authority.signer.fingerprint) for key in s.facts}
     return any(path in s.facts[key].files for key, path in paths.items())
 
 
 def keep_certificates(s: Goal) -> Outcome | None:
-    """etcd reads its certificate at every handshake, so none of this needs a restart, or even a running etcd."""
+    """etcd reads its certificate at every handshake, so this needs no restart, and a bad one does harm at once."""
     if not s.trust.wanted["client"]:
         return None
     steps: list[Step] = []
+    replacing: list[IssueCertificates | InstallCertificates] = []
     for member, facts in s.present:
         if member.name in s.replaced and not s.request.rebuild:
             continue
@@ -103,23 +133,40 @@ def keep_certificates(s: Goal) -> Outcome | None:
         if s.request.targets and member.name not in s.request.targets:
             continue
         if s.request.external:
-            steps += _own_certificates(s, member, facts, s.request.external.leaves[member.name])
+            replacing += _own_certificates(s, member, facts, s.request.external.leaves[member.name])
         elif s.trust.authority:
-            steps += _issued_certificates(s, member, facts, s.trust.authority)
-    return Do(tuple(steps)) if steps else None
+            replacing += _issued_certificates(s, member, facts, s.trust.authority)
+    # What does not work now cannot be made worse. Members that are stopped can prove nothing, and so come last.
+    working = [step for step in replacing if _has_working_certificates(s, step.host)]
+    steps += [step for step in replacing if step not in working]
+    provable = [replace(step, prove=True) for step in working if s.health(step.host) and s.running(step.host)]
+    provable.sort(key=lambda step: s.seat_on(step.host) == s.leader)
+    return Do(tuple(chosen)) if (chosen := steps or provable[:1] or working) else None
 
 
-def _own_certificates(s: Goal, member: Member, facts: Facts, own: dict[str, Leaf]) -> list[Step]:
+def _has_working_certificates(s: Goal, key: str) -> bool:
+    leaves, current = s.facts[key].leaves, s.current(key)
+    if not (current and current.flag("cert-file") and leaves.keys() >= PORT_OF.keys()):
+        return False
+    expired = any(leaf.certificate.not_after <= s.hosts_time for leaf in leaves.values())
+    return not expired and not any(s.trust.is_outdated(role, leaves[role]) for role in PORT_OF)
+
+
+def _own_certificates(s: Goal, member: Member, facts: Facts, own: dict[str, Leaf]) -> list[InstallCertificates]:
     roles = tuple(
         role
         for role in PORT_OF
-        if (role not in facts.leaves or facts.leaves[role].certificate != own[role].certificate)
+        if (role not in facts.leaves or _file_of(facts.leaves[role]) != _file_of(own[role]))
         and s.trust.may_install(role, facts.leaves.get(role), own[role].signed_by, own[role].certificate.common_name)
     )
     return [InstallCertificates(member.name, roles)] if roles else []
 
 
-def _issued_certificates(s: Goal, member: Member, facts: Facts, authority: Authority) -> list[Step]:
+def _file_of(leaf: Leaf) -> tuple[str, ...]:
+    return (leaf.certificate.fingerprint, *leaf.intermediates)
+
+
+def _issued_certificates(s: Goal, member: Member, facts: Facts, authority: Authority) -> list[IssueCertificates]:
     signer = authority.signer.fingerprint
     due = {}
     for order in _orders(s, member, facts):
@@ -152,8 +199,8 @@ def _why_reissue(s: Goal, member: Member, old: Leaf | None, order: LeafOrder, si
         return "new"
     if old.issuer != signer or old.certificate.common_name != order.common_name:
         return "new CA"
-    if old.certificate.due(s.observation.now):
-        return "expired" if old.certificate.not_after <= s.observation.now else "near expiry"
+    if old.certificate.due(s.hosts_time):
+        return "expired" if old.certificate.not_after <= s.hosts_time else "near expiry"
     if not set(order.sans) <= set(old.certificate.sans):
         return "new names"
     return "on request" if s.request.renew and not s.done(IssueCertificates, member.name) else None

@@ -2,9 +2,8 @@
 
 from etcdward.model.defrag import Compact, Defragment
 from etcdward.model.observation import Health
-from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.steps import RestartMember, Step
-from etcdward.planning import identity, rebuild_safety, safety, verdict
+from etcdward.model.outcomes import Blocked, Do, Outcome
+from etcdward.planning import identity, rebuild_safety, verdict
 from etcdward.planning.condition import why_not_serving
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
@@ -71,19 +70,11 @@ def has_room(s: Goal) -> Blocked | None:
     return Blocked(f"the live data itself is {sizes}", remedy, kind="failed", after_repairs=True)
 
 
-def pause_like_a_restart(step: Step, s: Goal) -> Blocked | Wait | None:
-    """A member that is defragmenting applies nothing, so the rules for taking one down hold for it too."""
-    launch = s.current(step.host) if isinstance(step, Defragment) else None
-    if launch is None:
-        return None
-    restart = RestartMember(step.host, launch, "")
-    return next((answer for rule in safety.RULES if (answer := rule(restart, s))), None)
-
-
 DEFRAG: Planner = (
     rebuild_safety.nothing_unfinished,
     identity.one_cluster,
     identity.existing_cluster,
+    identity.spec_has_every_member,
     all_serve,
     compact,
     defragment,
@@ -92,4 +83,3 @@ DEFRAG: Planner = (
     has_room,
     verdict.finish,
 )
-DEFRAG_RULES: tuple[safety.Rule, ...] = (*safety.RULES, pause_like_a_restart)

@@ -6,16 +6,19 @@ from etcdward.model.layout import Entry
 from etcdward.model.observation import FileFact
 from etcdward.model.outcomes import Blocked
 from etcdward.model.reports import Finding, Plan, PlannedStep
-from etcdward.model.steps import CheckSettings, RestartMember, StartMember, Step
+from etcdward.model.steps import CheckSettings, RestartMember, Soak, StartMember, Step
 from etcdward.planning.advice import warnings
 from etcdward.planning.forecast import Forecast
 from etcdward.planning.goal import Goal
 
 
-def planned(step: Step, tolerates: int | None = None, diff: str = "") -> PlannedStep:
+def planned(step: Step, tolerates: int | None = None, diff: str = "", lockouts: tuple[str, ...] = ()) -> PlannedStep:
     action = re.sub(r"(?<=.)([A-Z])", r"-\1", type(step).__name__).lower()
     irreversible = isinstance(step, RestartMember) and step.irreversible
-    return PlannedStep(action, step.subject, step.host, step.describe(), step.disruptive, irreversible, tolerates, diff)
+    disruptive = step.disruptive or bool(lockouts)
+    return PlannedStep(
+        action, step.subject, step.host, step.describe(), disruptive, irreversible, tolerates, diff, lockouts
+    )
 
 
 def finding(blocked: Blocked, code: str | None = None) -> Finding:
@@ -24,14 +27,16 @@ def finding(blocked: Blocked, code: str | None = None) -> Finding:
 
 def plan_of(forecast: Forecast, s: Goal) -> Plan:
     steps = tuple(
-        planned(each.step, each.tolerates, "".join(_diff(*change) for change in each.files))
+        planned(each.step, each.tolerates, "".join(_diff(*change) for change in each.files), each.lockouts)
         for each in forecast.steps
-        if each.step.changes or (forecast.changes and isinstance(each.step, CheckSettings))
+        if each.step.changes or (forecast.changes and isinstance(each.step, CheckSettings | Soak))
     )
     starts = (each.step for each in forecast.steps if isinstance(each.step, StartMember))
     founds = any(step.bootstrap and step.bootstrap.token for step in starts)
     blocked = finding(forecast.blocked) if forecast.blocked else None
-    return Plan(s.spec.name, forecast.changes, steps, founds, forecast.assumes, warnings(s), blocked)
+    return Plan(
+        s.spec.name, forecast.changes, steps, founds, forecast.assumes, warnings(s) + forecast.lockouts, blocked
+    )
 
 
 def _attributes(file: FileFact | Entry) -> str:

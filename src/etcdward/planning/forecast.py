@@ -9,6 +9,7 @@ from etcdward.model.layout import Entry
 from etcdward.model.observation import FileFact
 from etcdward.model.outcomes import Blocked, Do, Wait
 from etcdward.planning.goal import Goal
+from etcdward.planning.lockouts import lockouts
 from etcdward.planning.planners import Planner, decide
 from etcdward.planning.prediction import Prediction
 from etcdward.planning.safety import Rule, gate
@@ -24,6 +25,7 @@ class Foreseen(Struct, frozen=True):
     tolerates: int | None
     # Each file that the step changes, as it was and as it will be.
     files: tuple[tuple[FileFact | None, Entry], ...] = ()
+    lockouts: tuple[str, ...] = ()
 
 
 class Forecast(Struct, frozen=True):
@@ -31,6 +33,10 @@ class Forecast(Struct, frozen=True):
     blocked: Blocked | None = None
     # What is not so now, and must come about by itself for the plan to hold.
     assumes: tuple[str, ...] = ()
+
+    @property
+    def lockouts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(warning for foreseen in self.steps for warning in foreseen.lockouts))
 
     @property
     def changes(self) -> bool:
@@ -47,7 +53,7 @@ def forecast(
     healed = False
     for _ in range(MAX_ROUNDS):
         outcome, first = first or gate(decide(planner, s), s, rules), None
-        if isinstance(outcome, Wait) and (healed or not (hopeful or any(map(_heals, s.history)))):
+        if isinstance(outcome, Wait) and (healed or outcome.countdown or not (hopeful or any(map(_heals, s.history)))):
             outcome = gate(outcome.otherwise, s, rules)
             outcome = outcome.otherwise if isinstance(outcome, Wait) else outcome
         if not isinstance(outcome, (Do, Wait)):
@@ -59,8 +65,8 @@ def forecast(
             assumes += [] if s.done(st.LaunchStep) else [outcome.condition]
         for step in taken:
             prediction.take(step)
-        after = Goal(s.spec, s.request, prediction.observation(), (*s.history, *taken))
-        steps += [Foreseen(step, _tolerates(step, s, after), _files(step, s)) for step in taken]
+        after = s.seeing(prediction.observation(), *taken)
+        steps += [Foreseen(step, _tolerates(step, s, after), _files(step, s), lockouts(step, s)) for step in taken]
         s = after
     raise AssertionError(f"planning does not come to an end; it repeats {steps[-1].step.describe()!r}")
 
@@ -73,7 +79,7 @@ def _tolerates(step: st.Step, before: Goal, after: Goal) -> int | None:
     if not any(seat.joined for seat in before.seats) or isinstance(step, st.DestroyMember):
         return None
     seat = before.seat_on(step.host)
-    if isinstance(step, (st.RestartMember, st.StopMember)) and seat in before.serving_voters:
+    if (step.interrupts or isinstance(step, st.StopMember)) and seat in before.serving_voters:
         return before.tolerates - 1
     return min(before.tolerates, after.tolerates) if step.disruptive else before.tolerates
 

@@ -11,7 +11,7 @@ from etcdward.model.version import Version
 from etcdward.planning.running import running_launch, runs
 from etcdward.planning.situation import Situation
 from etcdward.planning.trust import Trust
-from etcdward.render.flags import LOOPBACK, launch_of
+from etcdward.render.flags import LOOPBACK, launch_of, with_trust
 
 
 class Goal(Situation):
@@ -24,6 +24,10 @@ class Goal(Situation):
         """How each reachable member should run next. While TLS is changing, that is a stage on the way."""
         launches = {}
         for member, facts in self.present:
+            # A rotation of the CA applies none of the spec's other changes.
+            if self.request.rotate and (current := running_launch(self, member.name) or self.good(member.name)):
+                launches[member.name] = with_trust(current, self.trust.posture)
+                continue
             machine = facts.machine
             if member.supervisor == "auto":
                 held_by = facts.process.supervisor if facts.process else None
@@ -39,7 +43,7 @@ class Goal(Situation):
         if all(self.hosts[key].locked for key in self.facts):
             return self
         hosts = {key: replace(host, locked=host.facts is not None) for key, host in self.hosts.items()}
-        return Goal(self.spec, self.request, replace(self.observation, hosts=hosts), self.history)
+        return self.seeing(replace(self.observation, hosts=hosts))
 
     def runs_desired(self, key: str) -> bool:
         return key in self._as_desired

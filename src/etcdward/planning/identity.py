@@ -1,5 +1,7 @@
 """Making sure that the hosts, and the data on them, are this cluster's."""
 
+import re
+
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts, former_key
 from etcdward.model.outcomes import Blocked, Do, Outcome
@@ -82,6 +84,14 @@ def existing_cluster(s: Situation) -> Blocked | None:
     return None
 
 
+def spec_has_every_member(s: Situation) -> Blocked | None:
+    """For commands that must reach each member in turn, and change no membership."""
+    for seat in (seat for seat in s.seats if s.host_of(seat) != seat.name):
+        remedy = "If your spec is out of date, update it. Otherwise see `etcdward plan`, and apply that first."
+        return Blocked("it is a member of the cluster, but the spec does not have it on that host", remedy, seat.name)
+    return None
+
+
 def taken_over(s: Situation) -> Blocked | None:
     """Only the takeover itself may stop, start or remove a member whose service is still another tool's."""
     for key, incumbent in s.incumbents.items():
@@ -143,7 +153,11 @@ def _foreign_service_files(member: Member, facts: Facts) -> list[str]:
     site = site_of(member)
     paths = [site["defaults_file"], *(path for paths in site["supervisors"].values() for path in paths)]
     paths += [layout_of(member).leaf(role) for role in ("server", "peer", "admin")]
-    return [path for path in paths if path in facts.files and HEADER not in (facts.files[path].text or "")]
+    texts = {path: facts.files[path].text or "" for path in paths if path in facts.files}
+    # etcdward may have written them for another cluster's member or watchdog, whose paths they then name.
+    own = "|".join(map(re.escape, (layout_of(member).launcher, f"--data-dir={member.data_dir}")))
+    this_members = any(re.search(rf"({own})(?![\w./-])", text) for text in texts.values())
+    return [path for path, text in texts.items() if HEADER not in text or not this_members]
 
 
 def clear_stale_data(s: Goal) -> Outcome | None:

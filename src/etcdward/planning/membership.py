@@ -6,6 +6,7 @@ from etcdward.model.observation import former_key
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.record import Seat
 from etcdward.model.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, RetireHost, UpdatePeerUrl
+from etcdward.model.version_rules import needs_raft_snapshot
 from etcdward.planning.certificates import newcomers_accepted
 from etcdward.planning.goal import Goal
 from etcdward.planning.verdict import corrupt_members
@@ -116,8 +117,11 @@ def grow(s: Goal) -> Outcome | None:
     for seat in s.seats:
         if seat.learner and not s.leaving(seat):
             return Do((PromoteLearner(delegate, seat.name, seat.id or ""),))
-    # A newcomer cannot join members that are on a later line, or that do not trust it; they are restarted first.
-    if not newcomers_accepted(s) or any(version.line > s.spec.version.line for version in other_versions(s)):
+    # A newcomer cannot join members that are on a later line, that do not trust it, or whose log it could not read.
+    # They are restarted first.
+    target = s.spec.version
+    in_the_way = (v.line > target.line or needs_raft_snapshot(v, target) for v in other_versions(s))
+    if not newcomers_accepted(s) or any(in_the_way):
         return None
     for member, _ in s.present:
         if s.seat(member.name) is None:

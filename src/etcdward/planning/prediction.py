@@ -26,7 +26,7 @@ from etcdward.model.record import Authority, Launch
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent
 from etcdward.model.watchdog import WatchdogStep
-from etcdward.planning import backups, rebuild_prediction, watchdog
+from etcdward.planning import backups, probation, rebuild_prediction, watchdog
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
 from etcdward.render import host
@@ -111,7 +111,7 @@ class Prediction:
                 self._set(key, releases={name: r for name, r in facts.releases.items() if name not in step.releases})
 
     def _certify(self, step: st.Step) -> None:
-        key, now = step.host, self._s.observation.now
+        key, now = step.host, self._s.hosts_time
         member = self._s.hosts[key].member
         leaves: dict[Any, Leaf] = {}
         match step:
@@ -153,6 +153,7 @@ class Prediction:
                 self._set(
                     key, process=Process(0, argv, member.user, member.supervisor), data=data, silence=None, exits=None
                 )
+                self._set(key, probation=probation.for_launch(self._s, key, step.launch))
                 self._install_service(key, step.launch)
                 self._write(key, host.data_folder(member))
                 self._members = [replace(m, started=True) if m.id == member_id else m for m in self._members]
@@ -198,6 +199,8 @@ class Prediction:
                 self._raise_line_without(step.name)
             case st.EnableDowngrade():
                 self._line = step.line
+            case st.CancelDowngrade():
+                self._line = None
             case Compact() if (health := self._facts[step.host].health) and health.compacted < step.revision:
                 # How much of it is history cannot be known beforehand.
                 self._set(step.host, health=replace(health, size_in_use=0))
@@ -220,6 +223,8 @@ class Prediction:
     def heal(self, even_the_frozen: bool) -> None:
         """Suppose that what the planner waits for comes to pass."""
         self._ailing = {key for key in self._ailing if self._facts[key].silence == "hung" and not even_the_frozen}
+        if self._line and self._s.versions and not self._s.done(st.EnableDowngrade):
+            self._line = max(self._line, min(self._s.versions).line)
 
     def observation(self) -> Observation:
         running = {f.data.member_id: key for key, f in self._facts.items() if f.process and f.data.state == "present"}

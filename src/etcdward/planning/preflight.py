@@ -50,6 +50,9 @@ def _platform(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
     machine = facts.machine
     if machine.arch not in ARCHITECTURES:
         yield f"etcd has no release for {machine.arch}", f"Use a host that is one of {', '.join(ARCHITECTURES)}."
+    for path in facts.taken_paths if s.spec.watchdog.enabled or s.spec.has_scheduled_jobs else ():
+        reason = f"{path} belongs to another service, and the member's watchdog needs that name"
+        yield reason, "Give the member, or that service, another name: see `service` in the spec."
     for obstacle in facts.obstacles:
         yield obstacle.message, obstacle.remedy
     supervisor = s.desired[member.name].member.supervisor

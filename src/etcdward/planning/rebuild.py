@@ -136,7 +136,7 @@ def keep_authority(s: Goal) -> Outcome | None:
     if s.trust.authority or s.spec.tls.mode != "auto":
         return None
     hosts = {key: replace(host, trouble=None) for key, host in s.hosts.items()}
-    return certificates.keep_authority(Goal(s.spec, s.request, replace(s.observation, hosts=hosts), s.history))
+    return certificates.keep_authority(s.seeing(replace(s.observation, hosts=hosts)))
 
 
 def replace_the_cluster(s: Goal) -> Outcome | None:

@@ -34,7 +34,7 @@ def _casualties(s: Goal) -> list[Seat]:
 
 def _without_the_wiped(s: Goal) -> Goal:
     gone = {key: Host(s.hosts[key].member, trouble=Trouble("its data is gone", "")) for key in _wiped(s)}
-    return Goal(s.spec, s.request, replace(s.observation, hosts=s.hosts | gone), s.history) if gone else s
+    return s.seeing(replace(s.observation, hosts=s.hosts | gone)) if gone else s
 
 
 def quorum_is_left(s: Goal) -> Blocked | None:

@@ -15,6 +15,7 @@ from etcdward.planning import (
     safety,
     staging,
     succession,
+    undoing,
 )
 from etcdward.planning.planners import PROOF, Planner
 
@@ -52,7 +53,7 @@ REBUILD: Planner = (
     rebuild.conclude,
     rebuild_casualties.none_is_missing,
     # The data is back. What is left is what any apply would do, and `apply` can finish it.
-    rollout.give_up_after_revert,
+    undoing.undo_and_give_up,
     rollout.roll,
     *PROOF,
 )

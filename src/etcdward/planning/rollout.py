@@ -1,13 +1,17 @@
 """Restarting members into the spec's settings: one at a time, the leader last."""
 
 from etcdward.model.observation import lasting
-from etcdward.model.outcomes import Blocked, Do, Outcome
+from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.record import Launch, Seat
-from etcdward.model.steps import RestartMember, RevertMember
+from etcdward.model.steps import RestartMember, Soak
 from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
+from etcdward.planning.probation import is_correction
 from etcdward.planning.starting import last_good
-from etcdward.planning.versions import can_run, is_point_of_no_return
+from etcdward.planning.versions import is_point_of_no_return, raft_snapshot_launch
+
+# Long enough for what dies soon after its start, and short enough that nobody turns it off.
+_SOAK_BEFORE_NO_RETURN = 60
 
 
 def next_in_turn(s: Goal, seats: list[Seat]) -> Seat:
@@ -28,8 +32,26 @@ def roll(s: Goal) -> Outcome | None:
         evidence = (differences(s, key, desired),)
         return Blocked("it was started with the spec's settings, but runs with others", remedy, key, evidence, "failed")
     undo = last_good(s, key) if s.facts[key].foreign_service else s.running(key)
-    restart = RestartMember(key, desired, differences(s, key, desired), undo, is_point_of_no_return(s, key))
-    return hand_over(s, seat) or Do((restart,))
+    reason, via = differences(s, key, desired), raft_snapshot_launch(s, key)
+    restart = RestartMember(key, desired, reason, undo, is_point_of_no_return(s, key), via=via)
+    return _soak(s, behind) or hand_over(s, seat) or Do((restart,))
+
+
+def _soak(s: Goal, behind: list[Seat]) -> Wait | None:
+    """Once in a run. A correction is not held up, since the members that wait for it are failing."""
+    if s.done(Soak) or is_correction(s):
+        return None
+    old = {seat.name: launch.version for seat in behind if (launch := s.current(seat.name))}
+    changed = [step.host for step in s.done(RestartMember) if step.undo and step.launch == s.desired.get(step.host)]
+    # An earlier run may have begun the upgrade.
+    changed += [key for key, new in s.desired.items() if s.runs_desired(key) and set(old.values()) - {new.version}]
+    no_return = any(version.line < s.desired[key].version.line for key, version in old.items())
+    seconds = s.spec.rollout.soak_seconds
+    seconds = _SOAK_BEFORE_NO_RETURN * no_return if seconds is None else seconds
+    if not (changed and seconds):
+        return None
+    condition = f"{changed[0]} to stay up with the change, before the others follow"
+    return Wait("soak", condition, seconds, Do((Soak(changed[0], seconds),)), changed[0], countdown=True)
 
 
 def differences(s: Goal, key: str, wanted: Launch) -> str:
@@ -52,32 +74,3 @@ def differences(s: Goal, key: str, wanted: Launch) -> str:
     if names:
         found.append(", ".join(names[:3]) + (f" and {len(names) - 3} more flags" if len(names) > 3 else ""))
     return "; ".join(found) or "its service definition"
-
-
-def give_up_after_revert(s: Goal) -> Outcome | None:
-    """Once a member has had to go back, nothing more goes forward, and a change of version is undone everywhere."""
-    reverts = s.done(RevertMember)
-    if not reverts:
-        return None
-    failed = reverts[0]
-    old = failed.launch.version
-    ahead = {
-        seat: record.previous
-        for seat in s.seats
-        if (record := s.record(seat.name))
-        and record.previous
-        and record.previous.version == old != s.spec.version
-        and record.good
-        and record.good.version == s.spec.version
-        and can_run(s, seat.name, record.previous)
-    }
-    if ahead and len(s.serving_voters) == len(s.voters):
-        seat = next_in_turn(s, list(ahead))
-        return hand_over(s, seat) or Do((RestartMember(seat.name, ahead[seat], f"back to etcd {old}"),))
-    reason = f"it did not come back with the new settings ({failed.cause}), so it was returned to its previous ones"
-    all_back = old != s.spec.version and all(
-        (now := s.current(v.name)) and now.version == old for v in s.seats if v.name in s.facts
-    )
-    rest = f"Every member is on etcd {old} again." if all_back else "The members after it were not touched."
-    remedy = f"Correct the spec, or the host, and apply again. {rest}"
-    return Blocked(reason, remedy, failed.host, kind="failed", quote_log=True)

@@ -31,7 +31,7 @@ def running_launch(s: Situation, key: str) -> Launch | None:
     if process is None:
         return None
     last = s.last_launch(key)
-    for known in (record and record.good, last and last.launch, record and record.previous):
+    for known in (s.good(key), record and record.good, last and last.launch, record and record.previous):
         if known and runs(facts, known):
             return known
     version = Version.parse(process.argv[0].rpartition("/etcd-v")[2].partition("-linux-")[0])

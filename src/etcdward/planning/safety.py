@@ -6,13 +6,14 @@ Planners say what would bring the cluster closer to the spec; only the rules her
 from collections.abc import Callable, Sequence
 
 from etcdward.model.command import Command, each, typed
-from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
 from etcdward.model.steps import (
     AddLearner,
     DestroyMember,
     EnableDowngrade,
     LaunchStep,
     PromoteLearner,
+    PutKeys,
     RemoveMember,
     RestartMember,
     RetireHost,
@@ -23,7 +24,7 @@ from etcdward.model.steps import (
     StopMember,
 )
 from etcdward.model.succession import StopReplaced
-from etcdward.planning import succession
+from etcdward.planning import certificates, probation, succession, undoing
 from etcdward.planning.condition import way_to_quorum, why_not_serving
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
@@ -35,6 +36,8 @@ Rule = Callable[[Step, Goal], Blocked | Wait | None]
 
 
 def gate(outcome: Outcome, s: Goal, rules: Sequence[Rule]) -> Outcome:
+    if isinstance(outcome, Done):
+        return none_left_down(s) or outcome
     if not isinstance(outcome, Do):
         return outcome
     assert sum(step.disruptive for step in outcome.steps) <= 1, "at most one disruptive step at a time"
@@ -50,6 +53,20 @@ def _unless_it_passes(s: Goal, condition: str, refusal: Blocked) -> Blocked | Wa
 
 def _idle_voters(s: Goal, but: str) -> tuple[str, ...]:
     return tuple(f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if not s.serving(v) and v.name != but)
+
+
+def none_left_down(s: Goal) -> Wait | None:
+    """No command succeeds while a member that it found serving does not, unless it was told to stop that one."""
+    request, found = s.request, {seat.name for seat in s.first.seats if s.first.serving(seat)}
+    if request.stopping:
+        found = set() if request.allow_downtime else found - set(request.targets)
+    lost = [seat for seat in s.seats if seat.name in found and s.host_of(seat) in s.facts and not s.serving(seat)]
+    if not lost:
+        return None
+    evidence = tuple(f"{seat.name}: {why_not_serving(s, seat)}" for seat in lost)
+    reason, key = "it was serving when the command began, and does not serve now", s.host_of(lost[0])
+    failure = Blocked(reason, "See `etcdward status`.", key, evidence, "failed", quote_log=True, after_repairs=True)
+    return Wait("serving-again", f"{lost[0].name} to serve", min(SETTLE_SECONDS, request.timeout), failure)
 
 
 def hold_the_locks(step: Step, s: Goal) -> Blocked | None:
@@ -98,16 +115,15 @@ def _replacing(s: Goal, name: str) -> Command:
 def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
     """The voters that stay up must be a quorum, caught up, unless the member is not part of one anyway."""
     seat = s.seat_on(step.host)
-    if not isinstance(step, (RestartMember, StopMember)) or seat is None or seat.learner or s.request.allow_downtime:
+    takes_down = step.interrupts or isinstance(step, StopMember)
+    if not takes_down or seat is None or seat.learner or s.request.allow_downtime:
         return None
     facts = s.facts[step.host]
     staying, needed = [v for v in s.serving_voters if v != seat], quorum_of(len(s.voters))
     leaderless = not s.witness and (not facts.health.has_leader if facts.health else facts.silence == "hung")
     # That may be only an election. Planners wait one out before a restart; a stop needs the quorum to be surely gone.
     stopped = [v for v in s.voters if (f := s.facts.get(s.host_of(v) or "")) and f.process is None]
-    if facts.process is None or (
-        leaderless and (isinstance(step, RestartMember) or len(s.voters) - len(stopped) < needed)
-    ):
+    if facts.process is None or (leaderless and (step.interrupts or len(s.voters) - len(stopped) < needed)):
         return None
     if len(staying) >= needed:
         return None
@@ -123,7 +139,7 @@ def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
 def one_voter_down_at_a_time(step: Step, s: Goal) -> Blocked | Wait | None:
     """A planned restart never adds to a failure, even where a quorum would survive it."""
     seat = s.seat_on(step.host)
-    if not isinstance(step, RestartMember) or seat is None or seat.learner or not s.serving(seat):
+    if not step.interrupts or seat is None or seat.learner or not s.serving(seat):
         return None
     idle = _idle_voters(s, seat.name)
     if not idle or s.request.allow_downtime:
@@ -194,12 +210,12 @@ def is_copy(s: Goal, key: str) -> bool:
 
 
 def name_the_downgrade(step: Step, s: Goal) -> Blocked | None:
-    """The same holds for an older version, unless this run is undoing its own upgrade."""
-    if s.request.allow_downgrade or isinstance(step, RevertMember) or s.done(RevertMember):
+    """The same holds for an older version, unless it takes back an upgrade that has failed."""
+    if s.request.allow_downgrade or isinstance(step, RevertMember) or undoing.has_failed(s):
         return None
     current = s.current(step.host)
     older = isinstance(step, LaunchStep) and current is not None and step.launch.version < current.version
-    if current and (older or isinstance(step, EnableDowngrade)):
+    if current and ((older and not probation.takes_back_a_release(s)) or isinstance(step, EnableDowngrade)):
         remedy = "If your spec is out of date, update it. To go back, add --allow-downgrade."
         return Blocked(f"it runs etcd {current.version}, and the spec asks for {s.spec.version}", remedy, step.host)
     return None
@@ -219,7 +235,8 @@ def spare_live_data(step: Step, s: Goal) -> Blocked | None:
 
 def contain_corruption(step: Step, s: Goal) -> Blocked | None:
     """While a corrupt member votes, any change could leave it with more say. Only its removal may go on."""
-    if not isinstance(step, (RestartMember, StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade)):
+    changes = (StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade, PutKeys)
+    if not (step.interrupts or isinstance(step, changes)):
         return None
     corrupt, seat = corrupt_members(s), s.seat_on(step.host)
     if isinstance(step, RestartMember) and seat and not s.serving(seat):
@@ -233,12 +250,15 @@ RULES: tuple[Rule, ...] = (
     found_only_on_request,
     name_what_is_lost,
     name_the_downgrade,
+    probation.name_the_retry,
+    certificates.clocks_agree,
     succession.spare_a_serving_cluster,
     succession.never_start_a_replaced_member,
     never_restart_empty,
     hold_the_locks,
     spare_live_data,
     contain_corruption,
+    undoing.stop_after_an_exit,
     keep_quorum,
     one_voter_down_at_a_time,
     removal_keeps_quorum,

@@ -1,7 +1,7 @@
 """One observation, read in the light of the spec, the request and the steps already taken in this run."""
 
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import Alarm, Facts, Health, Incumbent, Observation
@@ -10,6 +10,7 @@ from etcdward.model.request import Request
 from etcdward.model.spec import Member, Spec
 from etcdward.model.steps import AddLearner, LaunchStep, RetireHost, SetDataAside, StartMember, Step
 from etcdward.planning import roster
+from etcdward.render.flags import same_settings
 
 StepT = TypeVar("StepT", bound=Step)
 
@@ -19,7 +20,15 @@ def quorum_of(voters: int) -> int:
 
 
 class Situation:
-    def __init__(self, spec: Spec, request: Request, observation: Observation, history: tuple[Step, ...] = ()) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        request: Request,
+        observation: Observation,
+        history: tuple[Step, ...] = (),
+        first: Self | None = None,
+    ) -> None:
+        self._first = first
         self.spec = spec
         self.request = request
         self.observation = observation
@@ -50,6 +59,23 @@ class Situation:
         self.present: list[tuple[Member, Facts]] = [
             (member, self.facts[member.name]) for member in spec.members if member.name in self.facts
         ]
+
+    @property
+    def first(self) -> Self:
+        """What the run found when it began."""
+        return self._first or self
+
+    def seeing(self, observation: Observation, *taken: Step) -> Self:
+        return type(self)(self.spec, self.request, observation, (*self.history, *taken), self.first)
+
+    def clock_of(self, key: str) -> float:
+        return self.facts[key].machine.clock or self.observation.now
+
+    @cached_property
+    def hosts_time(self) -> float:
+        """etcd judges certificates by its own host's clock, whatever this machine's says. This is the middle one."""
+        clocks = sorted(self.observation.clocks.values())
+        return clocks[(len(clocks) - 1) // 2] if clocks else self.observation.now
 
     def _lost_every_record(self) -> list[str]:
         with_data = [key for key in self.unrecorded if self.facts[key].data.cluster_id]
@@ -90,8 +116,12 @@ class Situation:
         return key in self._records or key in self.unrecorded or (key in self.replaced and bool(self.facts[key].record))
 
     def good(self, key: str) -> Launch | None:
+        """How it last served, unless its watchdog has gone back from that."""
         record = self.record(key)
-        return record.good if record and self.facts[key].data.state != "absent" else None
+        if not (record and record.good) or self.facts[key].data.state == "absent":
+            return None
+        tried = self.facts[key].probation
+        return tried.fallback if tried and tried.went_back and same_settings(tried.launch, record.good) else record.good
 
     def health(self, key: str | None) -> Health | None:
         return self.facts[key].health if key in self.facts else None

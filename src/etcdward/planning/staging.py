@@ -15,6 +15,7 @@ from etcdward.model.steps import (
 )
 from etcdward.planning import certificates, records
 from etcdward.planning.goal import Goal
+from etcdward.planning.probation import running_probation
 from etcdward.planning.versions import v2_checker
 from etcdward.render import host
 from etcdward.render.service import service_files, supervisor_paths
@@ -97,6 +98,7 @@ def prune(s: Goal) -> Outcome | None:
     for member, facts in s.present:
         record = s.record(member.name)
         launches = [s.desired[member.name], *([record.previous] if record and record.previous else [])]
+        launches += [tried.fallback] if (tried := running_probation(s, member.name)) else []
         kept = {launch.version.release_name(launch.arch) for launch in launches}
         releases = tuple(name for name in facts.releases if name not in kept)
         linked = {entry.path for entry in host.links(launches[0])}

@@ -5,8 +5,11 @@ from etcdward.model.record import Launch, Seat
 from etcdward.model.steps import Bootstrap, LaunchStep, MoveLeader, RestartMember, RevertMember, StartMember, Step
 from etcdward.planning.condition import way_to_quorum, why_not_serving
 from etcdward.planning.goal import Goal
+from etcdward.planning.probation import for_launch, is_correction
 from etcdward.planning.situation import quorum_of
+from etcdward.planning.undoing import exited_since_launch, has_failed, pending_undo
 from etcdward.planning.versions import can_run
+from etcdward.render.flags import same_settings
 
 # Several election timeouts: a member that nobody touched and that is still not serving has a real problem.
 SETTLE_SECONDS = 8.0
@@ -14,6 +17,23 @@ SETTLE_SECONDS = 8.0
 LOADING_FACTOR = 10
 _REPAIR = "it does not serve, and the spec has other settings"
 _FROZEN = "it is frozen"
+
+
+def correct_the_failing(s: Goal) -> Outcome | None:
+    """A member that is down gets the corrected settings at once: those that it last served with made it exit."""
+    for seat in s.seats:
+        key = seat.name
+        if key not in s.desired or s.serving(seat) or s.leaving(seat) or not s.holds_own_data(key):
+            continue
+        current, desired = s.current(key), s.desired[key]
+        # One that answers may be part of the quorum, and takes its turn.
+        down = s.facts[key].process is None or (s.keeps_exiting(key) and s.health(key) is None)
+        if not (down and current and current.version.line == desired.version.line) or same_settings(current, desired):
+            continue
+        if is_correction(s) and not s.done(RestartMember, key) and not has_failed(s):
+            on_probation = for_launch(s, key, desired)
+            return Do((RestartMember(key, desired, _REPAIR, on_probation.fallback if on_probation else None),))
+    return None
 
 
 def start_members(s: Goal) -> Outcome | None:
@@ -52,9 +72,12 @@ def _start(s: Goal, seat: Seat, key: str) -> Step | Blocked | None:
     undo = pending_undo(s, key)
     if undo:
         return RevertMember(key, undo, "etcd exited")
+    if isinstance(last, RestartMember) and last.launch == s.good(key) and exited_since_launch(s, key):
+        # It has served this way and has no way back. The run will fail, but not leave it down.
+        return StartMember(key, last.launch)
     # What last worked does so no more; the spec may be the operator's answer to that.
     tried = any(step.launch == desired for step in s.done(LaunchStep, key))
-    return exited(seat, key) if tried or s.done(RevertMember) else StartMember(key, desired)
+    return exited(seat, key) if tried or has_failed(s) else StartMember(key, desired)
 
 
 def let_catch_up(s: Goal) -> Outcome | None:
@@ -90,14 +113,6 @@ def _first_start(s: Goal, seat: Seat, key: str) -> Step | None:
         return StartMember(key, s.desired[key], Bootstrap(peers, s.charter.token))
     # A member that lost its data is put to the gate even without a quorum, whose refusal says what to do.
     return StartMember(key, s.desired[key], Bootstrap(peers)) if s.witness or seat.joined else None
-
-
-def pending_undo(s: Goal, key: str) -> Launch | None:
-    """What to go back to, if this run restarted the member and has not seen it serve since."""
-    last = s.last_launch(key)
-    if isinstance(last, RestartMember) and last.undo and last.undo != last.launch and s.good(key) != last.launch:
-        return last.undo if can_run(s, key, last.undo) else None
-    return None
 
 
 def exited(seat: Seat, key: str) -> Blocked:
@@ -155,8 +170,10 @@ def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
     undo, restart = pending_undo(s, key), _repair(s, waiting) if repair else None
     if undo and not (restart and _all_were_repairs(s)):
         # Members that were restarted together have all had their time once the first has gone back.
-        patience = 0 if s.done(RevertMember) and _all_were_repairs(s) else seconds
-        revert = RevertMember(key, undo, f"it did not serve within {seconds:g} s ({why_not_serving(s, seat)})")
+        died = exited_since_launch(s, key)
+        patience = 0 if died or (s.done(RevertMember) and _all_were_repairs(s)) else seconds
+        too_slow = f"it did not serve within {seconds:g} s ({why_not_serving(s, seat)})"
+        revert = RevertMember(key, undo, "etcd exited" if died else too_slow)
         return Wait("serving", condition, patience, Do((revert,)), key)
     if restart:
         # An election that began just now gets its own time, however long another member has been waited for.
@@ -167,7 +184,7 @@ def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
 def _repair(s: Goal, waiting: list[Seat]) -> RestartMember | None:
     """What it runs now does not serve, so the way back is to what last did."""
     frozen_first = sorted((seat.name for seat in waiting), key=lambda name: s.facts[name].silence != "hung")
-    for name in () if s.done(RevertMember) else frozen_first:
+    for name in () if has_failed(s) else frozen_first:
         facts = s.facts[name]
         if not facts.process or any(step.reason != _FROZEN for step in s.done(RestartMember, name)):
             continue

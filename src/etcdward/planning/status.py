@@ -6,17 +6,18 @@ from etcdward.model.record import Seat
 from etcdward.model.reports import MemberStatus, OtherEtcd, Status
 from etcdward.model.times import timestamp
 from etcdward.planning import backups, watchdog
-from etcdward.planning.advice import reminders
+from etcdward.planning.advice import defragmentation_warnings, reminders
 from etcdward.planning.connections import refuses_clients
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.cluster import has_quorum, overriding, quorum_is_unknown
 from etcdward.planning.findings.members import names
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import one_cluster
+from etcdward.planning.probation import running_probation
 
 
 def status_of(s: Goal) -> Status:
-    found = tuple(findings(s))
+    found, defragmenting = tuple(findings(s)), defragmentation_warnings(s) if s.spec.defrag else ()
     return Status(
         cluster=s.spec.name,
         healthy=not found,
@@ -26,7 +27,7 @@ def status_of(s: Goal) -> Status:
         failures_tolerated=max(s.tolerates, 0),
         members=tuple(_member(s, name) for name in names(s)),
         findings=found,
-        warnings=(*map(str, s.spec.warnings), *_not_compared(s), *reminders(s), *backups.warnings(s)),
+        warnings=(*map(str, s.spec.warnings), *_not_compared(s), *reminders(s), *backups.warnings(s), *defragmenting),
         backups=None if overriding(s) else backups.summary(s),
         takes_writes=_takes_writes(s),
         other_etcds=_other_etcds(s),
@@ -75,6 +76,7 @@ def _member(s: Goal, name: str) -> MemberStatus:
         alarms=tuple(alarm.kind for alarm in s.alarms if (alarm.member_id or seat.id) == seat.id),
         watchdog=watchdog.summary(s, key),
         cluster_id=facts.data.cluster_id,
+        probation_until=timestamp(trying.until) if (trying := running_probation(s, key)) else None,
         certificate_expires=timestamp(min(expiries)) if expiries else None,
         client_url=(current.flag("advertise-client-urls") or "").split(",")[0] if current else None,
     )

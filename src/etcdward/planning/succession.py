@@ -2,7 +2,7 @@
 
 from etcdward.model.command import Command, each, typed
 from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.steps import LaunchStep, RetireHost, RewriteRecord, SetDataAside, Step
+from etcdward.model.steps import LaunchStep, PutKeys, RetireHost, RewriteRecord, SetDataAside, Step
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.planning import records
 from etcdward.planning.condition import has_sound_data
@@ -115,7 +115,7 @@ def still_serving(s: Situation) -> Blocked | None:
 def spare_a_serving_cluster(step: Step, s: Goal) -> Blocked | None:
     """Clients may be relying on it, so it ends only by a command that names it; and no second one starts beside it."""
     ends_it = type(step) in (SetDataAside, RetireHost) and step.host in s.replaced
-    return still_serving(s) if ends_it or isinstance(step, ClearReplacedMark) else None
+    return still_serving(s) if ends_it or isinstance(step, ClearReplacedMark | PutKeys) else None
 
 
 def never_start_a_replaced_member(step: Step, s: Goal) -> Blocked | None:

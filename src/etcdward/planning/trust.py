@@ -62,7 +62,7 @@ class Trust:
 
     def _up_to_date(self, port: Port) -> list[tuple[Certificate, ...]]:
         """What each launch trusts, of those that trust a CA that is declared."""
-        bundles = (self._bundle(launch, port) for _, launch in self._launches)
+        bundles = (self.bundle(launch, port) for _, launch in self._launches)
         return [bundle for bundle in bundles if not set(bundle).isdisjoint(self._declared(port))]
 
     @cached_property
@@ -71,7 +71,7 @@ class Trust:
         return 0 < len(self._up_to_date("peer")) < len(self._launches)
 
     def trusted_now(self, port: Port) -> tuple[Certificate, ...]:
-        found = (ca for _, launch in self._launches for ca in self._bundle(launch, port))
+        found = (ca for _, launch in self._launches for ca in self.bundle(launch, port))
         return tuple({ca.fingerprint: ca for ca in found}.values())
 
     @cached_property
@@ -82,7 +82,7 @@ class Trust:
             (key, launch) for key in self._member_hosts for launch in (running_launch(s, key), s.good(key)) if launch
         ]
 
-    def _bundle(self, launch: Launch, port: Port) -> tuple[Certificate, ...]:
+    def bundle(self, launch: Launch, port: Port) -> tuple[Certificate, ...]:
         return self._intact_bundles.get((launch.flag(_BUNDLE_FLAG[port]) or "").rpartition("/")[2], ())
 
     @cached_property
@@ -97,7 +97,7 @@ class Trust:
     def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
         port = PORT_OF[role]
         return self._all_seen and all(
-            any(ca.fingerprint in signed_by for ca in self._bundle(launch, port))
+            any(ca.fingerprint in signed_by for ca in self.bundle(launch, port))
             and (role != "peer" or launch.flag("peer-cert-allowed-cn") in (None, common_name))
             for _, launch in self._launches
             if launch.flag(_BUNDLE_FLAG[port])
@@ -110,7 +110,7 @@ class Trust:
 
     def may_install(self, role: LeafRole, old: Leaf | None, signed_by: frozenset[str], name: str | None) -> bool:
         """A new certificate must never be one that a member would refuse, unless the old one is no better."""
-        if old is None or old.certificate.not_after <= self._s.observation.now:
+        if old is None or old.certificate.not_after <= self._s.hosts_time:
             return True
         same_standing = bool(old.signed_by & signed_by) and old.issuer in signed_by
         if same_standing and old.certificate.common_name == name:

@@ -10,10 +10,10 @@ from etcdward.model.steps import DisarmAlarms, RemoveMember
 from etcdward.planning import connections
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import Situation, quorum_of
+from etcdward.render.flags import quota_of
 
 # Disarming any closer to the quota would only bring the alarm straight back.
 _ROOM = 0.9
-_DEFAULT_QUOTA = 2 << 30
 
 NO_SPACE_REMEDY = (
     "Run `etcdward defrag --compact`, which drops the earlier versions of the keys; or raise `quota-backend-bytes` in "
@@ -93,9 +93,8 @@ def _has_room(s: Goal) -> bool:
 def quota_holds_the_data(s: Goal) -> Blocked | None:
     """Every member would come back healthy with too low a quota, and only then would the writes stop."""
     for key, launch in s.desired.items():
-        health, text = s.health(key), launch.flag("quota-backend-bytes") or "0"
-        quota = (int(text) or _DEFAULT_QUOTA) if text.isdigit() else None
-        if health and quota and quota != health.quota and health.size >= quota:
+        health, quota = s.health(key), quota_of(launch)
+        if health and quota != health.quota and health.size >= quota:
             reason = f"its database is {health.size} bytes, so with a quota of {quota} etcd would refuse every write"
             return Blocked(reason, "Set a larger `quota-backend-bytes`, or first run `etcdward defrag --compact`.", key)
     return None

@@ -3,9 +3,13 @@
 from etcdward.model import version_rules
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.record import Launch
-from etcdward.model.steps import EnableDowngrade, SaveSnapshot
+from etcdward.model.steps import CancelDowngrade, EnableDowngrade, SaveSnapshot
 from etcdward.model.version import Version
 from etcdward.planning.goal import Goal
+from etcdward.render.flags import with_tuning
+
+# The leader looks at the members' versions every 4 s, and each member at its storage's version as often.
+_VERSION_SECONDS = 10.0
 
 
 def current_launches(s: Goal) -> dict[str, Launch]:
@@ -91,8 +95,48 @@ def prepare_downgrade(s: Goal) -> Outcome | None:
 
 def is_point_of_no_return(s: Goal, key: str) -> bool:
     """The cluster's version rises by itself as soon as the last member is on the new line."""
-    behind = [name for name, launch in current_launches(s).items() if launch.version.line < s.spec.version.line]
-    return behind == [key]
+    line = s.desired[key].version.line
+    return [name for name, launch in current_launches(s).items() if launch.version.line < line] == [key]
+
+
+def raft_snapshot_launch(s: Goal, key: str) -> Launch | None:
+    """3.7 panics on the v2 entries that 3.5 wrote to the log, and a member replays those since its last snapshot."""
+    running = s.running(key)
+    if running is None or not version_rules.needs_raft_snapshot(running.version, s.desired[key].version):
+        return None
+    return with_tuning(running, tuple(sorted({**dict(running.member.flags), "snapshot-count": "1"}.items())))
+
+
+def lagging_versions(s: Goal) -> list[str]:
+    """Where every member runs one line, and the cluster or a member's storage is still on an earlier one."""
+    healths = {seat.name: health for seat in s.seats if (health := s.health(s.host_of(seat))) and health.quorate}
+    if len(healths) < len(s.seats) or len({health.version.line for health in healths.values()}) > 1:
+        return []
+    return [
+        "{} runs etcd {}, and gives {} as {}.{}".format(name, health.version, what, *seen)
+        for name, health in healths.items()
+        for what, seen in (("the cluster's version", health.cluster_line), ("its storage version", health.storage_line))
+        # A new cluster begins at 3.0.
+        if seen and (3, 0) < seen < health.version.line
+    ]
+
+
+def settle_cluster_version(s: Goal, undoing: bool = False) -> Outcome | None:
+    """A move is done only when etcd's own versions have followed. A downgrade that is still enabled holds them down."""
+    lagging, delegate = lagging_versions(s), s.delegate()
+    running = s.witness.version if s.witness else None
+    if not (lagging and delegate and running) or (s.spec.version.line < running.line and not undoing):
+        return None
+    condition = "the cluster's version to rise to {}.{}".format(*running.line)
+    if s.done(CancelDowngrade) or not version_rules.has_downgrade_protocol(running):
+        remedy = "See the leader's log with `etcdward logs`, then apply again."
+        failure = Blocked(
+            f"gave up waiting for {condition}", remedy, None, tuple(lagging), "failed", after_repairs=True
+        )
+        return Wait("version", condition, max(s.request.timeout, _VERSION_SECONDS), failure)
+    cancel = Do((CancelDowngrade(delegate),))
+    held_down = s.done(EnableDowngrade) or (lagging_versions(s.first) and s.first.versions == s.versions)
+    return cancel if held_down else Wait("version", condition, _VERSION_SECONDS, cancel)
 
 
 def can_run(s: Goal, key: str, launch: Launch) -> bool:
@@ -100,6 +144,5 @@ def can_run(s: Goal, key: str, launch: Launch) -> bool:
     if key not in s.facts:
         return False
     line = cluster_line(s)
-    trust = [launch.flag("trusted-ca-file"), launch.flag("peer-trusted-ca-file")]
-    has_files = s.installed(key, launch) and all(path in s.facts[key].files for path in trust if path)
+    has_files = s.installed(key, launch) and all(path in s.facts[key].files for path in launch.trust_files)
     return has_files and (line is None or launch.version.line >= line)

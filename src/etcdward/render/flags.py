@@ -4,16 +4,20 @@ from functools import lru_cache
 from ipaddress import ip_address
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from etcdward.model.certificate import PEER_NAME
+from etcdward.model.flags import owned_flag_advice
 from etcdward.model.layout import layout_of
 from etcdward.model.record import Launch, Platform
-from etcdward.model.spec import ClientAuth, Member
+from etcdward.model.spec import ClientAuth, Flags, Member
 from etcdward.model.steps import Bootstrap
 from etcdward.model.version import Version
 from etcdward.model.version_rules import merge_flags
 
 LOOPBACK = "127.0.0.1"
+_DEFAULT_QUOTA = 2 << 30
+_OUR_PEERS = f"--peer-cert-allowed-cn={PEER_NAME}"
 
 
 class Posture(Struct, frozen=True):
@@ -72,6 +76,61 @@ def _tls_flags(member: Member, posture: Posture) -> dict[str, str]:
     if posture.client_auth == "none":
         del flags["trusted-ca-file"]
     return {**flags, "peer-cert-allowed-cn": PEER_NAME} if posture.restrict_peers else flags
+
+
+def _name_of(arg: str) -> str:
+    return arg.lstrip("-").partition("=")[0]
+
+
+def _is_tuning(arg: str) -> bool:
+    """It says nothing of the member's place, addresses or certificates."""
+    return owned_flag_advice(_name_of(arg), auto_tls=True) is None
+
+
+@lru_cache(maxsize=256)
+def _settings(launch: Launch) -> object:
+    return launch.version, launch.member.image, launch.member.supervisor, frozenset(filter(_is_tuning, launch.args))
+
+
+def same_settings(one: Launch, other: Launch) -> bool:
+    """A member's settings are its program, its supervisor and its tuning flags."""
+    return one is other or _settings(one) == _settings(other)
+
+
+def with_settings(launch: Launch, source: Launch) -> Launch:
+    """As `launch` in all else. The flags come in the order that `launch_of` gives them."""
+    taken = source.member
+    member = replace(launch.member, flags=taken.flags, image=taken.image, supervisor=taken.supervisor)
+    kept = [arg for arg in launch.args if not _is_tuning(arg)]
+    given = [arg for arg in kept if _name_of(arg) in dict(launch.member.flags)]
+    args = (
+        *(arg for arg in kept if arg not in given),
+        *sorted([*given, *filter(_is_tuning, source.args)], key=_name_of),
+    )
+    return replace(launch, member=member, version=source.version, args=args)
+
+
+def with_tuning(launch: Launch, flags: Flags) -> Launch:
+    """With these in place of the member's own flags."""
+    args = tuple(f"--{name}={value}" for name, value in merge_flags(launch.version, flags).items())
+    return with_settings(launch, replace(launch, member=replace(launch.member, flags=flags), args=args))
+
+
+def with_trust(launch: Launch, posture: Posture) -> Launch:
+    """As it is, but for the CAs that it trusts and the peers that it lets in."""
+    pki_dir = layout_of(launch.member).pki_dir
+    bundles = {"trusted-ca-file": posture.client_bundle, "peer-trusted-ca-file": posture.peer_bundle}
+    args = []
+    for arg in (arg for arg in launch.args if arg != _OUR_PEERS):
+        name = _name_of(arg)
+        args.append(f"--{name}={pki_dir}/{bundles[name]}" if bundles.get(name) else arg)
+        args += [_OUR_PEERS] if name == "peer-client-cert-auth" and posture.restrict_peers else []
+    return replace(launch, args=tuple(args))
+
+
+def quota_of(launch: Launch) -> float:
+    text = launch.flag("quota-backend-bytes") or "0"
+    return (int(text) or _DEFAULT_QUOTA) if text.isdigit() else float("inf")
 
 
 def bootstrap_args(bootstrap: Bootstrap) -> list[str]:

@@ -3,12 +3,10 @@
 import re
 
 from etcdward.adapters.specfile import values
-from etcdward.adapters.specfile.findings import Findings, quoted
+from etcdward.adapters.specfile.findings import Findings
 from etcdward.adapters.specfile.form import BackupTable, DefragTable
 from etcdward.adapters.specfile.security import resolve_secret
 from etcdward.model.spec import LOCAL, Backup, Defrag, Member, Tls
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def resolve_backup(table: BackupTable, members: tuple[Member, ...], tls: Tls, base: str, found: Findings) -> Backup:
@@ -22,18 +20,18 @@ def resolve_backup(table: BackupTable, members: tuple[Member, ...], tls: Tls, ba
         found.warn("backup.passphrase", message, "To encrypt the backups themselves, use an rclone crypt remote.")
     config = table.rclone_config
     return Backup(
-        every_seconds=_seconds(table.every, "backup.every", found),
+        every_seconds=values.seconds(table.every, "backup.every", found),
         keep=table.keep,
         to=None if table.to is None else _destination(table.to, host_base, found),
         enabled=table.enabled,
-        verify_seconds=_seconds(table.verify_every, "backup.verify_every", found),
+        verify_seconds=values.seconds(table.verify_every, "backup.verify_every", found),
         rclone_config=None if config is None else values.path(config, "backup.rclone_config", found, host_base),
         passphrase=passphrase,
     )
 
 
 def resolve_defrag(table: DefragTable, members: int, found: Findings) -> Defrag | None:
-    every = _seconds(table.every, "defrag.every", found)
+    every = values.seconds(table.every, "defrag.every", found)
     if table.threshold is None:
         if table != DefragTable():
             found.warn("defrag.threshold", "is missing, so nothing is defragmented", "Add threshold = 50.")
@@ -42,16 +40,6 @@ def resolve_defrag(table: DefragTable, members: int, found: Findings) -> Defrag 
         message = "has no effect with fewer than three members, where defragmenting stops the cluster"
         found.warn("defrag.threshold", message, "Run `etcdward defrag` at a quiet time.")
     return Defrag(table.threshold, table.least_gain_mib << 20, every)
-
-
-def _seconds(text: str, key: str, found: Findings) -> int:
-    plain, seconds = text.lower().replace(" ", ""), 0
-    if re.fullmatch(r"([0-9]{1,6}[smhd]){1,4}", plain):
-        seconds = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.)", plain))
-    if not seconds:
-        suggestion = 'Write it like "30m", "1h", "1h30m" or "1d".'
-        found.mistake(key, f"{quoted(text)} is not a length of time above zero", suggestion)
-    return seconds
 
 
 def _destination(to: str, base: str | None, found: Findings) -> str:

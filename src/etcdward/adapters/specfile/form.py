@@ -129,6 +129,21 @@ class WatchdogTable(Table, frozen=True):
     ] = None
 
 
+class RolloutTable(Table, frozen=True):
+    soak: Annotated[
+        str | None,
+        about(
+            "How long to watch the first changed member before the others follow. Default: not at all, but `1m` "
+            "before an upgrade that cannot be undone.",
+            "2m",
+        ),
+    ] = None
+    probation: Annotated[
+        str,
+        about("For this long after a change, a member that keeps exiting goes back to its earlier settings.", "2h"),
+    ] = "2h"
+
+
 class AdoptTable(Table, frozen=True):
     cluster_id: Annotated[str, about("The ID of the running cluster that `apply` may take over.", "cdf818194e3a8c32")]
     ca_key: Annotated[str | None, about("Mode `auto`: the path, on one of its hosts, of its CA's key.")] = None
@@ -199,5 +214,6 @@ class SpecFile(Table, frozen=True):
     backup: Annotated[BackupTable, about("Scheduled backups.")] = field(default_factory=BackupTable)
     defrag: Annotated[DefragTable, about("Scheduled defragmentation.")] = field(default_factory=DefragTable)
     watchdog: Annotated[WatchdogTable, about("The watchdog.")] = field(default_factory=WatchdogTable)
+    rollout: Annotated[RolloutTable, about("How changes are tried.")] = field(default_factory=RolloutTable)
     adopt: Annotated[AdoptTable | None, about("Written by `etcdward adopt`; of no use after the takeover.")] = None
     defaults: Annotated[MemberTable, about("Any member key, for all members.")] = field(default_factory=MemberTable)

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.backup import resolve_backup, resolve_defrag
 from etcdward.adapters.specfile.findings import Findings, child, quoted
-from etcdward.adapters.specfile.form import AdoptTable, SpecFile, SshTable, WatchdogTable
+from etcdward.adapters.specfile.form import AdoptTable, RolloutTable, SpecFile, SshTable, WatchdogTable
 from etcdward.adapters.specfile.members import Entry, resolve_members
 from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
-from etcdward.model.spec import LOCAL, Adopt, Member, Spec, Ssh, Watchdog
+from etcdward.model.spec import LOCAL, Adopt, Member, Rollout, Spec, Ssh, Watchdog
 from etcdward.model.version_rules import flag_problems
 
 MAX_MEMBERS = 9
@@ -45,6 +45,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         path=path,
         defrag=resolve_defrag(form.defrag, len(form.members), found),
         adopt=_adopt(form.adopt, found) if form.adopt else None,
+        rollout=_rollout(form.rollout, found),
     )
     check_placement(spec, entries, found)
     _check_flags_exist(spec, form, found)
@@ -82,6 +83,11 @@ def _adopt(table: AdoptTable, found: Findings) -> Adopt:
         found.mistake("adopt.cluster_id", message, "Give it in hexadecimal, as `etcdward adopt` writes it.")
     ca_key = None if table.ca_key is None else values.path(table.ca_key, "adopt.ca_key", found, None)
     return Adopt(table.cluster_id.lower().lstrip("0"), ca_key)
+
+
+def _rollout(table: RolloutTable, found: Findings) -> Rollout:
+    soak = None if table.soak is None else values.seconds(table.soak, "rollout.soak", found, or_zero=True)
+    return Rollout(soak, values.seconds(table.probation, "rollout.probation", found, or_zero=True))
 
 
 def _watchdog(table: WatchdogTable, members: tuple[Member, ...], base: str, found: Findings) -> Watchdog:

@@ -7,6 +7,7 @@ import re
 from etcdward.adapters.specfile.findings import Findings, quoted
 from etcdward.model.spec import LOCAL
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LABEL = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9_])?"
 
 
@@ -119,6 +120,16 @@ def path(text: str, key: str, found: Findings, base: str | None) -> str:
             found.mistake(key, f"{quoted(text)} holds a control character", "Use a folder with a plain name.")
     # normpath keeps two leading slashes.
     return os.path.normpath("/" + text.lstrip("/"))
+
+
+def seconds(text: str, key: str, found: Findings, *, or_zero: bool = False) -> int:
+    plain, total = text.lower().replace(" ", ""), None
+    if re.fullmatch(r"([0-9]{1,6}[smhd]){1,4}|0", plain):
+        total = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)([smhd])", plain))
+    if total is None or not (total or or_zero):
+        message = f"{quoted(text)} is not a length of time{'' if or_zero else ' above zero'}"
+        found.mistake(key, message, 'Write it like "30m", "1h", "1h30m" or "1d".')
+    return total or 0
 
 
 def holds(folder: str, inner: str) -> bool:

@@ -38,6 +38,13 @@ def hindrance(health: dict[str, Any]) -> str | None:
     return "with fewer than three voters, it would stop the cluster" if len(members) < 3 else None
 
 
+def _unsettled(site: Site) -> str | None:
+    """While the command is refused, so is this."""
+    if state.charter(site).get("procedure"):
+        return "a restore or recovery is unfinished"
+    return "a restore or recovery has replaced this cluster" if os.path.lexists(site.replaced) else None
+
+
 def run(site: Site, settings: dict[str, Any]) -> None:
     with state.changing(site) as known:
         known["defrag_looked"] = time.time()
@@ -67,7 +74,7 @@ def _wanted(site: Site, settings: dict[str, Any]) -> dict[str, Any] | None:
     health = _health(site)
     if not worthwhile(health, settings) or inspection.paused(Places(site)):
         return None
-    if reason := hindrance(health):
+    if reason := hindrance(health) or _unsettled(site):
         raise Failure(reason, _BY_HAND)
     return health
 

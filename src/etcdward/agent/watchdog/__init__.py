@@ -22,6 +22,10 @@ def report(site: Site) -> dict[str, Any] | None:
     return describe(site, places)
 
 
+def taken_paths(site: Site) -> list[str]:
+    return Places(site).taken
+
+
 def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[str, str]) -> None:
     from . import service
 

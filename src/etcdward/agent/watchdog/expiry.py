@@ -25,12 +25,23 @@ def expiries(pki_dir: str) -> dict[str, int]:
     for role in ("server", "peer", "admin"):
         if files.read_text(f"{pki_dir}/{role}.pem") is None:
             continue
-        chain = _read(f"{pki_dir}/{role}.pem")
+        chain = _needed(_read(f"{pki_dir}/{role}.pem"), trusted)
         found[role] = min((link.not_after for link in chain), default=0)
         # A bundle may also list CAs that nothing depends on any more.
         if signers := [ca.not_after for ca in trusted if ca.subject in (link.issuer for link in chain)]:
             anchors.append(max(signers))
     return {**found, "ca": min(anchors)} if anchors else found
+
+
+def _needed(sent: list[Certificate], trusted: list[Certificate]) -> list[Certificate]:
+    """From the leaf up to a trusted CA, by names. The file may hold others, which may well have expired."""
+    chain = sent[:1]
+    while chain and all(ca.subject != chain[-1].issuer for ca in trusted):
+        above = [link for link in sent if link.subject == chain[-1].issuer and link not in chain]
+        if not above:
+            break
+        chain.append(max(above, key=lambda link: link.not_after))
+    return chain
 
 
 def _read(path: str) -> list[Certificate]:

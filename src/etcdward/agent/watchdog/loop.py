@@ -16,6 +16,7 @@ from ..failure import Failure
 from ..incumbent import returned
 from ..site import Site
 from . import inspection, metrics, policy, remedies, succession
+from .going_back import Probation
 from .jobs import Jobs
 from .journal import Journal
 from .places import Places, read, text_of
@@ -42,6 +43,7 @@ _TROUBLES = {
     "keeps-exiting": "etcd keeps exiting; `etcdward status` says why",
     "replaced": "a restore or recovery has replaced this member's cluster, so it is stopped; its data is kept",
 }
+_WENT_BACK = "etcd kept exiting with its new settings, so it is back on the earlier ones; correct the spec"
 _REASONS = {
     None: "a restart would not help",
     "paused": "the watchdog is paused",
@@ -65,6 +67,7 @@ class Watchdog:
         self._watching = settings["watching"]
         self._backups = schedule.Jobs(self._site, self._announce)
         self._notifier = succession.Notifier(self._site)
+        self._probation = Probation(self._site, self._sensor)
         self._troubles: frozenset[str] = frozenset()
         self._memory = policy.Memory()
         self._condition: policy.Condition = "well"
@@ -101,7 +104,7 @@ class Watchdog:
 
     def _watch(self) -> None:
         sample = self._sensor.sample()
-        if self._keep_stopped(sample):
+        if self._keep_stopped(sample) or self._go_back():
             sample = self._sensor.sample()
         self._note_troubles()
         self._memory = policy.remember(self._memory, sample, self._hang)
@@ -132,6 +135,23 @@ class Watchdog:
             seen = self._sensor.process or self._sensor.stranger
             if not (seen and processes.ended(seen.pid)) and (successor := generation()) is not None:
                 lifecycle.stop_replaced(self._site, successor)
+        finally:
+            os.close(held)
+        return True
+
+    def _go_back(self) -> bool:
+        if not self._probation.has_failed() or inspection.paused(self._places):
+            return False
+        held = lock.take(self._site.lock, "the host's watchdog", yielding=True)
+        if not isinstance(held, int):
+            return False
+        try:
+            self._beat(_BEAT_WITHIN_ACTING)
+            if self._probation.go_back():
+                self._announce("went-back", _WENT_BACK)
+        except (Failure, OSError) as error:
+            why = error.message if isinstance(error, Failure) else error
+            self._report("failed", f"etcd keeps exiting with its new settings, and could not go back: {why}")
         finally:
             os.close(held)
         return True

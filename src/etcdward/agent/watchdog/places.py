@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 from .. import files
@@ -48,7 +49,17 @@ class Places:
         self.unit = f"/etc/systemd/system/{self.service}.service"
         self.script = f"/etc/init.d/{self.service}"
         self.monit_check = f"/etc/monit/conf.d/{self.service}"
-        self.service_files = [] if site.folder else [self.unit, self.script, self.monit_check]
+        paths = [] if site.folder else [self.unit, self.script, self.monit_check]
+        # Another cluster's member may have this name for its service. Each of our own files names our own paths.
+        texts = {path: (files.read_text(path) or "").strip() for path in paths if os.path.isfile(path)}
+        self.taken = [path for path, text in texts.items() if _names_another(text, self.folder, self.pid_file)]
+        self.service_files = [path for path in paths if path not in self.taken]
+
+
+def _names_another(text: str, *own_paths: str) -> bool:
+    """One that is merely damaged is still ours to mend."""
+    is_service = any(word in text for word in ("ExecStart=", "### BEGIN INIT INFO", "check process"))
+    return is_service and not any(path in text for path in own_paths)
 
 
 def read(path: str) -> dict[str, Any]:

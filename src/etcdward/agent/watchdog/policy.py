@@ -80,6 +80,27 @@ class Decision(NamedTuple):
     held_back: str | None = None
 
 
+class Tally(NamedTuple):
+    """What speaks against new settings: the exits that were seen, and the looks that found a fatal line."""
+
+    exits: int = 0
+    fatal: int = 0
+    last_words: tuple[str, ...] = ()
+
+
+def tally(before: Tally, exits: int, last_words: Sequence[str], other_cause: bool, told_to_stop: bool) -> Tally:
+    if other_cause:
+        return Tally()
+    if told_to_stop and not last_words:
+        return before
+    return Tally(before.exits + exits, before.fatal + bool(last_words), tuple(last_words) or before.last_words)
+
+
+def keeps_failing(count: Tally) -> bool:
+    """One fatal error may be chance. An exit with no word may be someone's kill, so that takes one more."""
+    return count.fatal >= 2 or count.exits >= 3
+
+
 def remember(memory: Memory, sample: Sample, hang_seconds: float) -> Memory:
     last = memory.last
     just_died = sample.pid is None and last is not None and last.pid is not None

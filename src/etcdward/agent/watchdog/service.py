@@ -38,6 +38,8 @@ def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[
     """Returns once the new watchdog has taken its first look."""
     places = Places(site)
     paths = [entry["path"] for entry in entries]
+    for path in places.taken:
+        raise Failure(f"{path} belongs to another service", "Give the member another `service` name.", kind="refused")
     metrics_file = json.loads(entries[paths.index(places.settings)]["text"]).get("metrics_file")
     if metrics_file:
         _require_writable(metrics_file)
@@ -119,7 +121,7 @@ def _end(places: Places) -> None:
 
 def _unload(site: Site, places: Places, keep: list[str]) -> None:
     """Take it from every init whose file is not in `keep`."""
-    if not places.service_files:
+    if places.taken or not places.service_files:
         return
     if places.monit_check not in keep:
         monit.remove(places.monit_check)

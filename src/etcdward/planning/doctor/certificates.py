@@ -28,7 +28,7 @@ def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
             yield Diagnosis("certificate-mismatch", "critical", message, remedy, key, faults, command)
         # `status` tells of those that etcdward installed.
         if key in s.incumbents:
-            yield from _expiry(s.observation.now, key, list(examination.tls.values()))
+            yield from _expiry(s.hosts_time, key, list(examination.tls.values()))
 
 
 def _expiry(now: float, key: str, ports: list[TlsFiles]) -> Iterator[Diagnosis]:
@@ -59,7 +59,7 @@ def _faults(s: Goal, seen: Examinations, key: str, port: str, files: TlsFiles) -
     if files.problem or leaf is None:
         yield f"{files.path}: {files.problem or 'it holds no certificate that can be read'}"
         return
-    if leaf.certificate.not_before > s.observation.now:
+    if leaf.certificate.not_before > s.hosts_time:
         yield f"{files.path} is not valid before {timestamp(leaf.certificate.not_before)}"
     urls = (process and process.flag("advertise-client-urls")) if port == "client" else (seat and seat.peer_url)
     hosts = [urlsplit(url).hostname or "" for url in (urls or "").split(",") if url.startswith("https")]

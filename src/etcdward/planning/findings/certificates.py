@@ -52,7 +52,7 @@ def _authorities(s: Goal) -> Iterator[Finding]:
 
 
 def _leaves(s: Goal, key: str) -> Iterator[Finding]:
-    now, own, name = s.observation.now, s.spec.tls.mode == "auto", s.hosts[key].member.name
+    now, own, name = s.hosts_time, s.spec.tls.mode == "auto", s.hosts[key].member.name
     if s.seat_on(key) is None or key in s.incumbents or key in s.replaced:
         return
     certificates = [leaf.certificate for leaf in s.facts[key].leaves.values()]
@@ -75,7 +75,7 @@ def _leaves(s: Goal, key: str) -> Iterator[Finding]:
 
 def certificates_of(s: Goal) -> tuple[CertificateStatus, ...]:
     def row(member: str | None, role: str, certificate: Certificate) -> CertificateStatus:
-        days = int((certificate.not_after - s.observation.now) // DAY)
+        days = int((certificate.not_after - s.hosts_time) // DAY)
         expires = timestamp(certificate.not_after)
         return CertificateStatus(
             member, role, certificate.common_name, certificate.sans, expires, days, certificate.fingerprint

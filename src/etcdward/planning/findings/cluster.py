@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from etcdward.model.reports import Finding
-from etcdward.planning import identity, succession
+from etcdward.planning import identity, probation, succession, versions
 from etcdward.planning.condition import way_to_quorum, why_not_serving
 from etcdward.planning.describe import finding
 from etcdward.planning.goal import Goal
@@ -71,6 +71,12 @@ def findings(s: Goal) -> Iterator[Finding]:
     if any(alarm.kind == "NOSPACE" for alarm in s.alarms):
         message = "the database has reached its quota, so etcd refuses writes"
         yield Finding(message, NO_SPACE_REMEDY, None, (), "no-space", ("defrag", "--compact"))
+    if failed_on := sorted({key for launch in s.desired.values() for key in probation.given_up(s, launch)}):
+        message = f"etcd kept exiting with the spec's settings, so {', '.join(failed_on)} went back to the earlier ones"
+        yield Finding(message, probation.RETRY_REMEDY, None, probation.went_back_evidence(s, failed_on), "went-back")
+    if (lagging := versions.lagging_versions(s)) and not s.incumbents:
+        message = "the cluster's version is below that of its members, as when a downgrade was begun and not finished"
+        yield advised("cluster-version", message, APPLY, None, tuple(lagging))
     if s.incumbents:
         message = "it has not been taken over yet, so etcdward neither watches it nor backs it up"
         keepers = tuple(f"{key} is still run by {held.keeper or 'hand'}" for key, held in s.incumbents.items())

@@ -105,8 +105,8 @@ def _damage(s: Goal, key: str, facts: Facts) -> Iterator[str]:
     for role in (role for role in PORT_OF if launch.flag("cert-file") and role not in facts.leaves):
         yield f"{layout.leaf(role)}: it does not hold a certificate with its key"
     for role in (role for role in PORT_OF if role in facts.leaves and s.trust.is_outdated(role, facts.leaves[role])):
-        yield f"{layout.leaf(role)}: it is from a CA that was retired; has the host been rolled back?"
-    for path in dict.fromkeys(filter(None, map(launch.flag, ("trusted-ca-file", "peer-trusted-ca-file")))):
+        yield f"{layout.leaf(role)}: the other members do not trust its CA; has the host been rolled back?"
+    for path in launch.trust_files:
         if not path.endswith(bundle_name(facts.bundles.get(path, ()))):
             yield f"{path}: it does not hold the CAs that it was written with"
     if not s.installed(key, launch):

@@ -12,6 +12,7 @@ from etcdward.planning.condition import has_sound_data, host_is_unfit, why_not_s
 from etcdward.planning.findings.cluster import has_quorum, quorum_is_unknown
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import if_gone_for_good
+from etcdward.planning.probation import given_up
 from etcdward.planning.remedies import APPLY, advised, waiting
 from etcdward.planning.rollout import differences
 from etcdward.planning.safety import is_copy
@@ -71,6 +72,8 @@ def _service(s: Goal, seat: Seat, key: str, facts: Facts) -> Iterator[Finding]:
     elif seat.learner:
         yield advised("drift", "it is still a learner, and has no vote", APPLY, name)
     elif ours and key in s.desired and not s.runs_desired(key) and facts.process and facts.process.supervisor:
+        if given_up(s, s.desired[key]):
+            return
         message = f"it does not run as the spec says: {differences(s, key, s.desired[key])}"
         yield advised("drift", message, APPLY, name, (), "See `etcdward plan`, then run `{}`.")
 

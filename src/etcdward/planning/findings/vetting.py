@@ -13,7 +13,7 @@ from etcdward.model.outcomes import Blocked
 from etcdward.model.reports import Finding
 from etcdward.model.request import Rebuild, Request
 from etcdward.planning import planners, safety
-from etcdward.planning.defrag import DEFRAG, DEFRAG_RULES
+from etcdward.planning.defrag import DEFRAG
 from etcdward.planning.forecast import Forecast, forecast
 from etcdward.planning.goal import Goal
 from etcdward.planning.remedies import WAITS
@@ -99,11 +99,12 @@ def _foresee(s: Goal, command: Command) -> Forecast:
     elif command[:2] == ("cert", "renew"):
         everyone = tuple(member.name for member in s.spec.members)
         planner, request = planners.RENEW, Request(targets=rest[1:] or everyone, renew=True)
-    elif name in ("apply", "cert"):
-        planner = planners.APPLY
-        request = Request(replace=_named(command, "--replace"), rotate="begin" if name == "cert" else None)
+    elif name == "cert":
+        planner, request = planners.ROTATE, Request(rotate="begin")
+    elif name == "apply":
+        planner, request = planners.APPLY, Request(replace=_named(command, "--replace"))
     elif name == "defrag":
-        planner, rules, request = DEFRAG, DEFRAG_RULES, Request(defragment=True, compact="--compact" in rest)
+        planner, request = DEFRAG, Request(defragment=True, compact="--compact" in rest)
     elif name in ("restore", "recover") and s.charter and (begun := s.charter.procedure):
         from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
 
