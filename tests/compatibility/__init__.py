@@ -1,0 +1,1 @@
+"""What past releases promised, and stored. See docs/development.md."""
