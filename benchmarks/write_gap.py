@@ -30,7 +30,7 @@ def gap_during(cluster, action, endpoints=None):
     return writer.longest_gap
 
 
-def planned_changes(cluster, low, high):
+def planned_changes(cluster, low, high, later):
     """Edit the spec for each change, and yield its name, its command and the client's endpoints."""
     etcd, members = cluster.spec["etcd"], cluster.spec["members"]
     etcd["version"] = low
@@ -39,6 +39,12 @@ def planned_changes(cluster, low, high):
     yield f"patch up, {high}", ["apply"], None
     etcd["version"] = low
     yield f"patch down, {low}", ["apply", "--allow-downgrade"], None
+    for version in [high, *later] if later else []:
+        etcd["version"] = version
+        yield f"up to {version}", ["apply"], None
+    for version in [*later[:-1][::-1], high] if later else []:
+        etcd["version"] = version
+        yield f"back down to {version}", ["apply", "--allow-downgrade"], None
 
     plain = cluster.endpoints()
     cluster.spec["tls"]["mode"] = "auto"
@@ -67,10 +73,10 @@ def planned_changes(cluster, low, high):
     yield "5 to 3 members, leader too", ["apply", *(f"--remove={name}" for name in leavers)], five
 
 
-def measure(cluster, low, high):
+def measure(cluster, *versions):
     idle, gaps = gap_during(cluster, lambda: time.sleep(IDLE_SECONDS)), {}
     endpoints = cluster.endpoints()
-    for name, command, chosen in planned_changes(cluster, low, high):
+    for name, command, chosen in planned_changes(cluster, *versions):
         gaps[name] = gap_during(cluster, lambda command=command: cluster.spawn(*command).wait(), chosen or endpoints)
         print(f"measured {name}: {gaps[name]:.3f} s", file=sys.stderr)
         endpoints = cluster.endpoints()
@@ -85,13 +91,16 @@ def main():
     mirror = load_mirror()
     low, high = patch_pair(mirror)
     first = next(old for old, new in line_pairs(mirror) if line_of(new) == line_of(low))
+    later = [version for version in mirror.newest_of_each_line if line_of(version) > line_of(high)]
+    if not later:
+        print("The mirror has no later line, so the moves to 3.6 and 3.7 are not measured.", file=sys.stderr)
     with (
         tempfile.TemporaryDirectory(prefix="etcdward-write-gap-") as folder,
         LoopbackCluster(Path(folder, "cluster"), mirror, Path(folder, "cache"), "abc", first) as cluster,
         redirect_stdout(io.StringIO()),
     ):
         cluster.spec["tls"] = {"mode": "off"}
-        idle, gaps, killed = measure(created(cluster), low, high)
+        idle, gaps, killed = measure(created(cluster), low, high, later)
     print(f"{'':36}{'longest gap':>12}{'of kill -9':>12}")
     for name, gap in {"idle": idle, **gaps, "kill -9 of the leader": killed}.items():
         missed = f"  over the target of {TARGET} s" if name in gaps and gap >= TARGET else ""
