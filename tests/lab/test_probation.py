@@ -59,7 +59,7 @@ def test_a_second_cluster_never_writes_over_a_service_of_the_first(lab_cluster, 
     cluster.spec["name"] = "second"
     cluster.spec["defaults"] = {"service": second, "client_port": 3379, "peer_port": 3380, "metrics_port": 3381}
     assert unit in cluster.run("apply", "--create", expect=3).stderr
-    cluster.spec["defaults"] |= {"service": first, "config_dir": "/etc/second", "data_dir": "/var/lib/second"}
+    cluster.spec["defaults"] |= {"service": first, "config_dir": "/etc/etcdward/second", "data_dir": "/var/lib/second"}
     cluster.run("apply", "--create", expect=3)
     if second == "etcd":
         # Without a watchdog it needs no such name, and must not take the first one's member for its own watchdog.

@@ -1,5 +1,7 @@
 """New certificates reach one member at a time, and only stay if fresh handshakes work."""
 
+from cryptography import x509
+
 from etcdward import Cluster
 from etcdward.adapters.specfile import load_spec
 from tests.support.certificates import (
@@ -30,7 +32,7 @@ def test_certificates_that_etcd_would_not_take_leave_every_member_as_it_was(loop
     cluster, root = loopback_cluster("abc"), Signed("root", ca=True)
     (cluster.folder / "ca.pem").write_text(root.pem)
     write_own_certificates(cluster, root)
-    write_leaves(cluster, root, ["127.0.0.1", "localhost"])
+    write_leaves(cluster, root, ["127.0.0.1", x509.DNSName("localhost")])
     cluster.spec["tls"] = EXTERNAL_TLS
     cluster.spec["etcd"]["flags"] = {"peer-cert-allowed-hostname": "localhost"}
     before = installed(created(cluster))
@@ -47,7 +49,7 @@ def test_certificates_that_etcd_would_not_take_leave_every_member_as_it_was(loop
         assert "the peer certificate, dialling" in failed
         assert installed(cluster) == before
 
-        write_leaves(cluster, root, ["127.0.0.1", "localhost"])
+        write_leaves(cluster, root, ["127.0.0.1", x509.DNSName("localhost")])
         cluster.run("cert", "renew")
         assert not set(installed(cluster).values()) & set(before.values())
         cluster.run("restart", "a")
