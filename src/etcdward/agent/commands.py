@@ -21,13 +21,15 @@ def attempt(
     ids: tuple[int, int] | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run to the end or to the deadline; a timeout reads as exit status 124. `ids` are the user and group to run as."""
+    # The watchdog has the environment of whoever started it, and etcdctl takes every such variable as a flag.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ETCDCTL_")}
     try:
         return subprocess.run(
             argv,
             input=stdin,
             capture_output=True,
             timeout=timeout,
-            env={**os.environ, **(env or {})},
+            env={**inherited, **(env or {})},
             encoding="utf-8",
             errors="surrogateescape",
             user=ids[0] if ids else None,

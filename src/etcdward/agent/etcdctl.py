@@ -82,7 +82,7 @@ def environment(site: Site, process: Process, login: str | None = None) -> dict[
     `login` is "user:password", or "" for none. By default it is etcdward's own.
     """
     endpoint, authority = _endpoint(process)
-    env = {"ETCDCTL_API": "3", "ETCDCTL_ENDPOINTS": endpoint}
+    env = {"ETCDCTL_ENDPOINTS": endpoint}
     if endpoint.startswith("https"):
         env |= {"ETCDCTL_CACERT": authority} if authority else {"ETCDCTL_INSECURE_SKIP_TLS_VERIFY": "true"}
         identity = probes.client_identity(site, process)

@@ -32,7 +32,6 @@ def _run(site: Site, argv: list[str], attempt: str) -> str:
         capture_output=True,
         encoding="utf-8",
         errors="replace",
-        env={**os.environ, "ETCDCTL_API": "3"},
         user=user,
         group=group,
         extra_groups=[] if site.user else None,

@@ -98,9 +98,9 @@ def env(invocation: Invocation) -> None:
         click.echo("Auth is on, so etcdctl also needs --user NAME. As an administrator: etcdward ctl -- ARGS", err=True)
     settings = {"ENDPOINTS": ",".join(files.endpoints), "CACERT": files.ca, "CERT": files.cert, "KEY": files.key}
     lines = [f"export ETCDCTL_{name}={shlex.quote(value)}" for name, value in settings.items() if value]
-    # Those of another cluster may still be set in the shell.
-    unset = " ".join(f"ETCDCTL_{name}" for name, value in settings.items() if not value)
-    invocation.answer(files, lambda: "\n".join([*lines, *([f"unset {unset}"] if unset else [])]))
+    # Those of another cluster may still be set in the shell. So may API, which etcdctl warns about from 3.6 on.
+    unset = " ".join(f"ETCDCTL_{name}" for name in (*settings, "API") if not settings.get(name))
+    invocation.answer(files, lambda: "\n".join([*lines, f"unset {unset}"]))
 
 
 @click.command()

@@ -52,7 +52,7 @@ def unpack(release_dir: str, snapshot: str, data_dir: str) -> None:
     """Make a lone member's data folder from a snapshot."""
     program = next(path for path in (f"{release_dir}/etcdutl", f"{release_dir}/etcdctl") if os.path.exists(path))
     argv = [program, "snapshot", "restore", snapshot, f"--data-dir={data_dir}"]
-    result = commands.attempt(argv, BULK_SECONDS, {"ETCDCTL_API": "3"})
+    result = commands.attempt(argv, BULK_SECONDS)
     if result.returncode:
         raise Failure("etcd cannot restore the snapshot", "Use another backup.", result.stderr.splitlines()[-3:])
 
@@ -62,7 +62,7 @@ def etcdctl_for(release_dir: str, url: str) -> Etcdctl:
 
     def run(*arguments: str) -> str:
         argv = [f"{release_dir}/etcdctl", f"--endpoints={url}", f"--command-timeout={BULK_SECONDS}s", *arguments]
-        result = commands.attempt(argv, BULK_SECONDS + 5, {"ETCDCTL_API": "3"})
+        result = commands.attempt(argv, BULK_SECONDS + 5)
         if result.returncode:
             message = f"the restored etcd turned down `{arguments[0]}`"
             raise Failure(message, "Use another backup.", result.stderr.splitlines()[-1:])
