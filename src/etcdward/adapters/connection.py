@@ -21,6 +21,10 @@ _MARK = b"@etcdward "
 # Before its reply, an agent may send frames: this mark and a length on one line, then that many raw bytes.
 _BYTES = b"@etcdward-bytes "
 _HEARTBEAT_SECONDS = 5.0
+# How long an agent may go on with an operation that we have given up on. One that is only slow should be let finish.
+_OVERTIME_SECONDS = 600.0
+# Standard output can close a moment before the reason reaches standard error.
+_LAST_WORDS_SECONDS = 2.0
 _ERRORS: dict[str, type[EtcdwardError]] = {"failed": FailedError, "refused": RefusedError, "retry": PassingError}
 
 
@@ -73,7 +77,7 @@ class Connection:
     ) -> Any:
         """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
         request = {"op": op, "args": args} | ({"upload": os.path.getsize(upload.path)} if upload else {})
-        request |= {"download": True} if download else {}
+        request |= {"seconds": patience() + _OVERTIME_SECONDS} | ({"download": True} if download else {})
         # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
         with self._calling:
             reply = self._exchange(self._chunks(request, upload, op not in agent_source.LOOKING), patience, download)
@@ -164,8 +168,10 @@ class Connection:
 
     def _lost(self, waited: float | None) -> EtcdwardError:
         if self._err in self._partial:
-            # Standard output can close a moment before the reason reaches standard error.
-            while waited is None and select.select([self._err], [], [], 0.2)[0] and (chunk := self._err.read(1 << 16)):
+            deadline = time.monotonic() + (_LAST_WORDS_SECONDS if waited is None else 0)
+            while time.monotonic() < deadline and select.select([self._err], [], [], 0.2)[0]:
+                if not (chunk := self._err.read(1 << 16)):
+                    break
                 self._partial[self._err] += chunk
             self._keep_noise(self._partial[self._err])
         with contextlib.suppress(PermissionError):

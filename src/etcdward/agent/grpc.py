@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 import struct
+import time
 
 from . import probes
 
@@ -44,8 +45,8 @@ def call(url: str, identity: probes.Identity, method: str, message: bytes, token
                 + _frame(_HEADERS, _END_HEADERS, 1, headers)
                 + _frame(_DATA, _END_STREAM, 1, struct.pack(">BI", 0, len(message)) + message)
             )
-            body = b""
-            while len(opening := replies.read(9)) == 9:
+            body, deadline = b"", time.monotonic() + _SECONDS
+            while time.monotonic() < deadline and len(opening := replies.read(9)) == 9:
                 head, flags, stream = struct.unpack(">IBI", opening)
                 kind, payload = head & 255, replies.read(head >> 8)
                 body += payload if kind == _DATA else b""

@@ -8,9 +8,9 @@ import json
 import os
 import select
 import threading
-import time
+from collections.abc import Iterator
 
-from . import files
+from . import files, processes
 
 # Time for a holder to notice that its operator is gone and say so.
 _NOTICE_SECONDS = 0.25
@@ -22,19 +22,34 @@ def take(path: str, holder: str, patience: float = 0, yielding: bool = False) ->
     """The descriptor that holds the lock, or else who has it and whether they are `yielding`: about to let go."""
     files.make_folder(os.path.dirname(path))
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    began = time.monotonic()
-    while True:
+    if acquire(descriptor, max(patience, _NOTICE_SECONDS)):
+        _write_holder(descriptor, holder, yielding)
+        return descriptor
+    other = _read_holder(descriptor)
+    os.close(descriptor)
+    return other
+
+
+def acquire(descriptor: int, patience: float) -> bool:
+    """flock's own wait has no deadline."""
+
+    def taken() -> bool:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            if time.monotonic() - began > max(patience, _NOTICE_SECONDS):
-                other = _read_holder(descriptor)
-                os.close(descriptor)
-                return other
-            time.sleep(0.02)
-        else:
-            _write_holder(descriptor, holder, yielding)
-            return descriptor
+            return False
+        return True
+
+    return processes.wait_until(taken, patience)
+
+
+@contextlib.contextmanager
+def held(path: str, patience: float) -> Iterator[int]:
+    """A lock on a lesser thing than the host. Raises TimeoutError if its holder does not let go."""
+    with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb") as file:
+        if not acquire(file.fileno(), patience):
+            raise TimeoutError(f"another process has held {path} for over {patience:g} s; `fuser` tells which")
+        yield file.fileno()
 
 
 def hold_for_operator(path: str, holder: str, patience: float) -> tuple[str, bool] | None:

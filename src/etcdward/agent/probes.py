@@ -9,6 +9,7 @@ import json
 import os
 import re
 import socket
+import time
 from functools import lru_cache
 from typing import Any, Union
 
@@ -102,9 +103,12 @@ def request(
             connection = _secured(connection, identity, *(verify or ()))
         head = f"{'GET' if sent is None else 'POST'} {path} HTTP/1.0\r\nHost: {url.partition('://')[2]}\r\n{headers}"
         connection.sendall(f"{head}Content-Length: {len(sent or b'')}\r\n\r\n".encode() + (sent or b""))
-        reply = b""
+        # `timeout` bounds only a silence, and a reply could trickle for ever.
+        reply, deadline = b"", time.monotonic() + 10 * timeout
         while not (until and until in reply) and (chunk := connection.recv(1 << 18)):
             reply += chunk
+            if time.monotonic() > deadline:
+                raise TimeoutError("the answer did not end in time")
     finally:
         connection.close()
     head, _, content = reply.decode(errors="replace").partition("\r\n\r\n")

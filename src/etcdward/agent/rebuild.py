@@ -8,11 +8,11 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import subprocess
 from collections.abc import Iterable
 from typing import Any
 
-from . import custody, data, etcdctl, files, machine, probes, room, throwaway
+from . import commands, custody, data, etcdctl, files, machine, probes, room, throwaway
+from .children import die_with_parent
 from .failure import Failure
 from .observe import STAGED_PREFIX
 from .site import Site
@@ -22,26 +22,22 @@ _SNAPSHOT = "member.incoming-snapshot"
 _PARTIAL = "member.incoming-partial"
 # Upstream's figure: a week of writes at 1,500 a second.
 _LEAST_BUMP = 1_000_000_000
+# A program that copies data is given time to start on a busy host, and half the speed of a slow disk.
+_LEAST_SECONDS, _SLOWEST_BYTES_A_SECOND = 120, 5_000_000
 
 
-def _run(site: Site, argv: list[str], attempt: str) -> str:
-    user, group = files.ids_of(site.user, site.user) if site.user else (None, None)
-    result = subprocess.run(
-        argv,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        user=user,
-        group=group,
-        extra_groups=[] if site.user else None,
-        umask=0o077,
-    )
+def _run(site: Site, argv: list[str], attempt: str, size: int = 0) -> None:
+    """`size` is how many bytes the program has to copy."""
+    seconds = _LEAST_SECONDS + size // _SLOWEST_BYTES_A_SECOND
+    ids = files.ids_of(site.user, site.user) if site.user else None
+    result = commands.attempt(argv, seconds, ids=ids, umask=0o077, preexec=die_with_parent())
+    if result.returncode == commands.TIMED_OUT:
+        message = f"could not {attempt}: {argv[0]} had not finished after {seconds} s, and was killed"
+        raise Failure(message, "Check the host's disk and load, then run the command again.")
     if result.returncode:
         lines = result.stderr.splitlines()
         evidence = [line for line in lines if line.startswith(("Error", "panic"))] or lines[-3:]
         raise Failure(f"could not {attempt}", "Check the host's disk, or use another backup.", evidence)
-    return result.stdout
 
 
 def _need_room(folder: str, needed: int) -> None:
@@ -54,12 +50,13 @@ def read_survivor(site: Site, program: str) -> dict[str, Any]:
     home = data.location(site)
     copy = f"{home}/{_READING}"
     files.discard(home, _READING)
-    _need_room(home, sum(os.lstat(f"{top}/{n}").st_size for top, _, names in os.walk(f"{home}/member") for n in names))
+    size = sum(os.lstat(f"{top}/{name}").st_size for top, _, names in os.walk(f"{home}/member") for name in names)
+    _need_room(home, size)
     if site.user:
         data.give_to(home, site.user)
     _run(site, ["mkdir", copy], "make a folder for a copy of the data")
     try:
-        _run(site, ["cp", "-R", f"{home}/member", copy], "copy the data")
+        _run(site, ["cp", "-R", f"{home}/member", copy], "copy the data", size)
         with throwaway.running(site, program, copy, ["--force-new-cluster"]) as alone:
             facts = probes.parse_metrics(probes.request(alone.metrics_url, "/metrics", timeout=30)[2])
     except throwaway.BadData as failure:
@@ -99,12 +96,13 @@ def stage(
     files.discard(home, STAGED_PREFIX, _SNAPSHOT, _PARTIAL)
     source = f"{data.location(site)}/{_READING}/member/snap/db" if upload is None else f"{home}/{_SNAPSHOT}"
     try:
-        _need_room(home, os.path.getsize(source) if upload is None else 2 * size)
+        size = os.path.getsize(source) if upload is None else size
+        _need_room(home, size if upload is None else 2 * size)
         if upload is not None:
             _receive(site, upload, source, sha256)
         bump = [] if floor is None else [f"--bump-revision={max(floor - revision, _LEAST_BUMP)}", "--mark-compacted"]
         argv = [tool, "snapshot", "restore", source, f"--data-dir={home}/{_PARTIAL}", *flags, *bump]
-        _run(site, [*argv, f"--initial-cluster-token={token}", f"--name={site.name}"], "restore the snapshot")
+        _run(site, [*argv, f"--initial-cluster-token={token}", f"--name={site.name}"], "restore the snapshot", size)
         with files.open_plain(f"{home}/{_PARTIAL}/member/snap/db") as database:
             os.fsync(database.fileno())
         files.move(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{token}")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from . import files
+from . import files, lock
 from .failure import Failure
 from .site import Site
 
@@ -18,6 +17,8 @@ MANIFEST_FORMAT = 1
 _PROGRAMS = ("etcd", "etcdctl", "etcdutl")
 # Larger buffers are mapped afresh each time, which costs more than the calls that they save.
 _CHUNK_BYTES = 1 << 16
+# Another member on this host may be receiving a release. The operator waits only a little longer than this.
+_TURN_SECONDS = 210
 _MANIFEST_SHAPE = {"digests": {"*": str}, "programs": {"etcd": dict}}
 _OTHER_ARCHIVE = "Point etcd.source at a release of etcd. Nothing was installed."
 
@@ -72,10 +73,9 @@ def _exclusively(folder: str) -> Iterator[None]:
     """Not on the folder itself: whoever can read it could lock it, and so hold up every upgrade."""
     path = f"{folder}/.etcdward.lock"
     while True:
-        with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        with lock.held(path, _TURN_SECONDS) as descriptor:
             # Each holder deletes the file, so one that was waited for no longer locks anything.
-            if _still_named(path, file.fileno()):
+            if _still_named(path, descriptor):
                 try:
                     yield
                 finally:

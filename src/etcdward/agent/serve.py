@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from . import overdue
 from .failure import Failure
 from .site import Site
 
@@ -111,6 +112,7 @@ class Input:
         if not chunk:
             raise EOFError
         self._pending += chunk
+        overdue.note_progress()
 
     def line(self) -> bytes:
         while b"\n" not in self._pending:
@@ -144,6 +146,7 @@ def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS, code: Co
             if line:
                 sys.stdout.buffer.write(b"\n%b%b\n" % (MARK.encode(), _reply(site, line, source, code)))
                 sys.stdout.buffer.flush()
+                overdue.end_after(0)
     except (EOFError, BrokenPipeError):
         os._exit(0)
 
@@ -152,6 +155,7 @@ def _send_bytes(chunk: bytes) -> None:
     """Part of a download, ahead of the reply."""
     sys.stdout.buffer.write(b"\n@etcdward-bytes %d\n%b" % (len(chunk), chunk))
     sys.stdout.buffer.flush()
+    overdue.note_progress()
 
 
 def _reply(site: Site, line: bytes, source: Input, code: Code | None) -> bytes:
@@ -171,6 +175,7 @@ def _reply(site: Site, line: bytes, source: Input, code: Code | None) -> bytes:
 
 
 def _answer(site: Site, request: dict[str, Any], source: Input, code: Code | None) -> dict[str, Any]:
+    overdue.end_after(request.get("seconds", 0))
     if code and "code" in request:
         code.add(b"".join(source.chunks(request["code"])))
     name, arguments = request["op"], request["args"]

@@ -13,13 +13,15 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from . import bolt, custody, files, logfile, logs, machine, probes, processes
+from . import bolt, commands, custody, files, logfile, logs, machine, probes, processes
 from .children import die_with_parent
 from .failure import Failure
 from .site import Site
 
 # Loading 8 GiB from a slow disk.
 _BOOT_SECONDS = 1200
+# Its last commit, on a slow disk.
+_STOP_SECONDS = 60
 # etcd takes a socket's name only in the form of a host and port, and makes it in its working folder.
 _CLIENT, _PEER = "127.0.0.1:1", "127.0.0.1:2"
 _STARVED = ("out of memory", "cannot allocate memory", "no space left on device")
@@ -116,11 +118,7 @@ def _spawn(site: Site, argv: list[str], folder: str, log: int) -> subprocess.Pop
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
     child.terminate()
-    try:
-        child.wait(60)
-    except subprocess.TimeoutExpired:
-        child.kill()
-        child.wait()
+    commands.end(child, grace=_STOP_SECONDS)
 
 
 def _serves(metrics_url: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import re
@@ -11,12 +10,17 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .. import files
+from .. import files, lock
 from ..failure import Failure
 from ..site import Site
 
 FORMAT = 1
 State = dict[str, Any]
+
+# Its holder only rewrites one small file.
+_CHANGE_SECONDS = 60
+# Long enough for another job to save, or to try, 8 GiB on a slow disk.
+_JOB_SECONDS = 3600
 
 _POSITIVE = range(1, 1 << 60)
 _TEXT = re.compile(".+")
@@ -78,17 +82,10 @@ def charter(site: Site) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def changing(site: Site) -> Iterator[State]:
-    with _locked(lock_path(site)):
+    with lock.held(lock_path(site), _CHANGE_SECONDS):
         state = read(site)
         yield state
         files.replace(path(site), json.dumps(state) + "\n")
-
-
-@contextlib.contextmanager
-def _locked(lock: str) -> Iterator[None]:
-    with open(os.open(lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def claim(site: Site, folder: str) -> None:
@@ -124,7 +121,7 @@ def job(site: Site, name: str) -> Iterator[None]:
     """One of each job at a time, whether scheduled or asked for. The host's lock stays free for `apply`."""
     try:
         claim(site, site.backup_dir)
-        with _locked(f"{site.backup_dir}/.{name}.lock"):
+        with lock.held(f"{site.backup_dir}/.{name}.lock", _JOB_SECONDS):
             yield
     except OSError as error:
         raise Failure(f"the host refused to {name} a backup", "Correct that on the host.", [str(error)]) from None

@@ -7,6 +7,7 @@ import json
 import os
 import pwd
 import re
+import select
 import shutil
 import subprocess
 import tempfile
@@ -14,7 +15,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Union
 
-from .. import custody, files
+from .. import commands, custody, files
 from ..failure import Failure
 from ..site import Site
 
@@ -47,6 +48,10 @@ _MANIFEST = {
 }
 # One try, as the job is retried as a whole; a destination that is down should say so in seconds.
 _RCLONE_FLAGS = ("--contimeout=10s", "--timeout=60s", "--retries=1", "--low-level-retries=2", "--ask-password=false")
+# rclone's own limits cover only its connections, and have run out by then.
+_SILENCE_SECONDS = 300
+# It says nothing while it uploads. This is a link of 2 Mbit/s.
+_SLOWEST_BYTES_A_SECOND = 250_000
 _NO_SUCH_FOLDER = 3
 _NAMES_AT_ONCE = 500
 
@@ -104,7 +109,7 @@ class Remote:
     def __init__(self, path: str, config: str | None) -> None:
         self.path, self._config = path, config
 
-    def _run(self, arguments: Sequence[str], may_be_empty: bool = False) -> Iterator[bytes]:
+    def _run(self, arguments: Sequence[str], may_be_empty: bool = False, sending: int = 0) -> Iterator[bytes]:
         from ..children import die_with_parent
 
         program = shutil.which("rclone")
@@ -123,16 +128,21 @@ class Remote:
                 env=env,
                 preexec_fn=die_with_parent(),
             )
-            with child:
-                while child.stdout and (chunk := child.stdout.read(CHUNK)):
-                    yield chunk
-            if child.returncode and not (may_be_empty and child.returncode == _NO_SUCH_FOLDER):
+            patience = _SILENCE_SECONDS + sending // _SLOWEST_BYTES_A_SECOND
+            outcome = "failed"
+            try:
+                yield from _output(child, patience)
+            except subprocess.TimeoutExpired:
+                outcome = f"hung for {patience} s"
+            finally:
+                commands.end(child)
+            if child.returncode != 0 and not (may_be_empty and child.returncode == _NO_SUCH_FOLDER):
                 log.seek(0)
                 remedy = f"Check the destination and rclone's configuration on this host: rclone lsf {self.path}"
-                raise Failure(f"`rclone {arguments[0]}` failed at {self.path}", remedy, _last_words(log.read()))
+                raise Failure(f"`rclone {arguments[0]}` {outcome} at {self.path}", remedy, _last_words(log.read()))
 
-    def _text(self, *arguments: str, may_be_empty: bool = False) -> str:
-        return b"".join(self._run(arguments, may_be_empty)).decode(errors="replace")
+    def _text(self, *arguments: str, may_be_empty: bool = False, sending: int = 0) -> str:
+        return b"".join(self._run(arguments, may_be_empty, sending)).decode(errors="replace")
 
     def sizes(self) -> dict[str, int]:
         lines = self._text("lsf", "--files-only", "--format=sp", self.path, may_be_empty=True).splitlines()
@@ -153,7 +163,7 @@ class Remote:
         return self._run(["cat", f"{self.path}/{name}"])
 
     def put(self, source: str, name: str) -> None:
-        self._text("copyto", "--ignore-times", source, f"{self.path}/{name}")
+        self._text("copyto", "--ignore-times", source, f"{self.path}/{name}", sending=os.path.getsize(source))
 
     def delete(self, *names: str) -> None:
         """By filter, which does not mind if another host was first. Our names hold no wildcard."""
@@ -163,6 +173,17 @@ class Remote:
 
 
 Store = Union[Folder, Remote]
+
+
+def _output(child: subprocess.Popen[bytes], patience: float) -> Iterator[bytes]:
+    """Until it exits. Raises TimeoutExpired if it is silent for longer than `patience`."""
+    assert child.stdout
+    while select.select([child.stdout], [], [], patience)[0]:
+        if not (chunk := os.read(child.stdout.fileno(), CHUNK)):
+            child.wait(patience)
+            return
+        yield chunk
+    raise subprocess.TimeoutExpired(child.args, patience)
 
 
 def _last_words(log: bytes) -> list[str]:

@@ -11,7 +11,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from .. import etcdctl, grpc, probes
+from .. import commands, etcdctl, grpc, probes
 from ..children import die_with_parent
 from ..failure import Failure
 from ..site import Site
@@ -30,18 +30,16 @@ def taken(site: Site, patience: float, ttl: int = _TTL_SECONDS) -> Iterator[bool
     process, quiet = etcdctl.running_member(site), subprocess.DEVNULL
     argv = [etcdctl.tool(process, "etcdctl"), "lease", "keep-alive", f"{LEASE:x}"]
     env = etcdctl.environment(site, process)
-    with subprocess.Popen(
-        argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, preexec_fn=die_with_parent()
-    ) as keeper:
-        try:
-            yield True
-        finally:
-            # If it has ended, the lease ran out, and may be another host's by now.
-            held = keeper.poll() is None
-            keeper.kill()
-            with contextlib.suppress(Failure):
-                if held:
-                    etcdctl.request(site, "lease", "revoke", f"{LEASE:x}")
+    keeper = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, preexec_fn=die_with_parent())
+    try:
+        yield True
+    finally:
+        # If it has ended, the lease ran out, and may be another host's by now.
+        held = keeper.poll() is None
+        commands.end(keeper)
+        with contextlib.suppress(Failure):
+            if held:
+                etcdctl.request(site, "lease", "revoke", f"{LEASE:x}")
 
 
 def _await_lease(site: Site, patience: float, ttl: int) -> bool:

@@ -6,7 +6,7 @@ import os
 import subprocess
 from typing import Any
 
-from .. import probes, processes
+from .. import commands, probes, processes
 from ..processes import Process
 from . import manifest
 
@@ -15,6 +15,8 @@ from . import manifest
 _TETHERED = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&-'
 # A joining member asks each peer for the membership, 10 s at most, and may then be sent a snapshot.
 _SEED_SECONDS = 90
+# It is killed as its input closes, but keeps its data locked until a write under way has reached the disk.
+_END_SECONDS = 60
 
 
 def run(pod: dict[str, Any], bootstrap: list[str], log: str) -> None:
@@ -34,8 +36,10 @@ def run(pod: dict[str, Any], bootstrap: list[str], log: str) -> None:
             start_new_session=True,
         )
     metrics = probes.local_url(Process(child.pid, argv, "", ""), "metrics")
-    with child:
+    try:
         processes.wait_until(lambda: child.poll() is not None or _has_saved_entries(metrics), _SEED_SECONDS)
+    finally:
+        commands.end(child, grace=_END_SECONDS)
 
 
 def _has_saved_entries(metrics: str) -> bool:
