@@ -8,6 +8,7 @@ from types import GeneratorType
 
 from etcdward import Cluster
 from etcdward.adapters.releases import Release
+from etcdward.adapters.snapshot_keys import Contents
 from etcdward.engine import rebuild
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
@@ -158,7 +159,7 @@ class _Cluster(Cluster):
     def _fetch(self, fleet, s, reference, emit):
         """A snapshot's name serves as its checksum. The engine asks the file only for its size."""
         revision = self._world.sim.etcd.snapshots[reference].index
-        return contextlib.nullcontext((Fetched(__file__, reference, 1), revision))
+        return contextlib.nullcontext((Fetched(__file__, reference, 1), Contents(revision, {}, None)))
 
 
 class Operator(World):

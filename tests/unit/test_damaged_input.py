@@ -213,7 +213,7 @@ def file_of(tmp_path):
 
 
 def test_any_snapshot_is_read_or_refused(file_of):
-    assert read_snapshot(file_of(database()), b"") == (7, {b"k": (b"v", False)})
+    assert read_snapshot(file_of(database()), b"") == (7, {b"k": (b"v", False)}, None)
     cases = list(damage.scrambled(database(), 1500))
     assert some_of_each(damage.outcomes(cases, lambda content: read_snapshot(file_of(content), b""), RefusedError))
 

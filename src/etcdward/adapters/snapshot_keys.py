@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from etcdward.agent.data import protobuf_fields
 from etcdward.model.errors import RefusedError
+from etcdward.model.version import Version
 
 _MAGIC = 0xED0CDAED
 _PAGE = struct.Struct("<QHHI")
@@ -23,6 +24,13 @@ MOST_BYTES = 256 << 20
 class Stored(NamedTuple):
     value: bytes
     leased: bool
+
+
+class Contents(NamedTuple):
+    revision: int
+    keys: dict[bytes, Stored]
+    # Only the line is known, so its patch is 0.
+    version: Version | None
 
 
 class _Database:
@@ -62,9 +70,12 @@ class _Database:
                 value_at = at + distance + key_size
                 yield page[at + distance : value_at], page[value_at : value_at + value_size]
 
+    def _buckets(self, seen: set[int]) -> dict[bytes, bytes]:
+        return dict(self._entries(self._page(self._root, seen), False, seen))
+
     def bucket(self, name: bytes, backward: bool = False) -> Iterator[tuple[bytes, bytes]]:
         seen: set[int] = set()
-        header = dict(self._entries(self._page(self._root, seen), False, seen))[name]
+        header = self._buckets(seen)[name]
         root = int.from_bytes(header[:8], "little")
         return self._entries(self._page(root, seen) if root else header[_BUCKET_HEADER_BYTES:], backward, seen)
 
@@ -73,13 +84,22 @@ class _Database:
         compacted = dict(self.bucket(b"meta")).get(b"finishedCompactRev", b"")
         return max(int.from_bytes(newest[:8]), int.from_bytes(compacted[:8]), 1)
 
+    def version(self) -> Version | None:
+        """A trial does not show it: 3.4 and 3.5 start on a later line's data, and ignore what they do not know.
 
-def read_snapshot(path: str, prefix: bytes | None = None) -> tuple[int, dict[bytes, Stored]]:
-    """The snapshot's revision and, with a `prefix`, the keys under it as they stood at that revision."""
+        A downgrade, or `etcdutl migrate`, lowers one of the two marks before the other.
+        """
+        marks, buckets = {b"cluster": b"clusterVersion", b"meta": b"storageVersion"}, self._buckets(set())
+        found = (dict(self.bucket(name)).get(key, b"") for name, key in marks.items() if name in buckets)
+        return min(filter(None, (Version.parse(mark.decode(errors="replace")) for mark in found)), default=None)
+
+
+def read_snapshot(path: str, prefix: bytes | None = None) -> Contents:
+    """With a `prefix`, also the keys under it as they stood at the snapshot's revision."""
     try:
         with open(path, "rb") as file:
             database = _Database(file.fileno())
-            return database.revision(), {} if prefix is None else _keys(database, prefix)
+            return Contents(database.revision(), {} if prefix is None else _keys(database, prefix), database.version())
     except (ValueError, KeyError, IndexError, struct.error) as error:
         reason = str(error) if isinstance(error, ValueError) else "it is damaged, or is not an etcd database"
         raise RefusedError(f"{path} cannot be used: {reason}", "Use another backup. Nothing was changed.") from None

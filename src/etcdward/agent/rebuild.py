@@ -20,6 +20,7 @@ from .site import Site
 _READING = "member.incoming-reading"
 _SNAPSHOT = "member.incoming-snapshot"
 _PARTIAL = "member.incoming-partial"
+_TRIAL = "member.incoming-trial"
 # Upstream's figure: a week of writes at 1,500 a second.
 _LEAST_BUMP = 1_000_000_000
 # A program that copies data is given time to start on a busy host, and half the speed of a slow disk.
@@ -88,12 +89,15 @@ def stage(
     sha256: str = "",
     upload: Iterable[bytes] | None = None,
 ) -> None:
-    """From the upload or, with none, from the copy that `read_survivor` left. With no `floor`, nothing is bumped."""
+    """From the upload or, with none, from the copy that `read_survivor` left. With no `floor`, nothing is bumped.
+
+    Data gets its staged name only once the etcd beside `tool` has served its twin, so untried data is never ready.
+    """
     if site.require_mount and not machine.is_mounted(site.require_mount):
         raise Failure(f"{site.require_mount} is not mounted", "Mount it, then run the command again.", kind="refused")
     files.write(site, [data_folder])
     home = site.data_dir
-    files.discard(home, STAGED_PREFIX, _SNAPSHOT, _PARTIAL)
+    files.discard(home, STAGED_PREFIX, _SNAPSHOT, _TRIAL, _PARTIAL)
     source = f"{data.location(site)}/{_READING}/member/snap/db" if upload is None else f"{home}/{_SNAPSHOT}"
     try:
         size = os.path.getsize(source) if upload is None else size
@@ -101,13 +105,34 @@ def stage(
         if upload is not None:
             _receive(site, upload, source, sha256)
         bump = [] if floor is None else [f"--bump-revision={max(floor - revision, _LEAST_BUMP)}", "--mark-compacted"]
-        argv = [tool, "snapshot", "restore", source, f"--data-dir={home}/{_PARTIAL}", *flags, *bump]
-        _run(site, [*argv, f"--initial-cluster-token={token}", f"--name={site.name}"], "restore the snapshot", size)
+        # The file's own checksum was checked on the operator's machine, and `_receive` checks that this is that file.
+        restore = [tool, "snapshot", "restore", source, "--skip-hash-check", *bump]
+        # The twin is a cluster of one, which knows no peer to dial and needs none for a quorum.
+        _run(site, [*restore, f"--data-dir={home}/{_TRIAL}"], "restore the snapshot", size)
+        _boot_on_trial(site, f"{os.path.dirname(tool)}/etcd", f"{home}/{_TRIAL}")
+        files.discard(home, _TRIAL)
+        membership = [*flags, f"--initial-cluster-token={token}", f"--name={site.name}"]
+        _run(site, [*restore, f"--data-dir={home}/{_PARTIAL}", *membership], "restore the snapshot", size)
         with files.open_plain(f"{home}/{_PARTIAL}/member/snap/db") as database:
             os.fsync(database.fileno())
         files.move(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{token}")
     finally:
-        files.discard(home, _SNAPSHOT, _PARTIAL)
+        files.discard(home, _SNAPSHOT, _TRIAL, _PARTIAL)
+
+
+def _boot_on_trial(site: Site, program: str, data_dir: str) -> None:
+    try:
+        with throwaway.running(site, program, data_dir):
+            pass
+    except throwaway.BadData as failure:
+        remedy = (
+            "If a later etcd wrote the data, set etcd.version in the spec to that one. Otherwise use another backup."
+        )
+        message = f"the restored data was tried first, and {program} cannot start on it"
+        raise Failure(message, remedy, failure.evidence, "refused") from None
+    except Failure as failure:
+        remedy = "Free memory and disk on the host, if need be by stopping its member, and run the command again."
+        raise Failure(f"the restored data could not be tried: {failure.message}", remedy, failure.evidence) from None
 
 
 def _receive(site: Site, upload: Iterable[bytes], path: str, sha256: str) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from etcdward.adapters.releases import default_cache
-from etcdward.adapters.snapshot_keys import read_snapshot
+from etcdward.adapters.snapshot_keys import Contents, read_snapshot
 from etcdward.engine import backups
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.world import BULK_SECONDS
@@ -22,7 +22,7 @@ from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety,
 from etcdward.planning.goal import Goal
 
 Emit = Callable[[Event], None]
-Fetch = Callable[[Fleet, Goal, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, int]]]
+Fetch = Callable[[Fleet, Goal, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, Contents]]]
 
 
 def _look(fleet: Fleet, asked: Rebuild) -> Goal:
@@ -49,13 +49,13 @@ def fetched_backup(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterato
 
 
 @contextlib.contextmanager
-def _backup_and_revision(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[tuple[Fetched, int]]:
+def _backup_and_contents(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[tuple[Fetched, Contents]]:
     with fetched_backup(fleet, s, reference, emit) as fetched:
-        yield fetched, read_snapshot(fetched.path)[0]
+        yield fetched, read_snapshot(fetched.path)
 
 
 @contextlib.contextmanager
-def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _backup_and_revision) -> Iterator[Rebuild]:
+def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _backup_and_contents) -> Iterator[Rebuild]:
     s = _look(fleet, asked)
     reference, begun = asked.asked, rebuild.recorded(s)
     if begun and begun.kind == "restore" and reference in (begun.asked, begun.source) and not asked.again:
@@ -64,11 +64,11 @@ def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _back
         if begun.switched or all(rebuild.has_staged(s, seat.name) for seat in begun.founders):
             yield replace(asked, source=begun.source, sha256=begun.sha256)
             return
-    with fetch(fleet, s, reference, emit) as (fetched, revision):
+    with fetch(fleet, s, reference, emit) as (fetched, contents):
         found = replace(
             asked, source=reference, sha256=fetched.sha256, path=fetched.path, has_checksum=fetched.has_checksum
         )
-        found = replace(found, revision=revision)
+        found = replace(found, revision=contents.revision, version=contents.version)
         if manifest := fetched.manifest:
             found = replace(
                 found,

@@ -55,8 +55,6 @@ def _stage(fleet: Fleet, s: Goal, step: StageData, emit: Emit) -> None:
     flags = [
         "--initial-cluster=" + ",".join(f"{seat.name}={seat.peer_url}" for seat in procedure.founders),
         *(f"--initial-advertise-peer-urls={seat.peer_url}" for seat in procedure.founders if seat.name == key),
-        # The file's own checksum was checked on this machine, and the host checks that it got the same file.
-        "--skip-hash-check",
     ]
 
     def progress(done: int, total: int) -> None:
@@ -65,7 +63,8 @@ def _stage(fleet: Fleet, s: Goal, step: StageData, emit: Emit) -> None:
     fleet.call(
         key,
         "rebuild.stage",
-        BULK_SECONDS,
+        # The data is restored twice, and booted in between.
+        3 * BULK_SECONDS,
         Upload(request.path, progress) if request.path else None,
         tool=f"{release}/{'etcdutl' if has_etcdutl(step.version) else 'etcdctl'}",
         data_folder=msgspec.to_builtins(host.data_folder(member)),

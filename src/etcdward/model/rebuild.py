@@ -17,14 +17,14 @@ class AdoptAuthority(RebuildStep, frozen=True):
 
 
 class StageData(RebuildStep, frozen=True):
-    """Nothing is stopped until every founder has its new data, whole, beside the old."""
+    """Nothing is stopped until every founder has its new data, whole and tried, beside the old."""
 
     procedure: Procedure
     version: Version
 
     def describe(self) -> str:
-        source = self.procedure.source
-        return f"make new data from {source if self.procedure.kind == 'restore' else f'the copy of {source}'}"
+        source = self.procedure.source if self.procedure.kind == "restore" else f"the copy of {self.procedure.source}"
+        return f"make new data from {source}, and try it with etcd {self.version}"
 
 
 class FenceMembers(RebuildStep, frozen=True):

@@ -98,6 +98,8 @@ class Procedure(Struct, frozen=True):
     switched: bool = False
     # The newest that the old cluster was seen to have.
     revision: int | None = None
+    # The etcd that the staged data has booted under.
+    tried_with: Version | None = None
 
 
 class Replaced(Struct, frozen=True):

@@ -114,6 +114,7 @@ def _new_procedure(s: Goal) -> Procedure:
         s.request.author,
         s.observation.now,
         revision=max(seen, default=None),
+        tried_with=s.spec.version,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from etcdward.model.outcomes import Blocked, Outcome
+from etcdward.model.record import Procedure
 from etcdward.model.times import timestamp
 from etcdward.model.version_table import BUMPS_REVISION
 from etcdward.planning import rebuild, succession
@@ -16,11 +17,14 @@ def source_is_usable(s: Goal) -> Blocked | None:
     if not s.present:
         troubles = tuple(f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble)
         return Blocked("none of the spec's hosts can be reached", "Correct the spec's addresses.", None, troubles)
-    if rebuild.resumed(s) or rebuild.finished(s):
+    if procedure := rebuild.resumed(s):
+        return _tried_with_this_version(s, procedure)
+    if rebuild.finished(s):
         return None
     if request.version and request.version.line > s.spec.version.line:
-        reason = f"the backup is from etcd {request.version}, which {s.spec.version} cannot be trusted to read"
-        return Blocked(reason, f'Set etcd.version = "{request.version}" in the spec, or use an older backup.')
+        line = f"{request.version.major}.{request.version.minor}"
+        reason = f"the backup is from etcd {line}, which {s.spec.version} cannot be trusted to read"
+        return Blocked(reason, f"Set etcd.version in the spec to a release of {line}, or use an older backup.")
     if request.kind == "restore" or s.witness or _untried(s):
         return None
     survivor, begun = rebuild.best_survivor(s), rebuild.recorded(s)
@@ -33,6 +37,15 @@ def source_is_usable(s: Goal) -> Blocked | None:
     if s.spec.member(survivor) is None:
         return Blocked("it has the newest data, but is not in the spec", "Put it back in the spec.", survivor)
     return None
+
+
+def _tried_with_this_version(s: Goal, procedure: Procedure) -> Blocked | None:
+    """No old member is stopped for data that the spec's etcd has not booted."""
+    if procedure.switched or procedure.tried_with == s.spec.version:
+        return None
+    reason = f"the data of the unfinished {rebuild.noun(procedure)} was not tried with etcd {s.spec.version}"
+    back = f', or finish it with etcd.version = "{procedure.tried_with}" in the spec' if procedure.tried_with else ""
+    return Blocked(reason, f"Add --again to begin anew{back}.")
 
 
 def _untried(s: Goal) -> list[str]:
