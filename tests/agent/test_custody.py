@@ -212,9 +212,10 @@ def test_a_throwaway_etcd_runs_as_the_user_and_logs_to_no_file(host, site):
     assert line.endswith(" (deleted)")
 
 
-def test_a_restored_database_that_is_a_link_is_not_staged(host, site):
+def test_a_restored_database_that_is_a_link_is_not_staged(host, site, monkeypatch):
+    monkeypatch.setattr(rebuild, "_boot_on_trial", lambda *_: None)
     site.require_mount = None
-    script = f"cd {site.data_dir}; mkdir -p $0/member/snap; ln -s {host}/vault/member/key $0/member/snap/db"
+    script = f"cd {site.data_dir}; mkdir -p $0/member/snap; ln -sf {host}/vault/member/key $0/member/snap/db"
     tool = program(host / "etcdutl", script.replace("$0", rebuild._PARTIAL))
     empty = hashlib.sha256().hexdigest()
     with pytest.raises(PermissionError, match="a link or a special file"):

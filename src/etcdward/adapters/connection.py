@@ -76,8 +76,9 @@ class Connection:
         download: Callable[[bytes], None] | None = None,
     ) -> Any:
         """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
-        request = {"op": op, "args": args} | ({"upload": os.path.getsize(upload.path)} if upload else {})
-        request |= {"seconds": patience() + _OVERTIME_SECONDS} | ({"download": True} if download else {})
+        request = {"op": op, "args": args, "seconds": patience() + _OVERTIME_SECONDS}
+        request |= {"upload": os.path.getsize(upload.path)} if upload else {}
+        request |= {"download": True} if download else {}
         # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
         with self._calling:
             reply = self._exchange(self._chunks(request, upload, op not in agent_source.LOOKING), patience, download)

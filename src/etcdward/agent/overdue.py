@@ -16,4 +16,5 @@ def end_after(seconds: float) -> None:
 
 def note_progress() -> None:
     """Begin the time anew, as the operator does for a transfer that is moving."""
-    end_after(signal.getitimer(signal.ITIMER_REAL)[1])
+    _, seconds = signal.getitimer(signal.ITIMER_REAL)
+    signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
