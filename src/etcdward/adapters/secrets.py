@@ -1,14 +1,17 @@
 """Reading a secret that the spec points to. No message here may hold any part of it."""
 
+import errno
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+from etcdward.adapters import named_files
 from etcdward.model.errors import RefusedError
 from etcdward.model.spec import Secret
 
-# Long enough to unlock a password manager by hand.
-_COMMAND_SECONDS = 120
+# The largest secret is a CA's key, perhaps in one file with its chain.
+_MOST_BYTES = 256 << 10
 
 
 def read_secret(secret: Secret, key: str, folder: str) -> str:
@@ -24,10 +27,9 @@ def read_secret(secret: Secret, key: str, folder: str) -> str:
 
 def _from_file(path: str, key: str, folder: str) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise RefusedError(f"{key}: cannot read {path}: {cause}", "Correct the path, or the file.") from None
+        return _text(named_files.read_small(path, _MOST_BYTES))
+    except OSError as error:
+        raise RefusedError(f"{key}: cannot read {path}: {error.strerror}", "Correct the path, or the file.") from None
 
 
 def _from_environment(name: str, key: str, folder: str) -> str:
@@ -38,15 +40,29 @@ def _from_environment(name: str, key: str, folder: str) -> str:
 
 def _from_command(command: str, key: str, folder: str) -> str:
     remedy = "Run it by hand in the spec's folder to see why; its output is not shown here, as it may be secret."
+    child = subprocess.Popen(command, shell=True, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    output = child.stdout
+    assert output
     try:
-        result = subprocess.run(
-            command, shell=True, cwd=folder, capture_output=True, timeout=_COMMAND_SECONDS, encoding="utf-8-sig"
-        )
-    except (subprocess.TimeoutExpired, UnicodeError):
-        raise RefusedError(f"{key}: the command gave no text within {_COMMAND_SECONDS} s", remedy) from None
-    if result.returncode:
-        raise RefusedError(f"{key}: the command failed with status {result.returncode}", remedy)
-    return result.stdout
+        content = named_files.read_to_end(lambda: output, _MOST_BYTES)
+        if status := child.wait(named_files.READ_SECONDS):
+            raise RefusedError(f"{key}: the command failed with status {status}", remedy)
+        return _text(content)
+    except OSError as error:
+        raise RefusedError(f"{key}: cannot read the command's output: {error.strerror}", remedy) from None
+    except subprocess.TimeoutExpired as error:
+        raise RefusedError(f"{key}: the command did not end within {error.timeout:g} s", remedy) from None
+    finally:
+        child.kill()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(1)
+
+
+def _text(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeError:
+        raise OSError(errno.EILSEQ, "it is not UTF-8 text") from None
 
 
 def write_private(path: Path, text: str) -> None:

@@ -6,6 +6,11 @@ import struct
 _TRAILER = 32
 _BOLT_MAGIC = 0xED0CDAED
 _HEAD = 80
+NOT_A_SNAPSHOT = "it is not an etcd snapshot"
+
+
+def is_database(head: bytes) -> bool:
+    return head[16:20] == struct.pack("=I", _BOLT_MAGIC)
 
 
 class Checker:
@@ -35,9 +40,9 @@ class Checker:
         return self.size % 512 == _TRAILER
 
     def problem(self) -> str | None:
-        magic, page_size, pages = struct.unpack("=16xI4xI28xQ16x", self._head.ljust(_HEAD, b"\0"))
-        if magic != _BOLT_MAGIC:
-            return "it is not an etcd snapshot"
+        if not is_database(self._head):
+            return NOT_A_SNAPSHOT
+        page_size, pages = struct.unpack("=24xI28xQ16x", self._head.ljust(_HEAD, b"\0"))
         if self.has_checksum:
             return None if self._digest.digest() == self._tail else "it does not match its own checksum"
         # Without a checksum, only its length can tell a copy of member/snap/db from a snapshot that was cut off.

@@ -8,6 +8,8 @@ import click
 from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, member_names, shared_options, timeout_option
 
 _REFUSED = 3
+# etcd takes 1.5 MiB in a request by default, and advises against more than 10.
+_MOST_INPUT = 16 << 20
 
 
 @click.command()
@@ -111,7 +113,10 @@ def env(invocation: Invocation) -> None:
 @shared_options()
 def ctl(invocation: Invocation, arguments: tuple[str, ...], member: str | None, with_stdin: bool) -> int:
     """Run etcdctl on a member's host, as an administrator."""
-    output = invocation.cluster().ctl(arguments, member=member, stdin=sys.stdin.read() if with_stdin else "")
+    stdin = sys.stdin.read(_MOST_INPUT + 1) if with_stdin else ""
+    if len(stdin) > _MOST_INPUT:
+        raise click.UsageError(f"Standard input is larger than the limit of {_MOST_INPUT >> 20} MiB.")
+    output = invocation.cluster().ctl(arguments, member=member, stdin=stdin)
     if invocation.as_json:
         out, err = (stream.decode(errors="replace") for stream in (output.stdout, output.stderr))
         invocation.answer({"member": output.member, "status": output.status, "stdout": out, "stderr": err}, str)

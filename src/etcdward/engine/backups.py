@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from etcdward.adapters import named_files
 from etcdward.adapters.secrets import read_secret
 from etcdward.adapters.snapshot_file import Checker
 from etcdward.engine.fleet import Fleet
@@ -20,6 +21,8 @@ from etcdward.planning.records import replaced_so_far
 from etcdward.planning.situation import Situation
 
 Emit = Callable[[Event], None]
+# Ours are under 1 KiB.
+_MANIFEST_BYTES = 1 << 20
 
 
 def settings_for(fleet: Fleet) -> dict[str, Any]:
@@ -118,35 +121,45 @@ def _not_found(found: Catalog, reference: str, cluster: str) -> EtcdwardError:
     return RefusedError(f'no sound backup of cluster "{cluster}" was found', remedy, evidence=evidence)
 
 
+def names_a_file(reference: str) -> bool:
+    return reference.lower() != LATEST and os.path.exists(reference)
+
+
 def fetch(fleet: Fleet, s: Situation, reference: str, folder: str | os.PathLike[str], emit: Emit) -> Fetched:
-    """`reference` is an id, `latest`, or a snapshot file on this machine, which is checked and used where it is."""
-    if reference.lower() != LATEST and os.path.exists(reference):
-        return _check_file(Path(reference).absolute(), emit)
+    """`reference` is an id, `latest`, or a snapshot file on this machine. Any copy of it is made in `folder`."""
+    if names_a_file(reference):
+        return _from_file(Path(reference).absolute(), Path(folder).absolute(), emit)
     listed, ways = locate(fleet, s, reference, emit)
     return download(fleet, listed.manifest, ways, Path(folder).absolute() / f"{listed.manifest.id}.db", emit)
 
 
-def _check_file(path: Path, emit: Emit) -> Fetched:
-    checker = Checker()
+def _from_file(path: Path, folder: Path, emit: Emit) -> Fetched:
+    from etcdward.adapters.snapshot_packing import UnusableError, find_snapshot
+
+    def progress() -> None:
+        emit(Event("transfer", f"check {path.name}", None, file.tell(), size))
+
     try:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 20):
-                checker.feed(chunk)
-                emit(Event("transfer", f"check {path.name}", None, checker.size, size))
+        with named_files.open_regular(path) as file:
+            size = path.stat().st_size
+            _, snapshot, checker = find_snapshot(file, path, folder, progress)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "Name a snapshot file that you may read.") from None
-    if problem := checker.problem():
-        raise RefusedError(f"{path} cannot be used: {problem}", "Use another copy, or see `etcdward backup list`.")
-    return Fetched(str(path), checker.sha256, checker.size, _manifest_beside(path, checker), checker.has_checksum)
+    except UnusableError as error:
+        raise RefusedError(f"{path} cannot be used: {error}", error.remedy) from None
+    return Fetched(str(snapshot), checker.sha256, checker.size, _manifest_beside(path, checker), checker.has_checksum)
 
 
 def _manifest_beside(path: Path, checker: Checker) -> Manifest | None:
-    """A backup that was copied by hand may have its manifest with it."""
-    with suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
-        manifest = msgspec.json.decode(path.with_suffix(".json").read_bytes(), type=Manifest)
-        if manifest.sha256 == checker.sha256:
-            return manifest
+    """A backup that was copied by hand may have its manifest with it: ID.json, beside ID.db or ID.db.gz."""
+    for stem in (path, path.with_suffix("")):
+        with (
+            suppress(OSError, ValueError, msgspec.DecodeError, RecursionError),
+            named_files.open_regular(stem.with_suffix(".json")) as file,
+        ):
+            manifest = msgspec.json.decode(file.read(_MANIFEST_BYTES), type=Manifest)
+            if manifest.sha256 == checker.sha256:
+                return manifest
     return None
 
 

@@ -1,14 +1,13 @@
 """Finding out what a restore or a recovery is to start from, before it is planned."""
 
 import contextlib
-import tempfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from etcdward.adapters.releases import default_cache
+from etcdward.adapters.scratch import scratch_folder
 from etcdward.adapters.snapshot_keys import Contents, read_snapshot
 from etcdward.engine import backups
 from etcdward.engine.fleet import Fleet
@@ -43,9 +42,8 @@ def _look(fleet: Fleet, asked: Rebuild) -> Goal:
 @contextlib.contextmanager
 def fetched_backup(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[Fetched]:
     # Not in /tmp, which is often memory.
-    default_cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="restore-", dir=default_cache()) as folder:
-        yield backups.fetch(fleet, s, reference, Path(folder), emit)
+    with scratch_folder(default_cache()) as folder:
+        yield backups.fetch(fleet, s, reference, folder, emit)
 
 
 @contextlib.contextmanager
@@ -59,8 +57,8 @@ def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _back
     s = _look(fleet, asked)
     reference, begun = asked.asked, rebuild.recorded(s)
     if begun and begun.kind == "restore" and reference in (begun.asked, begun.source) and not asked.again:
-        # `latest` must go on meaning the backup that it meant at first.
-        reference = begun.source
+        # `latest` must go on meaning the backup that it meant at first. A file may be the only copy of its backup.
+        reference = reference if backups.names_a_file(reference) else begun.source
         if begun.switched or all(rebuild.has_staged(s, seat.name) for seat in begun.founders):
             yield replace(asked, source=begun.source, sha256=begun.sha256)
             return

@@ -9,6 +9,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 
+from etcdward.adapters.named_files import open_regular
 from etcdward.adapters.releases.archive import Limits
 from etcdward.adapters.releases.location import Location
 from etcdward.model.errors import FailedError, RefusedError
@@ -53,13 +54,13 @@ def read_chunks(location: Location, most_bytes: int, limits: Limits, progress: P
     except (FileNotFoundError, NotADirectoryError):
         raise AbsentError(f"{location} does not exist", _CHECK_SOURCE) from None
     except (OSError, http.client.HTTPException, UnicodeError) as error:
-        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        cause = error.reason if isinstance(error, urllib.error.URLError) else getattr(error, "strerror", None) or error
         raise FailedError(f"could not fetch {location}: {cause}", _CHECK_ACCESS) from None
 
 
 def _open(location: Location, limits: Limits) -> tuple[BufferedIOBase, int | None]:
     if not location.server:
-        return open(location.path, "rb"), os.path.getsize(location.path)
+        return open_regular(location.path), os.path.getsize(location.path)
     opener = urllib.request.build_opener(_Login(location))
     # Some artifact servers turn away urllib's own name.
     opener.addheaders = [("User-Agent", "etcdward")]

@@ -4,6 +4,7 @@ import os
 import tomllib
 from typing import Any
 
+from etcdward.adapters import named_files
 from etcdward.adapters.specfile.findings import Findings, TooManyMistakesError
 from etcdward.adapters.specfile.form import FORMAT
 from etcdward.adapters.specfile.reader import read_form
@@ -71,8 +72,7 @@ def _unreadable(path: str, message: str, suggestion: str) -> SpecError:
 
 def _read(path: str) -> bytes:
     try:
-        with open(path, "rb") as file:
-            return file.read(MAX_BYTES + 1)
+        return named_files.read_small(path, MAX_BYTES)
     except FileNotFoundError:
         suggestion = "Write one with `etcdward init ADDRESS...`, or name another with -f FILE."
         raise _unreadable(path, "There is no such file", suggestion) from None
