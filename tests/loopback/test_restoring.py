@@ -1,11 +1,17 @@
 """`restore`, onto the same members."""
 
+import functools
+import gzip
 import os
 import shutil
+
+import pytest
 
 from etcdward.model.version import Version
 from etcdward.model.version_table import BUMPS_REVISION
 from tests.support.changes import reach_the_quota
+from tests.support.cluster import LoopbackCluster
+from tests.support.mirror import load_mirror
 from tests.support.process import Process
 from tests.support.s3 import S3
 from tests.support.waiting import wait_until
@@ -75,6 +81,9 @@ def test_a_killed_restore_resumes_and_a_bad_snapshot_stops_nobody(loopback_clust
     assert cluster.pids() == pids
     assert cluster.keys("later")
 
+    snapshot = cluster.folder / "snapshot.db.gz"
+    snapshot.write_bytes(gzip.compress(whole))
+    cluster.environment["XDG_CACHE_HOME"] = str(cluster.folder / "cache")
     for moment in ("a: make new data", "a,b,c: stop the old members", "a: start etcd"):
         cluster.spawn("restore", snapshot, *CONFIRM).kill_at(f"^{moment}")
     assert "is unfinished" in cluster.run("apply", expect=3).stderr
@@ -88,6 +97,64 @@ def test_a_killed_restore_resumes_and_a_bad_snapshot_stops_nobody(loopback_clust
     cluster.run("restore", snapshot, *CONFIRM, "--again")
     assert cluster.keys() == {"marker": "1"}
     assert revision(cluster) > highest
+    assert not list(cluster.folder.glob("cache/etcdward/restore-*")), "what the killed runs unpacked is gone"
+
+
+def assert_untouched(cluster, pids, keys):
+    assert (cluster.pids(), cluster.keys()) == (pids, keys)
+    assert not list(cluster.folder.glob("members/*/data/member.*"))
+    cluster.run("plan", "--check")
+
+
+def test_a_snapshot_that_etcd_cannot_start_on_stops_nobody(loopback_cluster):
+    cluster = loopback_cluster("a")
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "marker", "in the snapshot")
+    database = save(cluster).read_bytes()[:-32]
+    cluster.etcdctl("put", "marker", "live")
+    # A field of a key's record gets a type that protobuf does not have. Only the server reads every record.
+    assert b"\x0a\x06marker" in database
+    (cluster.folder / "db").write_bytes(database.replace(b"\x0a\x06marker", b"\x0f\x06marker"))
+    pids = cluster.pids()
+    said = cluster.run("restore", "db", *CONFIRM, expect=3).stderr
+    assert "cannot start on it" in said and "unmarshal" in said
+    assert_untouched(cluster, pids, {"marker": "live"})
+
+
+@pytest.fixture(scope="module")
+def snapshot_of(tmp_path_factory, mirror, cache_home):
+    """A plain snapshot file, with no manifest, of a cluster of that version."""
+
+    @functools.cache
+    def make(version):
+        with LoopbackCluster(tmp_path_factory.mktemp("source"), mirror, cache_home, "a", version) as cluster:
+            cluster.run("apply", "--create")
+            cluster.etcdctl("put", "marker", version)
+            return save(cluster)
+
+    return make
+
+
+@pytest.mark.parametrize("version", load_mirror().newest_of_each_line)
+def test_a_line_restores_the_snapshots_of_earlier_lines_and_refuses_later_ones(
+    loopback_cluster, mirror, snapshot_of, version
+):
+    lines, cluster = mirror.newest_of_each_line, loopback_cluster("a", version)
+    cluster.run("apply", "--create")
+    earlier, later = lines[: lines.index(version)], lines[lines.index(version) + 1 :]
+    pids = cluster.pids()
+    for source in later:
+        said = cluster.run("restore", snapshot_of(source), *CONFIRM, expect=3).stderr
+        assert f"the backup is from etcd {source.rpartition('.')[0]}," in said
+    assert_untouched(cluster, pids, {})
+    for source in earlier:
+        cluster.run("restore", snapshot_of(source), *CONFIRM)
+        assert cluster.keys() == {"marker": source}
+    if later:
+        # The way on that the refusal names.
+        cluster.spec["etcd"]["version"] = lines[-1]
+        cluster.run("restore", snapshot_of(lines[-1]), *CONFIRM)
+        assert cluster.keys() == {"marker": lines[-1]}
 
 
 def test_the_oldest_line_restores_a_bare_database_and_drops_its_alarm(loopback_cluster, mirror):
@@ -141,7 +208,7 @@ def test_a_prefix_is_copied_back_after_a_preview(loopback_cluster):
     wanted = cluster.keys()
     lease = cluster.etcdctl("lease", "grant", "600").stdout.split()[1]
     cluster.etcdctl("put", f"--lease={lease}", "--", "-app/lock", "held")
-    snapshot = save(cluster)
+    snapshot = shutil.make_archive(cluster.folder / "saved", "zip", cluster.folder, save(cluster).name)
 
     cluster.etcdctl("del", "--prefix", "--", "-app/")
     for key in ("-app/n1", "-app/newer", "other"):

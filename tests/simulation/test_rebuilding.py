@@ -103,6 +103,16 @@ def test_a_recovery_is_dropped_when_a_stopped_member_with_sound_data_makes_a_quo
     assert len(incident.sim.watch.born) == 1
 
 
+def test_data_that_was_tried_with_another_version_does_not_count_as_ready():
+    incident = Incident("restore")
+    incident.kill_after("files.write")
+    incident.spec = with_version(THREE, "3.6.5")
+    ends_in(RefusedError, incident.run(), "was not tried with etcd 3.6.5", "--again", f'"{THREE.version}"')
+    assert all(incident.sim.host(name).data for name in "abc")
+    incident.succeeds(again=True)
+    incident.ends_well()
+
+
 def no_release(name):
     return lambda sim: sim.host(name).releases.clear()
 
