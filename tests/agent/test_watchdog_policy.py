@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from etcdward.agent import exits
 from etcdward.agent.watchdog import policy
 from etcdward.agent.watchdog.policy import Circumstances, Decision, Memory, Sample, decide, diagnose, remember
 
@@ -153,3 +154,15 @@ def test_only_exits_with_no_other_known_cause_speak_against_new_settings(looks, 
     for look in looks:
         count = policy.tally(count, *look)
     assert policy.keeps_failing(count) == goes_back
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "etcdward: refusing to start etcd: /srv is not mounted. Mount it, then run: etcdward start a",
+        '{"level":"fatal","msg":"failed","error":"listen tcp 10.0.0.1:2380: bind: cannot assign requested address"}',
+        '{"level":"fatal","msg":"discovery failed","error":"listen tcp 10.0.0.1:2380: bind: address already in use"}',
+    ],
+)
+def test_what_a_host_lacks_just_after_a_boot_is_not_held_against_its_settings(line):
+    assert exits.read([line])["cause"] == "host"

@@ -35,6 +35,7 @@ READING = (
     "reach.",
     "auth.read",
     "doctor.",
+    "exits.",
     "files.read_",
     "releases.check_",
     "lifecycle.rehearse",
@@ -131,7 +132,7 @@ class Agent:
         times = [at for at in host.exits if now - at < exits.WINDOW_SECONDS]
         again, runs = exits.repeated(times, now), host.server and host.server.loaded
         if not again and (runs or not host.last_words):
-            return None
+            return {"ages": [now - at for at in times]} if times else None
         told = exits.read([f"panic: {host.last_words}"] if host.last_words else [])
         return {**told, "repeated": again, "ages": [now - at for at in times]}
 
@@ -224,6 +225,11 @@ class Agent:
         for path in paths:
             self.host.remove(path)
             yield 0
+
+    def exits_was_fatal(self):
+        return (
+            self.host.last_words not in ("", "killed") and not exits.read([f"panic: {self.host.last_words}"])["cause"]
+        )
 
     def logs_explain(self, **_):
         return [self.host.last_words]

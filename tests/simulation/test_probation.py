@@ -172,3 +172,67 @@ def test_putting_keys_back_passes_the_gate(trouble, words):
     refusal = sim.run(THREE, "restore_prefix", {"backup": "latest", "prefix": "/", "confirm_name": "main"})
     assert isinstance(refusal, RefusedError)
     assert words in refusal.message
+
+
+def kill_twice(sim, name):
+    for _ in range(2):
+        sim.host(name).exit(sim.etcd.now, "")
+        sim.shake()
+        sim.pass_time(6)
+
+
+def test_earlier_exits_do_not_make_an_upgrade_a_correction_that_needs_no_soak():
+    sim = watched(THREE)
+    sc.on_every_host("dying_versions", (V36.version,))(sim)
+    kill_twice(sim, "c")
+    assert isinstance(sim.run(V36, "apply"), FailedError)
+    assert {host.server.command.version for host in sim.etcd.hosts.values()} == {THREE.version}
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+@pytest.mark.parametrize("corrected", [THREE, with_flags(THREE, TUNED)], ids=["as before", "other flags"])
+def test_a_corrected_spec_takes_one_apply_whenever_it_comes(corrected, guarded):
+    for seconds in range(0, 60, 3):
+        sim = founded(THREE).copy(seconds)
+        sc.on_every_host("watched", guarded)(sim)
+        run(sim, LATE)
+        sim.pass_time(seconds)
+        run(sim, corrected)
+        sim.pass_time(60)
+        sim.watch.matches(sim.etcd, corrected)
+
+
+def test_one_exit_of_a_new_patch_is_enough_to_go_back_without_leave():
+    sim = watched(THREE)
+    sc.on_every_host("dying_versions", (sc.DYING,))(sim)
+    run(sim, replace(THREE, version=sc.DYING))
+    assert "--allow-downgrade" in sim.run(THREE, "apply").remedy
+    sim.pass_time(25)
+    run(sim, THREE)
+
+
+def test_settings_that_were_found_failing_are_never_the_ones_to_go_back_to():
+    sim = founded(THREE).copy(1)
+    run(sim, LATE)
+    sim.pass_time(7300)
+    run(sim, THREE)
+    assert not any(PROBATION in host.files for host in sim.etcd.hosts.values())
+
+
+@pytest.mark.parametrize(
+    ("command", "options"), [("apply", {"replace": ["c"]}), ("restore", {"backup": "saved", "confirm_name": "main"})]
+)
+def test_nothing_is_rebuilt_with_settings_that_the_watchdogs_gave_up(command, options):
+    sim = watched(THREE)
+    run(sim, LATE)
+    sim.pass_time(140)
+    sim.etcd.snapshots = {"saved": sim.watch.log}
+    assert isinstance(sim.run(LATE, command, options), RefusedError)
+    sim.watch.matches(sim.etcd, THREE)
+
+
+def test_the_exit_of_a_member_that_is_being_replaced_does_not_stop_its_replacement():
+    sim = watched(THREE)
+    sim.strikes = {4: lambda *_: sim.host("c").exit(sim.etcd.now, "killed") or sim.shake()}
+    run(sim, THREE, replace=["c"])
+    assert sim.host("c").aside

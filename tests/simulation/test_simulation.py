@@ -45,6 +45,7 @@ def test_seeded_combinations_of_faults_break_no_promise(first):
         Schedule("patch-downgrade", (Fault(78, "reinstall", 3),), 19799),
         Schedule("settings", (Fault(52, "reboot", 3), Fault(64, "edit", 0, 2)), 16408),
         Schedule("takeover-tls", (Fault(4, "partition", 4, 2), Fault(16, "split-rival", 4, 200)), 12394),
+        Schedule("renew-from-the-future", (Fault(12, "reinstall", 1, 2),), 462),
         Schedule("takeover", (Fault(22, "split-rival", 2, 200), Fault(152, "partition", 5)), 6803),
     ],
     ids=str,

@@ -131,7 +131,7 @@ class Simulation:
                 if not operator.surprised:
                     self.watch.matches(self.etcd, spec)
             if not operator.surprised and command not in ("stop", "destroy", "status"):
-                self.watch.none_left_down(self.etcd, operator.versions_found, operator.lost)
+                self.watch.none_left_down(self.etcd, operator.seen_serving, operator.lost)
         self.operators.remove(operator)
         return outcome
 
@@ -168,6 +168,8 @@ class Operator(World):
         self.surprised = self.overtaken = self.acted = self.passed = self.proved = False
         self.versions_found = {n: h.server.command.version for n, h in sim.etcd.hosts.items() if sim.etcd.leader_of(h)}
         self.nap, self.warnings, self.lost = 0.0, [], set()
+        # The hosts whose members were serving at its first look at each.
+        self.seen_serving, self.looked_at = set(), set()
 
     def asked(self, option):
         return self.options.get(option, ())
@@ -237,6 +239,10 @@ class Link:
         self.sim.point(self, op, "before")
         if op == "observe.observe" and args["holder"] and (busy := self._lock(args["patience"])):
             return busy
+        if op == "observe.observe" and self.host.name not in self.operator.looked_at:
+            self.operator.looked_at.add(self.host.name)
+            if self.sim.etcd.leader_of(self.host) and self.sim.etcd.admits_admin(self.host):
+                self.operator.seen_serving.add(self.host.name)
         if op.startswith(READING):
             return self.agent.perform(op, args)
         self._act()

@@ -62,3 +62,8 @@ def test_changes_of_auth_that_shut_clients_out_are_marked_while_auth_is_on(step,
     on, off = (s.seeing(replace(s.observation, auth=replace(STATE, enabled=enabled))) for enabled in (True, False))
     assert words in lockouts(step, on)[0] if words else not lockouts(step, on)
     assert not lockouts(step, off)
+
+
+def test_a_renewal_that_drops_a_name_says_so():
+    sim = founded(on_each(SECURE, sans=("etcd.example.com",))).copy(0)
+    assert "as etcd.example.com will refuse" in " ".join(sim.run(SECURE, "renew_certificates").warnings)

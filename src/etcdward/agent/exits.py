@@ -23,7 +23,10 @@ _RAN_WELL = r"ready to serve client requests|received signal; shutting down"
 # The first that matches counts: a full disk also makes etcd say that it cannot read its log.
 _CAUSES = {
     "no-space": r"no space left on device|disk quota exceeded",
-    "host": r"permission denied|read-only file system|cannot allocate memory|input/output error|too many open files",
+    "host": (
+        r"permission denied|read-only file system|cannot allocate memory|input/output error|too many open files"
+        r"|refusing to start etcd|bind: "
+    ),
     "removed": r"permanently removed",
     "log-behind": r"tocommit\(\d+\) is out of range",
     "damaged-data": (
@@ -71,15 +74,22 @@ def repeated(times: Sequence[float], now: float) -> bool:
 def report(site: Site, process: Process | None, answers: bool, lives: Sequence[Sequence[float]] | None) -> Any:
     """None for a member that has given no sign of it. `lives` is None where no watchdog is watching."""
     times = _by_supervisor(site, process) if lives is None else counted(site, lives)
-    again = repeated(times, time.time())
+    again, ages = repeated(times, time.time()), [time.time() - at for at in times]
     first_run = process is not None and _is_first_run(site, process)
     if not again and (answers or first_run or not os.path.exists(site.ledger)):
-        return None
+        return {"ages": ages} if ages else None
     from . import logs
 
     found = read(logs.since_start(site, _LINES), again)
-    ages = [time.time() - at for at in times]
     return {**found, "ages": ages, "repeated": again or found["repeated"]} if again or found["last_words"] else None
+
+
+def was_fatal(site: Site) -> bool:
+    """The end of the log has a fatal error, and nothing but the member's settings is known to explain it."""
+    from . import logs
+
+    found = read(logs.since_start(site, _LINES), even_if_it_ran_since=True)
+    return bool(found["last_words"]) and not found["cause"]
 
 
 def _is_first_run(site: Site, process: Process) -> bool:

@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any
 
-from . import files, supervisors
+from . import data, files, machine, supervisors
 from .failure import Failure
 from .site import Site
 
@@ -50,5 +50,8 @@ def require_fallback(site: Site, found: dict[str, Any]) -> None:
     missing = [path for path in found["needs"] if not os.path.exists(path)]
     if not supervisors.named(found["start"]["supervisor"]).available(site):
         missing.append(found["start"]["supervisor"])
+    mount = found["start"]["require_mount"]
+    if (mount and not machine.is_mounted(mount)) or not data.wal_files(data.location(site)):
+        missing.append("its data")
     if missing:
         raise Failure(f"its earlier settings need {missing[0]}, which is gone", "See `etcdward status`.")

@@ -49,6 +49,7 @@ OPERATIONS = frozenset(
         "etcdctl.remove",
         "etcdctl.run_for_user",
         "etcdctl.update_peer_url",
+        "exits.was_fatal",
         "files.read_secret",
         "files.remove",
         "files.write",

@@ -109,7 +109,7 @@ class Run:
         self._processes = {
             key: (facts.process.pid, s.serving(seat))
             for key, facts in s.facts.items()
-            if facts.process and (seat := s.seat_on(key))
+            if facts.process and (seat := s.seat_on(key)) and not s.leaving(seat)
         }
         return s
 
@@ -117,7 +117,10 @@ class Run:
         for key, (pid, served) in self._processes.items():
             facts = observation.hosts[key].facts if key in observation.hosts else None
             if facts and not (facts.process and facts.process.pid == pid):
-                self._history.append(st.MemberExited(key, served))
+                fatal = False
+                with contextlib.suppress(EtcdwardError):
+                    fatal = self._fleet.call(key, "exits.was_fatal")
+                self._history.append(st.MemberExited(key, served, fatal))
 
     def forecast(self, first: Do | None = None) -> Forecast:
         return forecast(self._planner, self._s, self._rules, first)

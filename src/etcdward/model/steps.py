@@ -248,6 +248,8 @@ class MemberExited(Step, frozen=True):
     """No step of ours: the run saw it happen. `served` says whether the member was serving when last seen."""
 
     served: bool
+    # Its log has a fatal error that no fault of the host explains.
+    fatal: bool = False
     changes = False
 
     def describe(self) -> str:

@@ -122,7 +122,7 @@ def keep_certificates(s: Goal) -> Outcome | None:
     steps: list[Step] = []
     replacing: list[IssueCertificates | InstallCertificates] = []
     for member, facts in s.present:
-        if member.name in s.replaced and not s.request.rebuild:
+        if (member.name in s.replaced and not s.request.rebuild) or not s.is_set_up(member.name):
             continue
         entries = [host.bundle(member, trust) for trust in dict.fromkeys(s.trust.wanted.values())]
         owner = (s.current(member.name) or s.desired[member.name]).member

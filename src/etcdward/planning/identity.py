@@ -105,7 +105,7 @@ def no_other_etcd(s: Situation) -> Blocked | None:
     for member, facts in s.present:
         if member.name in s.incumbents:
             continue
-        ours = s.is_ours(member.name) or s.holds_own_data(member.name)
+        ours = s.is_set_up(member.name)
         if facts.process and ours and not facts.process.supervisor and (refusal := cannot_take_back(s, member.name)):
             return refusal
         if facts.process and not ours:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from etcdward.model import auth as au
 from etcdward.model.certificate import Leaf
 from etcdward.model.record import Launch
-from etcdward.model.steps import InstallCertificates, RestartMember, Step
+from etcdward.model.steps import InstallCertificates, IssueCertificates, RestartMember, Step
 from etcdward.planning.goal import Goal
 
 # Any new value of these can turn clients away. Each has whom.
@@ -28,6 +28,9 @@ def lockouts(step: Step, s: Goal) -> tuple[str, ...]:
     if isinstance(step, InstallCertificates) and s.request.external and "server" in step.roles:
         old = s.facts[step.host].leaves.get("server")
         return tuple(_of_certificate(step.host, old, s.request.external.leaves[step.host]["server"])) if old else ()
+    if isinstance(step, IssueCertificates) and (old := s.facts[step.host].leaves.get("server")):
+        ordered = (order.sans for order in step.orders if order.role == "server")
+        return tuple(warning for names in ordered for warning in _of_names(step.host, old, names))
     return tuple(_of_auth(step, s)) if isinstance(step, au.ChangeAuth) else ()
 
 
@@ -65,9 +68,13 @@ def _is_wildcard(url: str) -> bool:
     return "//0.0.0.0:" in url or "//[::]:" in url
 
 
-def _of_certificate(key: str, old: Leaf, new: Leaf) -> Iterator[str]:
-    if dropped := [name for name in old.certificate.sans if name not in new.certificate.sans]:
+def _of_names(key: str, old: Leaf, names: tuple[str, ...]) -> Iterator[str]:
+    if dropped := [name for name in old.certificate.sans if name not in names]:
         yield f"Clients that reach {key} as {' or '.join(dropped)} will refuse its new certificate, which lacks that."
+
+
+def _of_certificate(key: str, old: Leaf, new: Leaf) -> Iterator[str]:
+    yield from _of_names(key, old, new.certificate.sans)
     if old.signed_by and old.signed_by.isdisjoint(new.signed_by):
         yield "Clients that trust only the old CA will refuse the members' new certificates."
 

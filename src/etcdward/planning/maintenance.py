@@ -40,6 +40,9 @@ def all_targets_reached(s: Goal) -> Blocked | None:
         if trouble := s.hosts[name].trouble:
             remedy = f"{trouble.remedy} Then run the command again, for {name}."
             return Blocked(f"it was left out: {trouble.message}", remedy, name, trouble.evidence, after_repairs=True)
+        if s.request.renew and not s.is_set_up(name):
+            reason = "it was left out: its host has none of etcdward's files"
+            return Blocked(reason, "See `etcdward status`, and run `etcdward apply`.", name, after_repairs=True)
     left_out = [name for name in s.request.targets if name in s.replaced and not s.request.stopping]
     refusal = succession.still_serving(s) or succession.holds_replaced_data(s) if left_out else None
     return refusal and replace(refusal, after_repairs=True)

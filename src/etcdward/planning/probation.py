@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from etcdward.model import version_rules
 from etcdward.model.outcomes import Blocked
 from etcdward.model.probation import Probation
+from etcdward.model.rebuild import StageData
 from etcdward.model.record import Launch
-from etcdward.model.steps import LaunchStep, Step
+from etcdward.model.steps import AddLearner, LaunchStep, MemberExited, RemoveMember, SetDataAside, Step
 from etcdward.model.times import timestamp
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import Situation
@@ -30,6 +31,8 @@ def for_launch(s: Goal, key: str, launch: Launch) -> Probation | None:
     earlier = running.fallback if running else s.good(key)
     fallback = earlier and _fallback(launch, earlier)
     if fallback is None or same_settings(launch, fallback) or not s.spec.rollout.probation_seconds:
+        return None
+    if not running and earlier and _is_known_to_fail(s.first, earlier):
         return None
     goes_on = running and same_settings(launch, running.launch)
     until = running.until if running and goes_on else s.clock_of(key) + s.spec.rollout.probation_seconds
@@ -64,36 +67,77 @@ def went_back_evidence(s: Situation, keys: list[str]) -> tuple[str, ...]:
 
 
 def name_the_retry(step: Step, s: Goal) -> Blocked | None:
-    """A spec that is applied on a schedule must not bring back, each time, what made the members exit."""
-    if not isinstance(step, LaunchStep) or s.request.retry:
-        return None
-    current = s.current(step.host)
-    failed_on = [] if current and same_settings(current, step.launch) else given_up(s, step.launch)
+    """A spec that is applied on a schedule must not bring back, each time, what made the members exit.
+
+    Nor is anything taken apart that could only be put together again with those settings.
+    """
+    launches = isinstance(step, LaunchStep)
+    if isinstance(step, LaunchStep):
+        current = s.current(step.host)
+        launch = None if current and same_settings(current, step.launch) else step.launch
+    else:
+        rebuilds = isinstance(step, AddLearner | RemoveMember | SetDataAside | StageData)
+        launch = s.desired.get(step.subject) if rebuilds else None
+    failed_on = given_up(s, launch) if launch and not s.request.retry else []
     if not failed_on:
         return None
     reason = "etcd kept exiting with the spec's settings, so the watchdog went back to the earlier ones"
-    return Blocked(reason, RETRY_REMEDY, failed_on[0], went_back_evidence(s, failed_on), after_repairs=True)
+    remedy = (
+        "Put the earlier settings back in the spec, and run the command again." if s.request.rebuild else RETRY_REMEDY
+    )
+    return Blocked(reason, remedy, failed_on[0], went_back_evidence(s, failed_on), after_repairs=launches)
+
+
+def _to_be_changed(first: Goal) -> list[str]:
+    """Nobody, in a move to another line: that is never a mere correction."""
+    pairs = {key: (current, new) for key, new in first.desired.items() if (current := first.current(key))}
+    if any(current.version.line != new.version.line for current, new in pairs.values()):
+        return []
+    return [key for key, pair in pairs.items() if not same_settings(*pair)]
+
+
+def _is_taken_back(first: Goal, key: str) -> bool:
+    tried = running_probation(first, key)
+    return tried is not None and same_settings(tried.fallback, first.desired[key])
+
+
+def _had_failed(first: Goal, key: str) -> bool:
+    """With the settings that it has, here or on another host. One exit counts only while they are on probation."""
+    facts, current = first.facts[key], first.current(key)
+    exits = facts.exits if facts.exits and not facts.exits.cause else None
+    return bool(
+        (exits and (exits.repeated or exits.last_words or running_probation(first, key)))
+        or (facts.process is None and _is_taken_back(first, key))
+        or (current and given_up(first, current))
+    )
 
 
 def is_correction(s: Goal) -> bool:
-    """The run found a member that had exited by itself, and the spec has other settings than it had then."""
-    first = s.first
-    for key, desired in first.desired.items():
-        facts, current, found = first.facts[key], first.current(key), first.facts[key].probation
-        if found and found.went_back and not same_settings(found.launch, desired):
-            failed = any((other := first.current(k)) and same_settings(other, found.launch) for k in first.facts)
-        elif current is None or same_settings(current, desired):
-            failed = False
-        else:
-            taken_back = found and running_probation(first, key) and same_settings(found.fallback, desired)
-            exited = facts.exits and not facts.exits.cause
-            failed = bool(exited or (taken_back and facts.process is None))
-        if failed:
-            return True
-    return False
+    """The spec takes back settings that are on probation, or replaces some with which a member has exited."""
+    first, launched, panicked = s.first, set(), set()
+    for step in s.history:
+        if isinstance(step, LaunchStep):
+            launched.add(step.host)
+        elif isinstance(step, MemberExited) and step.fatal and step.host not in launched:
+            panicked.add(step.host)
+    return any(
+        _had_failed(first, key) or _is_taken_back(first, key) or (key in panicked and running_probation(first, key))
+        for key in _to_be_changed(first)
+    )
 
 
 def takes_back_a_release(s: Goal) -> bool:
     """The spec names the release from before one that is on probation and has failed."""
-    notes = (facts.probation for facts in s.first.facts.values())
-    return is_correction(s) and any(found and found.fallback.version == s.spec.version for found in notes)
+    first = s.first
+    notes = (facts.probation for facts in first.facts.values())
+    failed = any(_had_failed(first, key) for key in _to_be_changed(first))
+    return failed and any(found and found.fallback.version == s.spec.version for found in notes)
+
+
+def _is_known_to_fail(first: Goal, launch: Launch) -> bool:
+    """A member with these settings was found exiting with a fatal error that nothing else explains."""
+    for key in _to_be_changed(first):
+        exits, current = first.facts[key].exits, first.current(key)
+        if exits and exits.last_words and not exits.cause and current and same_settings(current, launch):
+            return True
+    return False

@@ -115,6 +115,10 @@ class Situation:
         """etcdward set the host up for this cluster, or for one that it replaced."""
         return key in self._records or key in self.unrecorded or (key in self.replaced and bool(self.facts[key].record))
 
+    def is_set_up(self, key: str) -> bool:
+        """Unlike a host that is blank, or has been installed anew."""
+        return self.is_ours(key) or self.holds_own_data(key)
+
     def good(self, key: str) -> Launch | None:
         """How it last served, unless its watchdog has gone back from that."""
         record = self.record(key)
