@@ -8,11 +8,15 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo test lint test-py39 test-suite simulate chaos bench
+.PHONY: demo quick test lint test-py39 test-suite simulate chaos bench
 .NOTPARALLEL:
 
 demo: .venv/.product
 	$(BIN)/etcdward demo
+
+quick: lint
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal tests/unit tests/agent
+	$(BIN)/python -m tests.simulation --schedules 300 --jobs $$(nproc)
 
 test: lint test-py39 test-suite
 

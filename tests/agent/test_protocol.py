@@ -9,8 +9,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from etcdward.agent import lock
+from etcdward.agent import crash, lock
 from etcdward.agent.serve import MARK
+from etcdward.agent.site import Site
 from tests.support import damage
 from tests.support.mirror import CHECKOUT
 from tests.support.process import TIMEOUT, command_line
@@ -136,3 +137,17 @@ def test_a_name_that_is_not_utf8_does_not_spoil_the_reply(agent, tmp_path):
     (tmp_path / "pki_dir").mkdir()
     (tmp_path / "pki_dir" / os.fsdecode(b"caf\xe9")).touch()
     assert f"{tmp_path}/pki_dir/caf?" in agent().lock_as(None)["files"]
+
+
+def test_a_crash_keeps_its_message_and_traceback_but_no_text_of_the_request(agent):
+    error = agent().call("watchdog.install", init="systemd", entries=[{"path": "correct horse"}], sources={})["error"]
+    assert "(ValueError)" in error["message"]
+    assert error["evidence"][-1].endswith("is not in list")
+    assert error["evidence"][-2].endswith(" in install")
+
+    failure = crash.report(
+        Site(admin_password="/absent"),
+        ValueError("bad b'hunter2\\xc3\\xa9'"),
+        json.dumps({"args": {"users": [{"login": "app:hunter2é"}]}}).encode(),
+    )
+    assert failure.evidence[-1] == "bad b'(hidden)'"

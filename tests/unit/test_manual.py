@@ -12,7 +12,7 @@ from etcdward.model import reports
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = (ROOT / "docs/commands.md").read_text()
-SHARED = {"--file", "--json", "--yes", "--timeout"}
+SHARED = {"--file", "--json", "--yes", "--timeout", "--verbose"}
 
 
 def commands(group, words=()):

@@ -26,7 +26,7 @@ LOOKING = frozenset({"observe.observe", "etcdctl.prove_write"})
 
 _PACKAGE = "etcdward_agent"
 # The first parcel is these modules, and all that they import as they load.
-_FIRST = re.compile(rf"{_PACKAGE}\.(serve|observe|etcdctl|supervisors\..*|watchdog\.inspection)")
+_FIRST = re.compile(rf"{_PACKAGE}\.(serve|crash|observe|etcdctl|supervisors\..*|watchdog\.inspection)")
 _IMPORT = re.compile(r"\nfrom (\.\S*) import (\([^)]*|.*)")
 
 _packing = threading.Lock()

@@ -28,6 +28,10 @@ _LAST_WORDS_SECONDS = 2.0
 _ERRORS: dict[str, type[EtcdwardError]] = {"failed": FailedError, "refused": RefusedError, "retry": PassingError}
 
 
+# The host, the operation, its seconds, and whether it succeeded. Never its arguments, which may be secret.
+Trace = Callable[[str, str, float, bool], None]
+
+
 class Upload(msgspec.Struct, frozen=True):
     path: str
     progress: Callable[[int, int], None]
@@ -48,6 +52,8 @@ class _Reply(msgspec.Struct):
 
 
 class Connection:
+    trace: Trace | None = None
+
     def __init__(self, member: Member, ssh: Ssh) -> None:
         self._member, self._ssh = member, ssh
         command, pipe = reach.agent_command(member, ssh), subprocess.PIPE
@@ -79,11 +85,17 @@ class Connection:
         request = {"op": op, "args": args, "seconds": patience() + _OVERTIME_SECONDS}
         request |= {"upload": os.path.getsize(upload.path)} if upload else {}
         request |= {"download": True} if download else {}
-        # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
-        with self._calling:
-            reply = self._exchange(self._chunks(request, upload, op not in agent_source.LOOKING), patience, download)
-            if reply.incomplete:
-                reply = self._exchange(self._chunks(request, upload, True), patience, download)
+        began, reply = time.monotonic(), None
+        try:
+            # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
+            with self._calling:
+                whole = op not in agent_source.LOOKING
+                reply = self._exchange(self._chunks(request, upload, whole), patience, download)
+                if reply.incomplete:
+                    reply = self._exchange(self._chunks(request, upload, True), patience, download)
+        finally:
+            if self.trace:
+                self.trace(self._member.name, op, time.monotonic() - began, reply is not None and not reply.error)
         if reply.error:
             error = reply.error
             raise _ERRORS[error.kind](error.message, error.remedy, host=self._member.name, evidence=error.evidence)

@@ -165,12 +165,9 @@ def _reply(site: Site, line: bytes, source: Input, code: Code | None) -> bytes:
     except EOFError:
         raise
     except Exception as error:
-        import traceback
+        from .crash import report
 
-        # Not the error's own words, which could quote a secret.
-        places = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)[-3:]]
-        message = f"the agent could not carry out a request ({type(error).__name__})"
-        reply = json.dumps({"error": vars(Failure(message, "Report this as a bug in etcdward.", places))})
+        reply = json.dumps({"error": vars(report(site, error, line))})
     # Names of files and the output of programs need not be UTF-8, and JSON must be.
     return reply.encode(errors="replace")
 

@@ -24,7 +24,7 @@ def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int
     from etcdward.engine import adopt as engine
 
     file = invocation.file
-    found = engine.adopt(hosts, file, **options)
+    found = engine.adopt(hosts, file, **options, world=invocation.world())
     members = f"{text.count(len(found.members), 'member')} ({', '.join(found.members)})"
     lines = [f"Wrote {file}: cluster {found.cluster_id}, etcd {found.version}, {members}. No host was changed."]
     for heading, notes in (("Not carried over:", found.not_carried_over), ("Put right first:", found.obstacles)):

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
     from etcdward.engine.cluster import Cluster
+    from etcdward.engine.world import World
     from etcdward.model.errors import EtcdwardError
     from etcdward.model.reports import Plan
+    from etcdward.model.spec import Spec
     from etcdward.planning.findings.vetting import Advice
 
 NEEDS_ATTENTION = 4
@@ -22,26 +24,34 @@ DEFAULT_FILE = "etcdward.toml"
 
 
 class Invocation:
-    def __init__(self, file: str, as_json: bool, yes: bool, timeout: float | None) -> None:
-        from etcdward.cli.progress import progress_for
+    def __init__(self, file: str, as_json: bool, yes: bool, timeout: float | None, verbose: bool) -> None:
+        from etcdward.cli.progress import PlainProgress, progress_for
 
         self.file, self.as_json, self._yes, self._timeout = file, as_json, yes, timeout
-        self.progress = progress_for(sys.stderr)
+        self._verbose = verbose
+        # A live display would draw over the lines.
+        self.progress = PlainProgress() if verbose else progress_for(sys.stderr)
 
     def cluster(self, asks: bool = True, dial: bool = False) -> Cluster:
         """With `dial`, SSH logs in to every member while the engine is imported."""
         from pathlib import Path
 
         from etcdward.adapters.specfile import load_spec
-        from etcdward.engine.world import DialledWorld
 
         spec = load_spec(Path(self.file))
-        world = DialledWorld(spec) if dial else None
+        world = self.world(spec if dial else None)
         from etcdward.engine.cluster import Cluster
         from etcdward.model.request import DEFAULT_TIMEOUT
 
         confirm, timeout = self._confirm if asks else None, self._timeout or DEFAULT_TIMEOUT
         return Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
+
+    def world(self, dialling: Spec | None = None) -> World:
+        from etcdward.engine.world import DialledWorld, World
+
+        world = DialledWorld(dialling) if dialling else World()
+        world.trace = _show_call if self._verbose else None
+        return world
 
     def _confirm(self, plan: Plan) -> bool:
         from etcdward.cli import text
@@ -82,6 +92,10 @@ class Invocation:
         sys.exit(error.exit_code)
 
 
+def _show_call(host: str, operation: str, seconds: float, succeeded: bool) -> None:
+    click.echo(f"[{seconds * 1000:6.0f} ms] {host}: {operation}{'' if succeeded else ' (failed)'}", err=True)
+
+
 def _json(value: object) -> str:
     import msgspec
 
@@ -95,11 +109,14 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
         @click.option("-f", "--file", multiple=True, type=click.Path(), help=f"The spec [{DEFAULT_FILE}].")
         @click.option("--json", "as_json", is_flag=True, help="Answer in JSON.")
         @click.option("-y", "--yes", is_flag=True, hidden=not changes, help="Do not ask before changing the cluster.")
+        @click.option("--verbose", is_flag=True, help="Show each call to a host, with the time that it took.")
         @functools.wraps(function)
-        def run(file: tuple[str, ...], as_json: bool, yes: bool, timeout: float | None = None, **options: Any) -> None:
+        def run(
+            file: tuple[str, ...], as_json: bool, yes: bool, verbose: bool, timeout: float | None = None, **options: Any
+        ) -> None:
             from etcdward.model.errors import EtcdwardError, FailedError
 
-            invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout)
+            invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout, verbose)
             if others := [name for name in dict.fromkeys(file) if name != invocation.file]:
                 told = f"a command takes one spec, so it uses {invocation.file} and ignores {', '.join(others)}"
                 click.echo(f"{click.style('Warning', fg='yellow')}: {told}", err=True)

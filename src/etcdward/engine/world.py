@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from etcdward.adapters.connection import Connection, Upload
+from etcdward.adapters.connection import Connection, Trace, Upload
 from etcdward.model.spec import Member, Source, Spec, Ssh
 from etcdward.model.version import Version
 
@@ -35,8 +35,15 @@ class Link(Protocol):
 
 
 class World:
+    # Is told of each call to a host when it ends.
+    trace: Trace | None = None
+
     def connect(self, member: Member, ssh: Ssh) -> Link:
-        return Connection(member, ssh)
+        return self._traced(Connection(member, ssh))
+
+    def _traced(self, connection: Connection) -> Link:
+        connection.trace = self.trace
+        return connection
 
     def now(self) -> float:
         return time.time()
@@ -95,4 +102,5 @@ class DialledWorld(World):
         self._dialled = {(member, spec.ssh): Connection(member, spec.ssh) for member in spec.members}
 
     def connect(self, member: Member, ssh: Ssh) -> Link:
-        return self._dialled.pop((member, ssh), None) or super().connect(member, ssh)
+        dialled = self._dialled.pop((member, ssh), None)
+        return self._traced(dialled or Connection(member, ssh))
