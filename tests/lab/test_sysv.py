@@ -3,7 +3,7 @@
 import shlex
 import signal
 
-from tests.support.changes import begin_defragmenting, remove_by_hand
+from tests.support.changes import begin_defragmenting, line_of, remove_by_hand
 from tests.support.waiting import wait_until
 
 SCRIPT = "/etc/init.d/etcd"
@@ -50,8 +50,8 @@ class Host:
         wait_until(lambda: not self.pid(), "etcd to end")
 
 
-def test_a_cluster_lives_from_creation_to_destruction(lab_cluster):
-    cluster = lab_cluster("abc", "3.4.23", kind="sysv")
+def test_a_cluster_lives_from_creation_to_destruction(lab_cluster, mirror):
+    cluster = lab_cluster("abc", mirror.newest_of_each_line[-2], kind="sysv")
     a, b, c = (Host(cluster, name) for name in "abc")
     a.hurry_monit()
     b.hurry_monit()
@@ -111,8 +111,9 @@ def assert_monit_sees_no_fault(host):
     assert host.count("failed", "/var/log/monit.log") == faults
 
 
-def test_the_init_script_tells_the_truth(lab_cluster):
-    cluster = lab_cluster("a", kind="sysv")
+def test_the_init_script_tells_the_truth(lab_cluster, mirror):
+    with_v2_api = max((version for version in mirror.versions if line_of(version) <= (3, 5)), key=mirror.versions.index)
+    cluster = lab_cluster("a", with_v2_api, kind="sysv")
     host = Host(cluster, "a")
     cluster.spec["members"]["a"] |= {"monit_path": "/v2/keys/", "flags": {"enable-v2": True}}
     cluster.run("apply", "--create")

@@ -38,7 +38,7 @@ def test_certificates_that_etcd_would_not_take_leave_every_member_as_it_was(loop
     before = installed(created(cluster))
 
     with losing_no_write(cluster):
-        servers_only = Signed("servers", root, ca=True, uses=[SERVER])
+        servers_only = Signed("servers", root, ca=True, optional=[x509.ExtendedKeyUsage([SERVER])])
         write_own_certificates(cluster, servers_only, servers_only.pem)
         assert "clientAuth" in cluster.run("cert", "renew", expect=2).stderr
 

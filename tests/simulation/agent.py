@@ -276,7 +276,7 @@ class Agent:
     def lifecycle_await_raft_snapshot(self, index, patience):
         while self.host.server and not self.host.server.loaded:
             yield 0.5
-        if not self.host.data or self.host.data.v2_entries:
+        if not self.host.server:
             raise FailedError("etcd took no raft snapshot", "Run the command again.")
 
     def lifecycle_rehearse(self, **_):

@@ -95,8 +95,8 @@ class Etcd:
                 host.exit(self.now, fatal)
             else:
                 server.loaded, host.failures = True, 0
-                snapshots = server.command.flags.get("snapshot-count") == "1"
-                host.data.v2_entries = server.command.version < (3, 6) or (host.data.v2_entries and not snapshots)
+                line, snapshots = server.command.version[:2], server.command.flags.get("snapshot-count") == "1"
+                host.data.oldest_writer = line if snapshots else min(line, host.data.oldest_writer or line)
 
     def _load(self, host, command):
         """Why etcd exits, if it does."""
@@ -115,7 +115,7 @@ class Etcd:
             return "walpb: crc mismatch"
         if host.data.log.line and command.version[:2] < host.data.log.line:
             return "invalid downgrade; server version is lower than determined cluster version"
-        if host.data.v2_entries and command.version >= (3, 7):
+        if host.data.oldest_writer and command.version[1] - host.data.oldest_writer[1] > 1:
             return "unmarshal should never fail"
         return "the v2 store holds keys" if host.v2_keys and command.version >= (3, 6) else None
 

@@ -67,8 +67,8 @@ class Data(Struct):
     damaged: bool = False
     # It has lost entries that the leader of this term had seen it hold.
     forgot_in: int | None = None
-    # Since its last raft snapshot, the log holds entries that only 3.6 and earlier can read.
-    v2_entries: bool = False
+    # The earliest line that wrote to its log since its last raft snapshot. Two lines later, etcd cannot read that.
+    oldest_writer: tuple[int, int] | None = None
 
 
 class Command(Struct, frozen=True):

@@ -137,7 +137,7 @@ def left_to_die(spec, watched):
         on_every_host("watched", watched)(sim)
         on_every_host("dying_versions", (DYING,))(sim)
         assert sim.run(spec, "apply").changed
-        sim.watch.actor = None
+        sim.watch.actor, sim.points = None, []
         sim.pass_time(95)
 
     return prepare
@@ -147,9 +147,8 @@ def dies_once_the_run_is_under_way(sim):
     sim.cures.append((sim.etcd.now + 10.2, lambda: sim.host("c").exit(sim.etcd.now, "killed")))
 
 
-def from_3_5(sim):
-    for host in sim.etcd.hosts.values():
-        host.data.v2_entries = True
+def once_ran(line):
+    return lambda sim: [setattr(host.data, "oldest_writer", line) for host in sim.etcd.hosts.values()]
 
 
 def v2_keys(sim):
@@ -251,7 +250,8 @@ SCENARIOS = {
     "late-death-before-no-return": _mistake(
         THREE, V36, prepare=on_every_host("dying_versions", (V36.version,)), error=FailedError
     ),
-    "upgrade-over-v2-entries": Scenario(V36, V37, prepare=from_3_5, weight=1),
+    "upgrade-over-entries-of-3.5": Scenario(V36, V37, prepare=once_ran((3, 5)), weight=1),
+    "upgrade-over-entries-of-3.4": Scenario(THREE, V36, prepare=once_ran((3, 4)), weight=1),
     "failed-downgrade": _mistake(V36, THREE, _apply(allow_downgrade=True), cannot_run("c", "3.5.33"), FailedError),
     "patch-downgrade": Scenario(THREE, with_version(THREE, "3.5.30"), _apply(allow_downgrade=True)),
     "line-downgrade": Scenario(V36, THREE, _apply(allow_downgrade=True)),

@@ -28,6 +28,8 @@ def running_release(cluster, commit):
     """Within the block, the cluster's commands run that commit's etcdward."""
     source, today = unpack(commit, cluster.folder / commit), cluster.environment
     cluster.environment = today | {"PYTHONPATH": str(source)}
+    # The fixtures set this table, which the first release did not have.
+    cluster.spec.pop("rollout", None)
     try:
         yield source
     finally:

@@ -21,6 +21,7 @@ _CHUNK_BYTES = 1 << 16
 _TURN_SECONDS = 210
 _MANIFEST_SHAPE = {"digests": {"*": str}, "programs": {"etcd": dict}}
 _OTHER_ARCHIVE = "Point etcd.source at a release of etcd. Nothing was installed."
+_ONLY_IN_THE_LOG = "detected custom v2 content in WAL records"
 
 
 def _claim(site: Site, release: str) -> str:
@@ -222,7 +223,8 @@ def check_settings(
         elif site.user:
             ids = files.ids_of(site.user, site.user)
         result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={folder}"], 120, ids=ids)
-        if result.returncode:
+        # What is only in the log, such as 3.4's health checks, is passed over by the raft snapshot before the move.
+        if result.returncode and _ONLY_IN_THE_LOG not in result.stderr:
             message = f"the v2 store is not empty, and etcd {version} would not start on it"
             remedy = (
                 "Move the v2 clients to the v3 API (for Patroni, `etcd3`), delete the v2 keys, and apply again. "

@@ -67,6 +67,7 @@ LINES: dict[Line, LineRules] = {
         floor=Version(3, 5, 6),
         below_floor="upstream does not recommend it for production",
         has_v2_store=True,
+        leaves_after_raft_snapshot=True,
     ),
     (3, 6): LineRules(
         newest=Version(3, 6, 14),

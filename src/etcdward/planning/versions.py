@@ -100,7 +100,7 @@ def is_point_of_no_return(s: Goal, key: str) -> bool:
 
 
 def raft_snapshot_launch(s: Goal, key: str) -> Launch | None:
-    """3.7 panics on the v2 entries that 3.5 wrote to the log, and a member replays those since its last snapshot."""
+    """A member replays its log since its last snapshot. 3.6 panics on v2 entries from 3.4, and 3.7 on those of 3.5."""
     running = s.running(key)
     if running is None or not version_rules.needs_raft_snapshot(running.version, s.desired[key].version):
         return None

@@ -199,7 +199,10 @@ def _kubeadm(host):
     host.folder(host.layout.data_dir, mode="700")
     flags = host.flags(token=False) | _tls_flags(f"{folder}/ca.crt", f"{folder}/server", f"{folder}/peer")
     flags |= {"listen-metrics-urls": "http://127.0.0.1:2381", "snapshot-count": 10000}
-    flags |= {"experimental-initial-corrupt-check": "true", "experimental-watch-progress-notify-interval": "5s"}
+    if host.cluster.version.startswith(("3.4.", "3.5.")):
+        flags |= {"experimental-initial-corrupt-check": "true", "experimental-watch-progress-notify-interval": "5s"}
+    else:
+        flags |= {"feature-gates": "InitialCorruptCheck=true", "watch-progress-notify-interval": "5s"}
     arguments = lines(f"    - --{name}={value}" for name, value in sorted(flags.items()))
     host.file("/root/etcd.yaml", _POD.format(client_url=host.client_url, arguments=arguments, image=image), mode="600")
     host.later(f"mv /root/etcd.yaml {MANIFEST}")
