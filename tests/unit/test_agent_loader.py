@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from etcdward.adapters.agent_source import BOOT, opening
+from etcdward.adapters.agent_source import opening
+from etcdward.adapters.reach import BOOT
 from tests.support.mirror import CHECKOUT
 from tests.support.prerequisites import missing
 from tests.support.process import Process

@@ -16,10 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import etcdward.agent
-
-# Reads one line without buffering, so that what follows it is left for the loader.
-BOOT = "import sys;exec(sys.stdin.buffer.raw.readline())"
-TOO_OLD = "etcdward: Python is too old"
+from etcdward.adapters.reach import TOO_OLD
 
 # These can be repeated, so they may be tried with the first parcel alone.
 LOOKING = frozenset({"observe.observe", "etcdctl.prove_write"})

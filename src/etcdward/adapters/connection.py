@@ -12,10 +12,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from etcdward.adapters import agent_source, reach
+from etcdward.adapters import reach
 from etcdward.model.errors import EtcdwardError, FailedError, PassingError, RefusedError
 from etcdward.model.spec import Member, Ssh
-from etcdward.render.site import site_of
 
 _MARK = b"@etcdward "
 # Before its reply, an agent may send frames: this mark and a length on one line, then that many raw bytes.
@@ -89,8 +88,7 @@ class Connection:
         try:
             # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
             with self._calling:
-                whole = op not in agent_source.LOOKING
-                reply = self._exchange(self._chunks(request, upload, whole), patience, download)
+                reply = self._exchange(self._chunks(request, upload, False), patience, download)
                 if reply.incomplete:
                     reply = self._exchange(self._chunks(request, upload, True), patience, download)
         finally:
@@ -123,6 +121,11 @@ class Connection:
             raise self._lost(None) from None
 
     def _chunks(self, request: dict[str, Any], upload: Upload | None, whole: bool) -> Iterator[bytes]:
+        # Imported here, while SSH is already logging in.
+        from etcdward.adapters import agent_source
+        from etcdward.render.site import site_of
+
+        whole = whole or request["op"] not in agent_source.LOOKING
         opening = b"" if self._opened else agent_source.opening(site_of(self._member))
         code = agent_source.remainder() if whole and not self._whole else b""
         self._opened, self._whole = True, self._whole or whole

@@ -6,10 +6,12 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from etcdward.adapters.agent_source import BOOT, TOO_OLD
 from etcdward.model.errors import HostLostError
 from etcdward.model.spec import LOCAL, Member, Ssh
 
+# Reads one line without buffering, so that what follows it is left for the loader.
+BOOT = "import sys;exec(sys.stdin.buffer.raw.readline())"
+TOO_OLD = "etcdward: Python is too old"
 # Isolated from the user's environment and site packages, and in UTF-8 whatever the locale.
 _PYTHON_FLAGS = ("-I", "-S", "-X", "utf8", "-c", BOOT)
 _NO_PYTHON = "etcdward: no Python"
