@@ -9,16 +9,34 @@ from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, shared_options
 
 @click.command()
 @click.argument("hosts", nargs=-1, required=True, metavar="HOST...")
-@click.option("--name", default="main", help="The cluster's name in the spec [main].")
-@click.option("--source", default="upstream", help="upstream, apt, path, a mirror or an archive [upstream].")
-@click.option("--ssh-user", metavar="USER", help="Root, or a user with passwordless sudo.")
-@click.option("--ssh-config", type=click.Path(exists=True, dir_okay=False), help="An OpenSSH configuration file.")
+@click.option("--name", default="main", help="The name to give the cluster in the spec. Default: main.")
 @click.option(
-    "--port", type=click.IntRange(1, 65535), metavar="PORT", help="Its client port, if the hosts run several."
+    "--source",
+    default="upstream",
+    help="Where to get etcd: upstream, apt, path (the programs on your PATH), or the path or URL of a mirror "
+    "or an archive. Default: upstream.",
+)
+@click.option(
+    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or have passwordless sudo."
+)
+@click.option(
+    "--ssh-config",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Use this OpenSSH configuration file in place of your own.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="The client port of the cluster to adopt, if the hosts run more than one etcd.",
 )
 @shared_options()
 def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int:
-    """Write a spec for a running cluster; the next apply takes it over."""
+    """Write a spec for a cluster that something else installed.
+
+    This reads the hosts and changes nothing on them. One HOST is enough if SSH can reach the other members at their
+    peer addresses. The next `etcdward apply` takes the cluster over. Exits 4 if you must fix something before that.
+    """
     from etcdward.cli import text
     from etcdward.cli.starting import command_line
     from etcdward.engine import adopt as engine

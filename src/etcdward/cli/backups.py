@@ -19,10 +19,15 @@ def backup() -> None:
 
 
 @backup.command()
-@click.option("--member", metavar="NAME", shell_complete=member_names, help="Take it on this member [a follower].")
+@click.option(
+    "--member", metavar="NAME", shell_complete=member_names, help="Take the backup on this member. Default: a follower."
+)
 @shared_options()
 def now(invocation: Invocation, member: str | None) -> None:
-    """Take a backup, and copy it to the destination."""
+    """Take a backup now.
+
+    The backup is kept on the member's host. If the spec sets `backup.to`, it is also copied there.
+    """
     taken = invocation.cluster().backup_now(member)
     invocation.answer(
         taken, lambda: f"Backup {taken.manifest.id}: {_facts(taken.manifest)}. Held by: {_places(taken)}."
@@ -32,7 +37,7 @@ def now(invocation: Invocation, member: str | None) -> None:
 @backup.command("list")
 @shared_options()
 def list_backups(invocation: Invocation) -> None:
-    """Show the backups on the hosts and at the destination."""
+    """List the backups on the hosts and at `backup.to`."""
     cluster = invocation.cluster()
     found = cluster.backups()
     invocation.answer(found, lambda: _catalog(found, cluster.spec.name))
@@ -42,7 +47,12 @@ def list_backups(invocation: Invocation) -> None:
 @click.argument("backup_id", metavar="[ID]", default="latest")
 @shared_options()
 def verify(invocation: Invocation, backup_id: str) -> None:
-    """Restore a backup in a throwaway etcd, and compare it [latest]."""
+    """Check that a backup can be restored.
+
+    This restores the backup into a temporary etcd on one host, and compares its revision, key count and hash with
+    those noted when it was taken. The cluster is not changed. ID comes from `etcdward backup list`, and defaults to
+    `latest`.
+    """
     passed = invocation.cluster().verify_backup(backup_id)
     compared = "revision and key count" if passed.caveat else "revision, key count and hash"
     lines = [
@@ -55,10 +65,19 @@ def verify(invocation: Invocation, backup_id: str) -> None:
 
 @backup.command()
 @click.argument("backup_id", metavar="ID")
-@click.option("-o", "--out", type=click.Path(), metavar="FILE", help="Where to write [./ID.db].")
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(),
+    metavar="FILE",
+    help="The file to write, which must not exist yet. Default: ./ID.db.",
+)
 @shared_options()
 def fetch(invocation: Invocation, backup_id: str, out: str | None) -> None:
-    """Bring a backup, or `latest`, to this machine."""
+    """Download a backup to this machine.
+
+    ID comes from `etcdward backup list`, or is `latest`. Prints the path of the file.
+    """
     fetched = invocation.cluster().fetch_backup(backup_id, out)
     invocation.answer(fetched, lambda: fetched.path)
 

@@ -24,7 +24,7 @@ def cert() -> None:
 @cert.command("list")
 @shared_options()
 def list_certificates(invocation: Invocation) -> None:
-    """Show the CAs and the members' certificates."""
+    """List the CAs and the members' certificates."""
     found = invocation.cluster().certificates()
     from etcdward.cli import text
 
@@ -33,12 +33,30 @@ def list_certificates(invocation: Invocation) -> None:
 
 @cert.command()
 @click.argument("name")
-@click.option("-o", "--out", type=click.Path(file_okay=False), metavar="DIR", help="Where to write [./NAME].")
-@click.option("--no-common-name", is_flag=True, help="For clients of the JSON gateway when auth is on.")
 @click.option(
-    "--for", "client", type=click.Choice(_CLIENTS, case_sensitive=False), help="Print this client's settings."
+    "-o",
+    "--out",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="The folder to write the files to. Default: ./NAME.",
 )
-@click.option("--client-dir", metavar="DIR", help="With --for: where the client's machine will have the files [--out].")
+@click.option(
+    "--no-common-name",
+    is_flag=True,
+    help="Leave the common name out. With authentication on, etcd's JSON gateway refuses a certificate that has one.",
+)
+@click.option(
+    "--for",
+    "client",
+    type=click.Choice(_CLIENTS, case_sensitive=False),
+    help="Issue the files that this program needs, and print the settings for its configuration file.",
+)
+@click.option(
+    "--client-dir",
+    metavar="DIR",
+    help="With --for, the folder on the client's machine that you will copy the files to. The printed "
+    "settings use this path. Default: the --out folder.",
+)
 @shared_options()
 def issue(
     invocation: Invocation,
@@ -48,7 +66,11 @@ def issue(
     client: Client | None,
     client_dir: str | None,
 ) -> None:
-    """Write a client's certificate, its key and the CA."""
+    """Issue a certificate for a client.
+
+    Writes ca.crt, NAME.crt and NAME.key. By default NAME is also the certificate's common name, which etcd takes as
+    the client's user name when authentication is on.
+    """
     if client and no_common_name:
         raise click.UsageError("--for chooses the common name that its client needs. Leave out --no-common-name.")
     if client_dir is not None and not client:
@@ -68,17 +90,25 @@ def issue(
 @click.argument("members", nargs=-1, metavar="[MEMBER]...", shell_complete=member_names)
 @shared_options(changes=True)
 def renew(invocation: Invocation, members: tuple[str, ...]) -> None:
-    """Renew the members' certificates now, without a restart."""
+    """Renew the members' certificates without a restart.
+
+    If you name no member, the certificates of all members are renewed.
+    """
     outcome = invocation.cluster().renew_certificates(members or None)
     report(invocation, outcome, f"{'Renewed' if outcome.changed else 'Nothing to renew'}: {outcome.summary}.")
 
 
 @cert.command("rotate-ca")
-@click.option("--finish", is_flag=True, help="Drop the old CA, once every client has new files.")
+@click.option("--finish", is_flag=True, help="Stop trusting the old CA. Use this once every client has new files.")
 @allow_downtime
 @shared_options(changes=True)
 def rotate_ca(invocation: Invocation, finish: bool, allow_downtime: bool) -> None:
-    """Move to a new CA, and pause before dropping the old one."""
+    """Replace the cluster's certificate authority (CA).
+
+    This takes two runs. After the first, the members use a new CA and still trust the old one. Give every client new
+    files from `etcdward cert issue`, then run the command again with --finish. Each run restarts the members one at a
+    time.
+    """
     outcome = invocation.cluster().rotate_ca(finish=finish, allow_downtime=allow_downtime)
     state = "Only the new CA is trusted" if finish else "The members use the new CA, and trust the old one too"
     report(invocation, outcome, f"{state}: {outcome.summary}.")

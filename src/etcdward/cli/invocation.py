@@ -106,10 +106,10 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
     """The function is given an Invocation first, and may return an exit code."""
 
     def decorate(function: Callable[..., int | None]) -> Callable[..., None]:
-        @click.option("-f", "--file", multiple=True, type=click.Path(), help=f"The spec [{DEFAULT_FILE}].")
-        @click.option("--json", "as_json", is_flag=True, help="Answer in JSON.")
+        @click.option("-f", "--file", multiple=True, type=click.Path(), help=f"The spec file. Default: {DEFAULT_FILE}.")
+        @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
         @click.option("-y", "--yes", is_flag=True, hidden=not changes, help="Do not ask before changing the cluster.")
-        @click.option("--verbose", is_flag=True, help="Show each call to a host, with the time that it took.")
+        @click.option("--verbose", is_flag=True, help="Print each request to a host, and how long it took.")
         @functools.wraps(function)
         def run(
             file: tuple[str, ...], as_json: bool, yes: bool, verbose: bool, timeout: float | None = None, **options: Any
@@ -129,7 +129,7 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
             finally:
                 invocation.progress.pause()
 
-        return timeout_option("Seconds to wait for a member to serve [60].")(run) if changes else run
+        return timeout_option("How long to wait for a member to start serving. Default: 60.")(run) if changes else run
 
     return decorate
 
@@ -154,5 +154,5 @@ def member_names(context: click.Context, parameter: click.Parameter, typed: str)
 
 
 allow_downtime = click.option(
-    "--allow-downtime", is_flag=True, help="Go on even if that stops the cluster for a while."
+    "--allow-downtime", is_flag=True, help="Go ahead even if the cluster will be unavailable to clients."
 )

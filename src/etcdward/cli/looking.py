@@ -13,11 +13,23 @@ _MOST_INPUT = 16 << 20
 
 
 @click.command()
-@click.option("--watch", is_flag=True, help="Keep looking, with graphs, until Ctrl-C; with --json, one object a line.")
-@click.option("--interval", type=click.FloatRange(0.1, 3600), metavar="SECONDS", help="Between looks of --watch [1].")
+@click.option(
+    "--watch",
+    is_flag=True,
+    help="Keep refreshing the status, with graphs, until you press Ctrl-C. With --json, print one object on each line.",
+)
+@click.option(
+    "--interval",
+    type=click.FloatRange(0.1, 3600),
+    metavar="SECONDS",
+    help="The time between refreshes of --watch. Default: 1.",
+)
 @shared_options()
 def status(invocation: Invocation, watch: bool, interval: float | None) -> int:
-    """Show each member's state, and what needs attention (exit 4)."""
+    """Show the state of each member, and any problems.
+
+    Each problem is printed with what to do about it. Exits 0 if the cluster is healthy, and 4 if it is not.
+    """
     if watch:
         return _watch(invocation, interval or 1)
     if interval:
@@ -44,12 +56,14 @@ def _watch(invocation: Invocation, interval: float) -> int:
 
 
 @click.command()
-@click.option("--ignore", multiple=True, metavar="CODE", help="Leave out the findings with this code.")
+@click.option("--ignore", multiple=True, metavar="CODE", help="Leave out the findings with this code. Can be repeated.")
 @shared_options()
 def doctor(invocation: Invocation, ignore: tuple[str, ...]) -> int:
-    """Find what is wrong, or will be (exit 4). Changes nothing.
+    """Check the cluster in depth, without changing anything.
 
-    Before the cluster exists, it times the hosts' disks and compares their clocks.
+    Besides the checks of `status`, it measures the disks, the network and the clocks, and compares the members' data.
+    Before the cluster exists, it checks that the hosts are fit for it. Exits 4 if it has a critical finding or a
+    warning.
     """
     found = invocation.cluster().doctor(ignore=ignore)
     from msgspec.structs import replace
@@ -65,7 +79,10 @@ def doctor(invocation: Invocation, ignore: tuple[str, ...]) -> int:
 @click.argument("member", shell_complete=member_names)
 @shared_options()
 def can_stop(invocation: Invocation, member: str) -> int:
-    """Exit 0 if the cluster can do without MEMBER now, and 3 if not."""
+    """Check whether it is safe to stop a member now.
+
+    Exits 0 if the cluster keeps its quorum without MEMBER, and 3 if it does not. It stops nothing.
+    """
     verdict = invocation.cluster().can_stop(member)
     invocation.answer(verdict, lambda: f"{member} {'can' if verdict.can_stop else 'must not'} stop: {verdict.reason}.")
     return 0 if verdict.can_stop else _REFUSED
@@ -73,11 +90,22 @@ def can_stop(invocation: Invocation, member: str) -> int:
 
 @click.command()
 @click.argument("member", shell_complete=member_names)
-@click.option("-n", "--lines", default=100, type=click.IntRange(1, 100_000), metavar="N", help="How many lines [100].")
-@click.option("--follow", is_flag=True, help="Go on printing new lines; with --json, one object a line.")
+@click.option(
+    "-n",
+    "--lines",
+    default=100,
+    type=click.IntRange(1, 100_000),
+    metavar="N",
+    help="How many lines to print. Default: 100.",
+)
+@click.option(
+    "--follow",
+    is_flag=True,
+    help="Keep printing new lines until you press Ctrl-C. With --json, print one object on each line.",
+)
 @shared_options()
 def logs(invocation: Invocation, member: str, lines: int, follow: bool) -> None:
-    """Print the end of a member's log."""
+    """Print the last lines of a member's log."""
     import contextlib
     import json
 
@@ -93,7 +121,10 @@ def logs(invocation: Invocation, member: str, lines: int, follow: bool) -> None:
 @click.command()
 @shared_options()
 def env(invocation: Invocation) -> None:
-    """Print etcdctl's settings, for: eval "$(etcdward env)"."""
+    """Print the shell variables that etcdctl needs to connect.
+
+    To set them in your shell, run: eval "$(etcdward env)"
+    """
     cluster = invocation.cluster()
     files, auth = cluster.client_files(), cluster.spec.auth
     if auth and auth.enabled and cluster.spec.tls.mode != "auto":
@@ -107,12 +138,21 @@ def env(invocation: Invocation) -> None:
 
 @click.command()
 @click.argument("arguments", nargs=-1, required=True, metavar="-- ARGS")
-@click.option("--member", metavar="NAME", shell_complete=member_names, help="Run it on this member [the leader].")
+@click.option(
+    "--member",
+    metavar="NAME",
+    shell_complete=member_names,
+    help="Run etcdctl on this member's host. Default: the leader's.",
+)
 @click.option("--stdin", "with_stdin", is_flag=True, help="Pass standard input on to etcdctl.")
-@timeout_option("Seconds that etcdctl may run [60].")
+@timeout_option("How long etcdctl may run. Default: 60.")
 @shared_options()
 def ctl(invocation: Invocation, arguments: tuple[str, ...], member: str | None, with_stdin: bool) -> int:
-    """Run etcdctl on a member's host, as an administrator."""
+    """Run etcdctl on a member's host, as an administrator.
+
+    Put etcdctl's arguments after `--`, as in `etcdward ctl -- member list`. Its output is printed when it ends. Exits
+    1 if etcdctl fails.
+    """
     stdin = sys.stdin.read(_MOST_INPUT + 1) if with_stdin else ""
     if len(stdin) > _MOST_INPUT:
         raise click.UsageError(f"Standard input is larger than the limit of {_MOST_INPUT >> 20} MiB.")

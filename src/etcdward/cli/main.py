@@ -11,11 +11,12 @@ from etcdward.cli import adopting, backups, certificates, changing, looking, rep
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="etcdward")
 def cli() -> None:
-    """Install etcd, keep it running and change it safely, from one file.
+    """Install etcd, keep it running and change it safely.
 
-    Start with `etcdward demo`, or `etcdward init ADDRESS...`.
+    You describe the cluster in one TOML file, called the spec. To try etcdward on this machine, run `etcdward demo`.
+    To write a spec for your own hosts, run `etcdward init ADDRESS...`.
 
-    Exit codes: 0 done, 1 failed, 2 bad usage or spec, 3 refused, 4 needs attention.
+    Exit codes: 0 done, 1 failed, 2 mistake in the command line or the spec, 3 refused, 4 needs attention.
     """
 
 

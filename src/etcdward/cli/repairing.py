@@ -12,16 +12,26 @@ from etcdward.cli.invocation import Invocation, allow_downtime, member_names, sh
 def _rebuild_options(function: Callable[..., Any]) -> Callable[..., Any]:
     options = (
         click.option(
-            "--confirm", "confirm_name", default="", metavar="CLUSTER_NAME", help="The cluster's name. Required."
+            "--confirm",
+            "confirm_name",
+            default="",
+            metavar="CLUSTER_NAME",
+            help="Confirm the command by giving the cluster's name. Required.",
         ),
         click.option(
             "--fenced",
             multiple=True,
             metavar="NAME",
             shell_complete=member_names,
-            help="A member whose host cannot be reached, and that you have made sure is off.",
+            help="Go ahead without this member, whose host cannot be reached. You must have made sure that the host "
+            "is off, or cut off from the clients. Can be repeated.",
         ),
-        click.option("--again", is_flag=True, help="Begin anew, though one is unfinished or this was just done."),
+        click.option(
+            "--again",
+            is_flag=True,
+            help="Start from the beginning, even if a restore or recovery is unfinished or the same one has already "
+            "been done.",
+        ),
     )
     for option in reversed(options):
         function = option(function)
@@ -30,11 +40,19 @@ def _rebuild_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.command()
 @click.argument("backup")
-@click.option("--prefix", metavar="PREFIX", help="Only copy these keys back into the live cluster.")
+@click.option(
+    "--prefix",
+    metavar="PREFIX",
+    help="Copy only the keys with this prefix into the running cluster, and stop no member.",
+)
 @_rebuild_options
 @shared_options(changes=True)
 def restore(invocation: Invocation, backup: str, prefix: str | None, **options: Any) -> None:
-    """Replace the cluster's data by BACKUP: an id, `latest` or a snapshot file."""
+    """Replace the cluster's data with a backup.
+
+    BACKUP is an ID from `etcdward backup list`, the word `latest`, or the path of a snapshot file. Every write since
+    the backup is lost, and the cluster gets a new cluster ID. To put back only some keys, use --prefix.
+    """
     if prefix is None:
         outcome = invocation.cluster().restore(backup, **options)
         report(invocation, outcome, f"Cluster {outcome.cluster} is restored, and committed a write: {outcome.summary}.")
@@ -47,17 +65,30 @@ def restore(invocation: Invocation, backup: str, prefix: str | None, **options: 
 @_rebuild_options
 @shared_options(changes=True)
 def recover(invocation: Invocation, **options: Any) -> None:
-    """Rebuild a cluster that has lost its quorum for good, from its best survivor."""
+    """Rebuild a cluster that has lost its quorum for good.
+
+    The new cluster starts from the surviving member whose data is the most recent, and gets a new cluster ID. Writes
+    that only the lost members knew to be committed are lost.
+    """
     outcome = invocation.cluster().recover(**options)
     report(invocation, outcome, f"Cluster {outcome.cluster} is recovered, and committed a write: {outcome.summary}.")
 
 
 @click.command()
-@click.option("--compact", is_flag=True, help="First drop the history of the keys. Watchers that lag must read afresh.")
+@click.option(
+    "--compact",
+    is_flag=True,
+    help="First discard all old revisions of the keys. A client whose watch has fallen behind must then read "
+    "its keys again.",
+)
 @allow_downtime
 @shared_options(changes=True)
 def defrag(invocation: Invocation, compact: bool, allow_downtime: bool) -> None:
-    """Give free space back, one member at a time, and clear a NOSPACE alarm."""
+    """Shrink the database files, and clear a NOSPACE alarm.
+
+    The members are defragmented one at a time, with the leader last. A member does not answer clients while it is
+    being defragmented.
+    """
     outcome = invocation.cluster().defrag(compact=compact, allow_downtime=allow_downtime)
     members = [step.member for step in outcome.steps if step.action == "defragment"]
     did = f"Defragmented {', '.join(members)}" if members else "No member had enough to gain"

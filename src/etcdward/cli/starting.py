@@ -26,7 +26,12 @@ def command_line(file: str, words: str) -> str:
 @click.argument("folder", default="etcdward-demo", type=click.Path(file_okay=False), metavar="[DIR]")
 @shared_options()
 def demo(invocation: Invocation, folder: str) -> None:
-    """Run a three-member cluster on loopback, without root."""
+    """Run a three-member cluster on this machine, without root.
+
+    The members listen on loopback, and keep their files in DIR (by default ./etcdward-demo). It uses the etcd on your
+    PATH, or else downloads one from apt or from etcd's releases. It ends by printing commands to try, and how to
+    remove the cluster.
+    """
     from pathlib import Path
 
     from etcdward.cli import text
@@ -65,15 +70,32 @@ def demo(invocation: Invocation, folder: str) -> None:
 
 @click.command()
 @click.argument("addresses", nargs=-1, metavar="ADDRESS...")
-@click.option("--local", is_flag=True, help="One member on this machine.")
-@click.option("--name", default="main", help="The cluster's name [main].")
-@click.option("--etcd-version", "version", metavar="X.Y.Z", help="The version of etcd.")
-@click.option("--source", default="upstream", help="upstream, apt, path, a mirror or an archive [upstream].")
-@click.option("--ssh-user", metavar="USER", help="Root, or a user with passwordless sudo.")
-@click.option("--ssh-config", type=click.Path(exists=True, dir_okay=False), help="An OpenSSH configuration file.")
+@click.option(
+    "--local", is_flag=True, help="Write a spec for a single member on this machine. Give no ADDRESS with this."
+)
+@click.option("--name", default="main", help="The cluster's name. Default: main.")
+@click.option("--etcd-version", "version", metavar="X.Y.Z", help="The version of etcd to write in the spec.")
+@click.option(
+    "--source",
+    default="upstream",
+    help="Where to get etcd: upstream, apt, path (the programs on your PATH), or the path or URL of a mirror "
+    "or an archive. Default: upstream.",
+)
+@click.option(
+    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or have passwordless sudo."
+)
+@click.option(
+    "--ssh-config",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Use this OpenSSH configuration file in place of your own.",
+)
 @shared_options()
 def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **options: Any) -> None:
-    """Write a commented spec."""
+    """Write a spec for a new cluster.
+
+    Give one ADDRESS for each member. This writes only the spec, with comments, and contacts no host. To create the
+    cluster, run `etcdward apply --create` afterwards.
+    """
     from pathlib import Path
 
     from etcdward.cli import text
@@ -98,7 +120,7 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
 
 @click.command()
 def schema() -> None:
-    """Print the spec's JSON Schema, for editors."""
+    """Print the JSON Schema of the spec, for use in an editor."""
     import json
 
     from etcdward.adapters.specfile import json_schema
@@ -110,7 +132,10 @@ def schema() -> None:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print shell completion, for: eval "$(etcdward completion bash)"."""
+    """Print a script that sets up tab completion in a shell.
+
+    To use it in bash, run: eval "$(etcdward completion bash)"
+    """
     from click.shell_completion import get_completion_class
 
     completer = get_completion_class(shell)

@@ -17,15 +17,21 @@ _member = click.argument("member", required=False, shell_complete=member_names)
 
 @click.group()
 def watchdog() -> None:
-    """Pause and resume the watchdog."""
+    """Pause or resume the watchdog, which restarts hung members."""
 
 
 @watchdog.command()
 @_member
-@click.option("--minutes", type=click.IntRange(1, 1440), default=60, help="When the pause ends by itself [60].")
+@click.option(
+    "--minutes", type=click.IntRange(1, 1440), default=60, help="End the pause after this many minutes. Default: 60."
+)
 @shared_options()
 def pause(invocation: Invocation, member: str | None, minutes: int) -> None:
-    """Have it only report, on one member or all."""
+    """Keep the watchdog from restarting members for a while.
+
+    This pauses the watchdog of MEMBER, or of all members if you name none. A paused watchdog still reports problems,
+    and the supervisor still restarts a member that exits.
+    """
     _pause(invocation, member, minutes * 60)
 
 
@@ -33,7 +39,10 @@ def pause(invocation: Invocation, member: str | None, minutes: int) -> None:
 @_member
 @shared_options()
 def resume(invocation: Invocation, member: str | None) -> None:
-    """End a pause early."""
+    """End a pause of the watchdog early.
+
+    This resumes the watchdog of MEMBER, or of all members if you name none.
+    """
     _pause(invocation, member, 0)
 
 
