@@ -38,10 +38,11 @@ _FOLLOW_SECONDS = 0.5
 
 
 class Cluster:
-    """A spec, and the means to act on it. Every method observes the hosts afresh.
+    """The cluster that a spec describes. Get one from `Cluster.load`. Each call reads the hosts' state again.
 
-    A method that changes the cluster shows its plan to `confirm`, if there is one, and goes on only if that returns
-    True. Expected failures are raised as `EtcdwardError`.
+    A method that changes the cluster first passes its plan to `confirm`, if you gave one, and goes ahead only if that
+    returns True. Expected failures are raised as `EtcdwardError`. Where a method takes `Members`, pass one name,
+    several names, or None for all members.
     """
 
     def __init__(
@@ -67,6 +68,11 @@ class Cluster:
         timeout: float = DEFAULT_TIMEOUT,
         text: str | None = None,
     ) -> Self:
+        """Read and check the spec at `path`, or the one in `text`. No host is contacted.
+
+        `on_event` receives progress, from several threads. `confirm` approves each plan. `timeout` is how many
+        seconds to wait for a member to start serving. Raises `SpecError` if the spec has mistakes.
+        """
         return cls(load_spec(Path(path), text), on_event=on_event, confirm=confirm, timeout=timeout)
 
     @staticmethod
@@ -80,7 +86,7 @@ class Cluster:
         ssh_config: str | None = None,
         port: int | None = None,
     ) -> "Adoption":
-        """Write a spec for the cluster that runs on `hosts`. The `apply` of that spec takes it over."""
+        """Write a spec at `path` for the cluster that runs on `hosts`. Applying that spec takes the cluster over."""
         from etcdward.engine.adopt import adopt
 
         return adopt(hosts, path, name=name, source=source, ssh_user=ssh_user, ssh_config=ssh_config, port=port)
@@ -95,7 +101,7 @@ class Cluster:
         keep_cluster: str | None = None,
         retry: bool = False,
     ) -> Plan:
-        """What `apply` would do, as if with `create`. Takes no lock and writes nothing."""
+        """Return the steps that `apply(create=True)` would take with these options. No host is locked or changed."""
         request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry)
         with Fleet(self.spec, self._world) as fleet:
             return Run(fleet, planners.APPLY, request, self._on_event).plan()
@@ -111,7 +117,11 @@ class Cluster:
         keep_cluster: str | None = None,
         retry: bool = False,
     ) -> Result:
-        """Returns only once the running members match the spec and the cluster has committed a write."""
+        """Make the cluster match the spec, and return once it does and has accepted a write.
+
+        `create` allows a new cluster. `remove` names members that you deleted from the spec, and `replace` names
+        members to rebuild from the others. The other options are those of `etcdward apply`.
+        """
         return self._run(
             "apply",
             planners.APPLY,
@@ -119,24 +129,32 @@ class Cluster:
         )
 
     def stop(self, member: Members = None, *, allow_downtime: bool = False) -> Result:
+        """Stop members. If the cluster would lose its quorum, this is refused without `allow_downtime`."""
         return self._run("stop", planners.STOP, self._aimed(member, allow_downtime, stopping=True))
 
     def start(self, member: Members = None) -> Result:
+        """Start members with the settings that last worked for them. Changes in the spec are not applied."""
         return self._run("start", planners.START, self._aimed(member))
 
     def restart(self, member: Members = None, *, allow_downtime: bool = False) -> Result:
+        """Restart members one at a time, with the leader last. Changes in the spec are not applied."""
         return self._run("restart", planners.RESTART, self._aimed(member, allow_downtime))
 
     def destroy(self, *, confirm_name: str, delete_data: bool = False) -> Result:
+        """Remove the cluster, whose name `confirm_name` must be. Its data is kept unless `delete_data` is set."""
         self._need_name("destroy", confirm_name)
         return self._run("destroy", planners.DESTROY, Request(delete_data=delete_data, timeout=self._timeout))
 
     def restore(self, backup: str, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
-        """`backup` is an id, "latest" or the path of a snapshot."""
+        """Replace the cluster's data with `backup`, which is an ID, "latest" or the path of a snapshot file.
+
+        `confirm_name` must be the cluster's name. `fenced` names unreachable members that you have made sure are off.
+        `again` starts from the beginning, even if a restore is unfinished or this one has already been done.
+        """
         return self._rebuild(Rebuild("restore", frozenset(fenced), again, backup), confirm_name)
 
     def restore_prefix(self, backup: str, prefix: str, *, confirm_name: str) -> Result:
-        """Copy the backup's keys under `prefix` into the live cluster."""
+        """Copy the backup's keys under `prefix` into the running cluster. Keys that had a lease are left out."""
         from etcdward.engine.prefix import restore_prefix
 
         self._need_name("restore", confirm_name)
@@ -144,43 +162,46 @@ class Cluster:
             return restore_prefix(fleet, backup, prefix, self._on_event, self._confirm)
 
     def defrag(self, *, compact: bool = False, allow_downtime: bool = False) -> Result:
+        """Shrink the database files one at a time, and clear a NOSPACE alarm. `compact` first drops old revisions."""
         from etcdward.planning.defrag import DEFRAG
 
         request = Request(defragment=True, compact=compact, allow_downtime=allow_downtime, timeout=self._timeout)
         return self._run("defrag", DEFRAG, request)
 
     def recover(self, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
+        """Rebuild a cluster that has lost its quorum for good from its survivors. The options are as for `restore`."""
         return self._rebuild(Rebuild("recover", frozenset(fenced), again), confirm_name)
 
     def renew_certificates(self, member: Members = None) -> Result:
-        """Needs no running etcd, and restarts nothing."""
+        """Renew the members' certificates. This restarts nothing, and works even if etcd is not running."""
         self._need_tls("auto", "external")
         request = Request(targets=self._names(member), renew=True, timeout=self._timeout)
         return self._run("cert renew", planners.RENEW, request)
 
     def rotate_ca(self, *, finish: bool = False, allow_downtime: bool = False) -> Result:
-        """Bring in a new CA beside the old one; with `finish`, drop the old one."""
+        """Move the members to a new CA while they still trust the old one. With `finish`, stop trusting the old one."""
         self._need_tls("auto")
         request = Request(rotate="finish" if finish else "begin", allow_downtime=allow_downtime, timeout=self._timeout)
         return self._run("cert rotate-ca", planners.ROTATE, request)
 
     def pause_watchdog(self, member: str | None = None, *, seconds: float = 3600) -> tuple[Pause, ...]:
-        """Zero seconds ends a pause."""
+        """Pause the watchdog of one member, or of all, for `seconds`. Zero seconds ends a pause."""
         with Fleet(self.spec, self._world) as fleet:
             return watchdog.pause(fleet, self._names(member), seconds)
 
     def status(self) -> Status:
+        """Return the state of each member, and the problems that need attention."""
         with self._looking(founded=False, hurry=GLANCE_SECONDS) as (_, s):
             return status.status_of(s)
 
     def watch(self, *, interval: float = 1) -> "Generator[Frame, None, None]":
-        """The status and rates, every `interval` seconds, over connections that last until it is closed."""
+        """Yield the status, write rate and fsync times every `interval` seconds. Close the generator to disconnect."""
         from etcdward.engine.watch import frames
 
         return frames(self.spec, self._world, interval, self._look)
 
     def doctor(self, *, ignore: Iterable[str] = ()) -> "Checkup":
-        """Takes no lock and leaves nothing on any host. `ignore` names codes of findings."""
+        """Check the cluster in depth, without locking or changing a host. `ignore` lists finding codes to leave out."""
         from etcdward.engine import doctor
 
         codes = doctor.known_codes(ignore)
@@ -188,53 +209,65 @@ class Cluster:
             return doctor.check_up(fleet, self._look(fleet), codes, self._on_event)
 
     def can_stop(self, member: str) -> Verdict:
+        """Say whether the cluster would keep its quorum if `member` stopped now, and why."""
         self._names(member)
         with self._looking() as (_, s):
             reason = why_it_must_run(s, member, safety.RULES)
             return Verdict(member, reason is None, reason or "the other voters keep a quorum")
 
     def certificates(self) -> tuple[CertificateStatus, ...]:
+        """Return the CAs and the members' certificates, with the dates on which they expire."""
         with self._looking() as (_, s):
             return certificates_of(s)
 
     def issue_certificate(self, name: str, folder: str | os.PathLike[str], *, common_name: bool = True) -> ClientFiles:
+        """Write a client's certificate, its private key and the CA certificate to `folder`.
+
+        Pass `common_name=False` for a client that uses etcd's JSON gateway while authentication is on.
+        """
         with self._looking() as (fleet, s):
             return clients.issue_for_client(fleet, s, name, Path(folder), common_name)
 
     def client_settings(
         self, name: str, folder: str | os.PathLike[str], *, client: "Client", client_dir: str | None = None
     ) -> "ClientSettings":
-        """Issue the files that this client needs. `client_dir` is where its machine will have them."""
+        """Write the certificate files that the program `client` needs to `folder`, and return its settings.
+
+        `client_dir` is the folder on the client's machine that you will copy the files to.
+        """
         from etcdward.engine.client_settings import issue
 
         with self._looking() as (fleet, s):
             return issue(fleet, s, name, Path(folder), client, client_dir)
 
     def client_files(self) -> ClientFiles:
-        """Endpoints, and an administrator's certificate kept on this machine."""
+        """Return the client URLs, and the paths of an administrator's certificate files on this machine."""
         with self._looking() as (fleet, s):
             return clients.operator_files(fleet, s)
 
     def backup_now(self, member: str | None = None) -> Listed:
+        """Take a backup on `member`, or by default on a follower. Copy it to `backup.to` if the spec sets that."""
         self._names(member)
         with self._looking() as (fleet, s):
             return backup_commands.now(fleet, s, member, self._on_event)
 
     def backups(self) -> Catalog:
-        """Like the next two, this needs no running cluster."""
+        """List the backups on the hosts and at `backup.to`, newest first. etcd need not be running."""
         with self._looking(founded=False) as (fleet, s):
             return backups.catalog(fleet, s)
 
     def verify_backup(self, backup: str = "latest") -> Verification:
+        """Check a backup by restoring it into a temporary etcd on one host. The cluster need not be running."""
         with self._looking(founded=False) as (fleet, s):
             return backup_commands.verify(fleet, s, backup, self._on_event)
 
     def fetch_backup(self, backup: str, out: str | os.PathLike[str] | None = None) -> Fetched:
+        """Download a backup, given its ID or "latest", to the file or folder `out`. etcd need not be running."""
         with self._looking(founded=False) as (fleet, s):
             return backup_commands.fetch(fleet, s, backup, out, self._on_event)
 
     def ctl(self, arguments: Sequence[str], *, member: str | None = None, stdin: str = "") -> CommandOutput:
-        """Run etcdctl on a member's host, as an administrator."""
+        """Run etcdctl on a member's host as an administrator, and return its exit status and output."""
         with self._looking() as (fleet, s):
             running = (name for name in self._names(member) if name in s.facts and s.facts[name].process)
             key = (None if member else s.delegate()) or next(running, None)
@@ -251,7 +284,7 @@ class Cluster:
             )
 
     def logs(self, member: str, *, lines: int = 100, follow: bool = False) -> Iterator[str]:
-        """Only that member's host is contacted."""
+        """Yield the last `lines` lines of a member's log, and with `follow` new ones. Contacts only that host."""
         self._names(member)
         with Fleet(self.spec, self._world) as fleet:
             fleet.connect(member, next(declared for declared in self.spec.members if declared.name == member))

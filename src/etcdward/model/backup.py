@@ -58,7 +58,7 @@ class Unreadable(Struct, frozen=True):
 
 
 class Catalog(Struct, frozen=True):
-    """Newest first. `warnings` name the places that could not be read."""
+    """The backups that were found, newest first. `warnings` names the places that could not be read."""
 
     backups: tuple[Listed, ...]
     warnings: tuple[str, ...] = ()

@@ -8,6 +8,6 @@ Client = Literal["patroni", "kubeadm", "apisix", "prometheus"]
 
 
 class ClientSettings(ClientFiles, frozen=True):
-    """The paths are on this machine. `settings` is YAML for the client, with what is left to do in comments."""
+    """A client's files on this machine, and its `settings` as YAML. Comments there say what is left to do."""
 
     settings: str = ""

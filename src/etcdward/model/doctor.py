@@ -149,6 +149,8 @@ Examinations = dict[str, Examination]
 
 
 class Diagnosis(Struct, frozen=True):
+    """One finding or piece of advice from `doctor`, with its evidence and what to do about it."""
+
     code: str
     severity: Severity
     message: str
@@ -159,7 +161,7 @@ class Diagnosis(Struct, frozen=True):
 
 
 class Measurement(Struct, frozen=True):
-    """In milliseconds. The round trip is to the farthest peer, and the clock is compared with the operator's."""
+    """One member's timings in milliseconds: fsync, round trip to its farthest peer, and clock offset from yours."""
 
     member: str
     fsync_samples: int = 0
@@ -170,7 +172,7 @@ class Measurement(Struct, frozen=True):
 
 
 class Checkup(Struct, frozen=True):
-    """`exists` is None if that could not be told. `advice` leaves the cluster `healthy`."""
+    """The result of `doctor`. `exists` is None if that is unknown. `advice` does not affect `healthy`."""
 
     cluster: str
     healthy: bool

@@ -10,7 +10,10 @@ from etcdward.model.watchdog import WatchdogStatus
 
 
 class Event(Struct, frozen=True):
-    """Progress. A `transfer` has `done` and, where known, `total` bytes. A `wait` of set length has them in seconds."""
+    """A report of progress, as passed to `on_event`.
+
+    For a `transfer`, `done` and `total` (where known) are in bytes. For a `wait` of fixed length they are in seconds.
+    """
 
     kind: Literal["step", "step-done", "wait", "note", "warning", "transfer"]
     text: str
@@ -20,6 +23,8 @@ class Event(Struct, frozen=True):
 
 
 class PlannedStep(Struct, frozen=True):
+    """One step of a plan, or one step that a command took."""
+
     action: str
     member: str
     host: str
@@ -34,7 +39,11 @@ class PlannedStep(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
-    """`command` is the one that the remedy names. It is None where a person must act, or decide to lose something."""
+    """A problem, and what to do about it.
+
+    `command` holds the arguments of the etcdward command that `remedy` names. It is None where a person must act, or
+    must decide to lose something.
+    """
 
     message: str
     remedy: str
@@ -45,6 +54,8 @@ class Finding(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
+    """The steps that a command would take. `changes` says whether any of them changes something."""
+
     cluster: str
     changes: bool
     steps: tuple[PlannedStep, ...] = ()
@@ -56,6 +67,8 @@ class Plan(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True):
+    """What a command did. `summary` describes the state of the cluster afterwards."""
+
     cluster: str
     changed: bool
     steps: tuple[PlannedStep, ...] = ()
@@ -77,6 +90,8 @@ class OtherEtcd(Struct, frozen=True):
 
 
 class MemberStatus(Struct, frozen=True):
+    """The state of one member. Sizes are in bytes, and None means unknown or not applicable."""
+
     name: str
     address: str | None
     state: Literal["serving", "not-serving", "stopped", "unreachable", "not-a-member", "unknown"]
@@ -102,6 +117,8 @@ class MemberStatus(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True):
+    """The state of the cluster and its members. It is `healthy` when there are no findings."""
+
     cluster: str
     healthy: bool
     quorum: bool
@@ -118,7 +135,7 @@ class Status(Struct, frozen=True):
 
 
 class CertificateStatus(Struct, frozen=True):
-    """`member` is None for a CA, whose `role` is "ca" or "old-ca"."""
+    """A certificate and its expiry. For a CA, `member` is None and `role` is "ca" or "old-ca"."""
 
     member: str | None
     role: str
@@ -130,7 +147,7 @@ class CertificateStatus(Struct, frozen=True):
 
 
 class ClientFiles(Struct, frozen=True):
-    """What a client needs. The files are None where TLS is off."""
+    """The URLs and certificate files with which a client connects. The paths are None when TLS is off."""
 
     endpoints: tuple[str, ...]
     ca: str | None = None
@@ -139,12 +156,16 @@ class ClientFiles(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
+    """Whether a member can be stopped now, and why."""
+
     member: str
     can_stop: bool
     reason: str
 
 
 class CommandOutput(Struct, frozen=True):
+    """The exit status and output of etcdctl, and the member on whose host it ran."""
+
     member: str
     status: int
     stdout: bytes

@@ -47,7 +47,7 @@ class Survey(Struct, frozen=True):
 
 
 class Adoption(Struct, frozen=True):
-    """The answer of `adopt`."""
+    """The result of `adopt`: the spec that it wrote, the cluster that it found, and what you must fix first."""
 
     spec: str
     cluster_id: str

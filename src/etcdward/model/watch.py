@@ -6,7 +6,10 @@ from etcdward.model.reports import Status
 
 
 class Frame(Struct, frozen=True):
-    """The rates are since the frame before. `fsync_ms` is each member's mean, and None if it made no sync."""
+    """One refresh of `status --watch`.
+
+    The rates cover the time since the previous frame. `fsync_ms` has each member's mean, or None if it made no sync.
+    """
 
     time: str
     status: Status

@@ -42,6 +42,8 @@ class WatchdogFacts(Struct, frozen=True):
 
 
 class WatchdogEvent(Struct, frozen=True):
+    """Something that a watchdog noticed or did."""
+
     at: str
     event: str
     condition: str
@@ -49,7 +51,7 @@ class WatchdogEvent(Struct, frozen=True):
 
 
 class WatchdogStatus(Struct, frozen=True):
-    """`restarts` counts the last 24 hours. `events` are the latest few, oldest first."""
+    """The state of a watchdog. `restarts` covers the last 24 hours. `events` has the latest few, oldest first."""
 
     running: bool
     silent: bool = False
@@ -62,7 +64,7 @@ class WatchdogStatus(Struct, frozen=True):
 
 
 class Pause(Struct, frozen=True):
-    """`until` is None once the watchdog has resumed."""
+    """When the pause of a member's watchdog ends. `until` is None once the watchdog has resumed."""
 
     member: str
     until: str | None
