@@ -28,7 +28,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.member }} needs a remedy that its watchdog withholds ({{ $labels.reason }})."
+          summary: "{{ $labels.member }} needs help, but its watchdog may not act ({{ $labels.reason }})."
           next: etcdward status
       - alert: EtcdwardDiskStalled
         expr: etcdward_member_condition{condition="stalled-disk"} == 1

@@ -42,7 +42,7 @@ def before_change(fleet: Fleet, s: Situation, key: str, label: str, emit: Emit) 
     """The host's own schedule copies it to the destination, which may be down without holding up the change."""
     manifest = take(fleet, s, key, f"before-{label}", emit)
     path = f"{layout_of(s.hosts[key].member).backup_dir}/{manifest.id}.db"
-    emit(Event("note", f"a verified snapshot is in {path}", key))
+    emit(Event("note", f"a snapshot, whose checksum is correct, is in {path}", key))
 
 
 def _keep(s: Situation, key: str) -> int:
@@ -89,7 +89,7 @@ def _copy(fleet: Fleet, s: Situation, key: str, manifest: Manifest, emit: Emit) 
     if not off_host:
         emit(Event("warning", f"{s.spec.backup.to} is on the host's own disk, so the copy is not off-host", key))
     if copies_ca(s.spec) and not s.facts[key].backups.ca_copy:
-        emit(Event("warning", "no copy of the CA went with it; `etcdward apply` stages one"))
+        emit(Event("warning", "it has no copy of the CA; after `etcdward apply`, new backups will"))
 
 
 def verify(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> Verification:

@@ -129,7 +129,7 @@ class WriteFiles(Step, frozen=True):
     entries: tuple[Entry, ...]
 
     def describe(self) -> str:
-        return "set " + _paths([entry.path for entry in self.entries])
+        return "write " + _paths([entry.path for entry in self.entries])
 
 
 class RepairService(Step, frozen=True):
@@ -213,7 +213,13 @@ class StartMember(LaunchStep, frozen=True):
     bootstrap: Bootstrap | None = None
 
     def describe(self) -> str:
-        how = "" if self.bootstrap is None else " as a founder" if self.bootstrap.token else " and join the cluster"
+        how = (
+            ""
+            if self.bootstrap is None
+            else " to create the cluster"
+            if self.bootstrap.token
+            else " and join the cluster"
+        )
         return f"start etcd {self.launch.version} under {self.launch.member.supervisor}{how}"
 
 

@@ -180,7 +180,7 @@ def _place(
     if survey.tuning:
         left_out.append(f"its unit sets {', '.join(survey.tuning)}; put what you need in a drop-in afterwards")
     if name != survey.settings["name"]:
-        left_out.append(f"its name, {survey.settings['name']!r}, cannot stand in a spec")
+        left_out.append(f"its name, {survey.settings['name']!r}, is not allowed in a spec")
     return {
         "supervisor": keeper.kind if keeper else None,
         "service": service,

@@ -176,7 +176,7 @@ def findings(s: Situation) -> Iterator[Finding]:
         for key, failure in failures.items():
             yield Finding(f"its last {name} failed: {failure.message}", failure.remedy, key, failure.evidence, "backup")
         if _overdue(s, job, hosts.values()):
-            age = f"the last is of {span(s.observation.now - newest.time)} ago" if newest else "there has been none"
+            age = f"the last was {span(s.observation.now - newest.time)} ago" if newest else "there has been none"
             command = ("backup", "verify" if job == "verify" else "now")
             overdue = advised("backup", f"the {name} is overdue: {age}", command)
             yield waiting(overdue) if failures else overdue

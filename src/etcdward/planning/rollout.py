@@ -72,5 +72,5 @@ def differences(s: Goal, key: str, wanted: Launch) -> str:
     changed = set(lasting(process.argv[1:])) ^ set(lasting(wanted.args))
     names = sorted({arg.lstrip("-").partition("=")[0] for arg in changed})
     if names:
-        found.append(", ".join(names[:3]) + (f" and {len(names) - 3} more flags" if len(names) > 3 else ""))
+        found.append(", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else ""))
     return "; ".join(found) or "its service definition"

@@ -147,7 +147,7 @@ def import_authority(s: Goal) -> Outcome | None:
     trusted = {ca for key in s.incumbents for ca in s.facts[key].bundles.get(INCUMBENT_BUNDLE, ())}
     if len(trusted) != 1:
         remedy = 'Use tls.mode = "external" with the present certificates, as `etcdward adopt` would write it.'
-        return Blocked(f"the members trust {len(trusted)} CAs, so etcdward has not one CA to go on with", remedy)
+        return Blocked(f"the members trust {len(trusted)} CAs, and etcdward can adopt only one", remedy)
     key, signer = min(s.incumbents), trusted.pop()
     record = wanted_record(s, key, wanted_charter(s, authority=Authority(signer), adopted_ca=signer.fingerprint))
     return Do((ImportAuthority(key, record, signer, s.spec.adopt.ca_key if s.spec.adopt else None),))

@@ -69,7 +69,7 @@ def _fault(s: Goal, key: str, found: WatchdogFacts) -> str | None:
     if not found.code_current:
         return "its program is missing, altered or from another version of etcdward"
     if differing := sorted(path for path in {*wanted, *there} if wanted.get(path) != there.get(path)):
-        return f"set {', '.join(differing)}"
+        return f"write {', '.join(differing)}"
     if not found.running or found.silent:
         return "it has stopped working" if found.running else "it is not running"
     if not found.runs_as_installed:

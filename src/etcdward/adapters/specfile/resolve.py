@@ -107,7 +107,7 @@ def _check_count(count: int, found: Findings) -> None:
         even = f", and stand no more failures than {count - 1}" if count % 2 == 0 else ""
         found.warn("members", f"{count} members make every write slower{even}", "Use 3, 5 or 7.")
     elif count % 2 == 0:
-        message = f"an even number of members ({count}) stands no more failures than {count - 1}"
+        message = f"an even number of members ({count}) can stand no more failures than {count - 1}"
         found.warn("members", message, f"Use {count - 1} or {count + 1}.")
 
 

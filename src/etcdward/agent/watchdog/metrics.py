@@ -24,11 +24,11 @@ _WRITE_SECONDS = 0.2
 # Each metric's label, if it has one, and its meaning.
 FAMILIES = {
     "heartbeat_timestamp_seconds": ("", "When the watchdog wrote this."),
-    "member_condition": ("condition", "1 for what the watchdog makes of the member."),
+    "member_condition": ("condition", "1 for the condition in which the watchdog finds the member."),
     "member_trouble": ("trouble", "1 while the member has a trouble that no restart would cure."),
     "data_volume_free_bytes": ("", "What etcd may still write to the volume that holds its data."),
-    "watchdog_held_back": ("reason", "1 while the member needs a remedy that the watchdog withholds."),
-    "watchdog_actions_total": ("action", "Remedies applied since the watchdog started."),
+    "watchdog_held_back": ("reason", "1 while the watchdog would act on the member, but may not."),
+    "watchdog_actions_total": ("action", "What the watchdog has done to the member since it started."),
     "backup_timestamp_seconds": ("stage", "When the newest backup to pass this stage here was taken, or 0."),
     "backup_due_timestamp_seconds": ("stage", "When this stage becomes overdue here."),
     "backup_off_host": ("", "0 if the destination of the last copy was on this host's own disk."),
