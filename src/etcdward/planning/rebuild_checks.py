@@ -58,7 +58,7 @@ def every_survivor_was_read(s: Goal) -> Blocked | None:
     if not untried or (procedure and procedure.switched):
         return None
     key = untried[0]
-    remedy = "etcd has now been installed there. Run the command again."
+    remedy = "etcd has now been installed there, so run the command again."
     if s.spec.member(key) is None:
         remedy = "Put it back in the spec, and run the command again."
     return Blocked("its data may be the newest, but it had no etcd to read it with", remedy, key, after_repairs=True)
