@@ -44,7 +44,7 @@ def test_every_command_works_on_both_sides_of_the_patch_that_wants_logins(loopba
     cluster.spec["etcd"]["version"] = "3.5.30"
     upgrade = cluster.run("apply").output
     assert "only to clients that log in" in upgrade
-    assert "a snapshot, whose checksum is correct" in upgrade
+    assert "the snapshot is in" in upgrade
 
     cluster.add_member("d")
     cluster.drop_member("a")

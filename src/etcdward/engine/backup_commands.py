@@ -42,7 +42,7 @@ def before_change(fleet: Fleet, s: Situation, key: str, label: str, emit: Emit) 
     """The host's own schedule copies it to the destination, which may be down without holding up the change."""
     manifest = take(fleet, s, key, f"before-{label}", emit)
     path = f"{layout_of(s.hosts[key].member).backup_dir}/{manifest.id}.db"
-    emit(Event("note", f"a snapshot, whose checksum is correct, is in {path}", key))
+    emit(Event("note", f"the checksum is correct, and the snapshot is in {path}", key))
 
 
 def _keep(s: Situation, key: str) -> int:
