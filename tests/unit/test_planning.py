@@ -9,7 +9,8 @@ from etcdward.engine.fleet import Fleet
 from etcdward.model import steps as st
 from etcdward.model.errors import RefusedError
 from etcdward.model.request import Request
-from etcdward.planning import safety, versions
+from etcdward.planning import planners, safety, versions
+from etcdward.planning.forecast import forecast
 from etcdward.planning.goal import Goal
 from tests.simulation import scenarios as sc
 from tests.simulation.faults import Fault
@@ -194,3 +195,14 @@ def test_plan_changes_no_host():
     hosts = [sim.host(name) for name in "abc"]
     assert sim.run(THREE, "plan").needs_create
     assert not any(host.files or host.releases or host.has_account for host in hosts)
+
+
+@pytest.mark.parametrize("name", "abc")
+def test_a_member_that_follows_the_leader_but_answers_no_client_can_be_replaced(name):
+    s = look(cluster(THREE), THREE, replace=frozenset({name}))
+    facts = s.facts[name]
+    deaf = replace(facts, health=replace(facts.health, client_problem="timed out", applied=facts.health.applied + 1))
+    s = s.seeing(replace(s.observation, hosts={**s.hosts, name: replace(s.hosts[name], facts=deaf)}))
+    foreseen = forecast(planners.APPLY, s, safety.RULES)
+    assert foreseen.blocked is None
+    assert [each.step.name for each in foreseen.steps if isinstance(each.step, st.RemoveMember)] == [name]

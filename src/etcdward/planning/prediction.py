@@ -241,11 +241,16 @@ class Prediction:
         if up and self._leader not in up:
             self._leader = up[0]
         for key, facts in self._facts.items():
-            if facts.process and key not in self._ailing and facts.data.cluster_id not in self._s.replaced.values():
+            if facts.process and self._follows(key) and facts.data.cluster_id not in self._s.replaced.values():
                 member = any(live.id == facts.data.member_id for live in self._members)
                 self._facts[key] = replace(facts, health=self._health(key, facts, quorate and member), silence=None)
         hosts = {key: replace(seen, facts=self._facts.get(key)) for key, seen in self._s.hosts.items()}
         return replace(self._s.observation, hosts=hosts, auth=self._auth)
+
+    def _follows(self, key: str) -> bool:
+        """A member that only its clients cannot reach still learns of every change to the cluster."""
+        health = self._facts[key].health
+        return key not in self._ailing or bool(health and health.quorate and health.cluster_id == self._cluster_id)
 
     def _health(self, key: str, facts: Facts, quorate: bool) -> Health:
         assert facts.process
@@ -263,7 +268,7 @@ class Prediction:
             has_leader=quorate,
             quorate=quorate,
             defragmenting=False,
-            client_problem=None,
+            client_problem=health.client_problem if key in self._ailing else None,
             alarms=self._alarms,
             cluster_id=self._cluster_id,
             cluster_line=self._line,
