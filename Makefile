@@ -1,6 +1,6 @@
 PYTHON ?= python3
 # The tests mostly wait for etcd, so more workers than cores still pays.
-WORKERS ?= 3
+WORKERS ?= 4
 BENCHMARKS ?= benchmarks/*.py
 BIN := .venv/bin
 PY39 := .cache/venv-py39

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.support.changes import created
 from tests.support.cluster import LabCluster
 from tests.support.lab import Lab
-from tests.support.late_deaths import PANICKING_RELEASE, dying, panicking_flags
+from tests.support.late_deaths import PANICKING_RELEASE, command_of, dying, panicking_flags
 from tests.support.mirror import load_mirror
 from tests.support.waiting import wait_until
 from tests.support.watchdog import await_write
@@ -23,10 +23,11 @@ from tests.support.watchdog import await_write
 GOING_BACK_SECONDS, STOPPING_SECONDS, STEADY_SECONDS = 120, 15, 60
 
 
-def until_steady(cluster):
+def until_steady(cluster, sign):
+    """`sign` is in the command line of an etcd that has the bad change."""
     pids = cluster.pids()
     with cluster.writer():
-        wait_until(lambda: cluster.pids() != pids, "the first exit")
+        wait_until(lambda: cluster.pids() != pids, "the first exit", interval=0.1)
         first_exit = served = time.monotonic()
         pids = None
         while time.monotonic() - served < STEADY_SECONDS and time.monotonic() - first_exit < 3 * GOING_BACK_SECONDS:
@@ -35,13 +36,14 @@ def until_steady(cluster):
                     await_write(cluster, name)
                 pids, served = now, time.monotonic()
             time.sleep(0.5)
+    assert not any(sign in command_of(cluster, name) for name in cluster.members), "a member did not go back"
     return served - first_exit
 
 
 def panicking_settings(cluster):
     cluster.spec["etcd"]["flags"] = panicking_flags(after_seconds=40)
     cluster.run("apply")
-    seconds = until_steady(cluster)
+    seconds = until_steady(cluster, "-10ms")
     del cluster.spec["etcd"]["flags"]
     return seconds
 
@@ -51,7 +53,7 @@ def dying_release(cluster):
     cluster.spec["etcd"]["version"] = version
     cluster.run("apply")
     with dying(cluster, f"etcd-v{version}-", seconds=20):
-        seconds = until_steady(cluster)
+        seconds = until_steady(cluster, f"etcd-v{version}-")
     cluster.spec["etcd"]["version"] = PANICKING_RELEASE
     return seconds
 
