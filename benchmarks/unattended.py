@@ -55,6 +55,7 @@ def dying_release(cluster):
     with dying(cluster, f"etcd-v{version}-", seconds=20):
         seconds = until_steady(cluster, f"etcd-v{version}-")
     cluster.spec["etcd"]["version"] = PANICKING_RELEASE
+    cluster.run("apply")
     return seconds
 
 
