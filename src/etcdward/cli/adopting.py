@@ -5,25 +5,15 @@ from typing import Any
 import click
 
 from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, shared_options
+from etcdward.cli.starting import command_line, source_option, ssh_config_option, ssh_user_option
 
 
 @click.command()
 @click.argument("hosts", nargs=-1, required=True, metavar="HOST...")
 @click.option("--name", default="main", help="The name to give the cluster in the spec. Default: main.")
-@click.option(
-    "--source",
-    default="upstream",
-    help="Where to get etcd: upstream, apt, path (the programs on your PATH), or the path or URL of a mirror "
-    "or an archive. Default: upstream.",
-)
-@click.option(
-    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or have passwordless sudo."
-)
-@click.option(
-    "--ssh-config",
-    type=click.Path(exists=True, dir_okay=False),
-    help="Use this OpenSSH configuration file in place of your own.",
-)
+@source_option
+@ssh_user_option
+@ssh_config_option
 @click.option(
     "--port",
     type=click.IntRange(1, 65535),
@@ -38,7 +28,6 @@ def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int
     peer addresses. The next `etcdward apply` takes the cluster over. Exits 4 if you must fix something before that.
     """
     from etcdward.cli import text
-    from etcdward.cli.starting import command_line
     from etcdward.engine import adopt as engine
 
     file = invocation.file

@@ -10,6 +10,22 @@ from etcdward.cli.invocation import DEFAULT_FILE, Invocation, shared_options
 
 _DEMO_KEY, _DEMO_VALUE = "greeting", "hello from etcdward"
 
+# For the commands that write a spec.
+source_option = click.option(
+    "--source",
+    default="upstream",
+    help="Where to get etcd: upstream, apt, path (the programs on your PATH), or the path or URL of a mirror "
+    "or an archive. Default: upstream.",
+)
+ssh_user_option = click.option(
+    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or have passwordless sudo."
+)
+ssh_config_option = click.option(
+    "--ssh-config",
+    type=click.Path(exists=True, dir_okay=False),
+    help="Use this OpenSSH configuration file in place of your own.",
+)
+
 
 def command_line(file: str, words: str) -> str:
     """As it can be pasted: the program may be in a virtual environment that is not on PATH."""
@@ -75,20 +91,9 @@ def demo(invocation: Invocation, folder: str) -> None:
 )
 @click.option("--name", default="main", help="The cluster's name. Default: main.")
 @click.option("--etcd-version", "version", metavar="X.Y.Z", help="The version of etcd to write in the spec.")
-@click.option(
-    "--source",
-    default="upstream",
-    help="Where to get etcd: upstream, apt, path (the programs on your PATH), or the path or URL of a mirror "
-    "or an archive. Default: upstream.",
-)
-@click.option(
-    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or have passwordless sudo."
-)
-@click.option(
-    "--ssh-config",
-    type=click.Path(exists=True, dir_okay=False),
-    help="Use this OpenSSH configuration file in place of your own.",
-)
+@source_option
+@ssh_user_option
+@ssh_config_option
 @shared_options()
 def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **options: Any) -> None:
     """Write a spec for a new cluster.
