@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from etcdward.model.errors import FailedError, RefusedError
 from etcdward.model.spec import Rollout
 from tests.simulation import scenarios as sc
+from tests.simulation.disasters import lost
 from tests.simulation.host import PROBATION, SETTINGS, read_settings
 from tests.simulation.incumbent import run_by_another_tool
+from tests.simulation.rebuild_promises import RebuildWatch
 from tests.simulation.scenarios import LATE, SECURE, THREE, V36, founded, with_flags, with_version
 
 TUNED = ("snapshot-count", "5000")
@@ -236,3 +238,17 @@ def test_the_exit_of_a_member_that_is_being_replaced_does_not_stop_its_replaceme
     sim.strikes = {4: lambda *_: sim.host("c").exit(sim.etcd.now, "killed") or sim.shake()}
     run(sim, THREE, replace=["c"])
     assert sim.host("c").aside
+
+
+def test_a_recovery_takes_the_release_that_the_watchdogs_went_back_to():
+    sim = watched(THREE)
+    sc.on_every_host("dying_versions", (sc.DYING,))(sim)
+    run(sim, replace(THREE, version=sc.DYING))
+    sim.pass_time(140)
+    lost("bc")(sim)
+    sim.shake()
+    sim.pass_time(10)
+    sim.watch = sim.etcd.watch = RebuildWatch(sim.watch, sim.etcd)
+    outcome = sim.run(THREE, "recover", {"confirm_name": "main", "fenced": "bc"})
+    assert sim.etcd.leader_of(sim.host("a")), outcome
+    assert sim.host("a").server.command.version == THREE.version

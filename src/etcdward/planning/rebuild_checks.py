@@ -69,7 +69,10 @@ def version_stays(s: Goal) -> Blocked | None:
     if rebuild.asked(s).kind != "recover":
         return None
     recorded = (record.good.version for key in s.facts if (record := s.record(key)) and record.good)
-    ran, wanted = max([*s.versions, *recorded], default=s.spec.version), s.spec.version
+    tried = (found for facts in s.facts.values() if (found := facts.probation) and found.went_back)
+    # A release that a watchdog went back from stays in the records until the next `apply`.
+    failed = {found.launch.version for found in tried if found.launch.version != found.fallback.version}
+    ran, wanted = max({*s.versions, *recorded} - failed, default=s.spec.version), s.spec.version
     if wanted.line == ran.line and wanted >= ran:
         return None
     remedy = (
