@@ -2,16 +2,22 @@
 
 import itertools
 import os
+import sys
 from contextlib import ExitStack
 
 import pytest
 
+from etcdward.protocol import values_on_host
 from tests.support.cluster import LabCluster, LoopbackCluster
 from tests.support.lab import Lab
 from tests.support.mirror import load_mirror
 from tests.support.ports import Ports
 from tests.support.s3 import S3
 from tests.support.writer import GENTLE
+
+# The run on Python 3.9 has the protocol's values as a host has them.
+if sys.version_info < (3, 11):
+    sys.modules["etcdward.protocol.values"] = values_on_host
 
 
 @pytest.fixture(scope="session")

@@ -10,30 +10,25 @@ import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from etcdward.agent import (
-    custody,
-    data,
-    etcdctl,
-    files,
-    incumbent,
-    lock,
-    machine,
-    rebuild,
-    releases,
-    relocate,
-    throwaway,
-)
+from etcdward.agent import recovery
+from etcdward.agent.adopt import handover
 from etcdward.agent.backup import copying, state, store
+from etcdward.agent.etcd import data, etcdctl, releases, relocate, running, throwaway
 from etcdward.agent.failure import Failure
-from etcdward.agent.incumbent import handover
-from etcdward.agent.kubelet import output
-from etcdward.agent.processes import Process
-from etcdward.agent.site import Site
+from etcdward.agent.os import account, custody, files, lock, machine
+from etcdward.agent.os.processes import Process
 from etcdward.agent.supervisors import static_pod, systemd
+from etcdward.agent.supervisors.kubelet import output
+from etcdward.protocol.backup import BackupSettings
+from etcdward.protocol.operations import Restoring
+from etcdward.protocol.site import Entry
+from etcdward.protocol.values import replace
 from tests.support.prerequisites import missing
+from tests.support.site import site_with
 
 USER = "nobody"
 IDS = pwd.getpwnam(USER)[2:4]
@@ -46,7 +41,7 @@ def host(monkeypatch):
     if os.geteuid():
         missing("needs root, to give files to another user")
     # The stand-in for a second user has a group of another name on Debian.
-    monkeypatch.setattr(files, "ids_of", lambda user, group: IDS if user else (-1, -1))
+    monkeypatch.setattr(account, "ids_of", lambda user, group: IDS if user else (-1, -1))
     with tempfile.TemporaryDirectory() as name:
         root = Path(name).resolve()
         root.chmod(0o755)
@@ -65,7 +60,7 @@ def host(monkeypatch):
 @pytest.fixture
 def site(host):
     paths = {"config_dir": "etc", "ledger": "etc/ledger", "data_dir": "home/data", "install_dir": "releases"}
-    return Site(name="a", service="etcd", user=USER, **{key: f"{host}/{path}" for key, path in paths.items()})
+    return site_with(name="a", service="etcd", user=USER, **{key: f"{host}/{path}" for key, path in paths.items()})
 
 
 def contents(folder):
@@ -88,7 +83,7 @@ def program(path, script):
 
 
 def folder_entry(path):
-    return {"path": path, "kind": "folder", "mode": 0o755, "owner": USER, "group": USER, "text": None}
+    return Entry(path, "folder", 0o755, USER, USER)
 
 
 WORK = {
@@ -99,7 +94,7 @@ WORK = {
     "setting aside": lambda site: data.set_aside(site.data_dir),
     "deleting": lambda site: files.discard(site.data_dir, "member"),
     "moving into it": lambda site: files.move(site.config_dir, f"{site.data_dir}/moved"),
-    "receiving a snapshot": lambda site: rebuild._receive(site, [b""], f"{site.data_dir}/{rebuild._SNAPSHOT}", ""),
+    "receiving a snapshot": lambda site: recovery._receive(site, [b""], f"{site.data_dir}/{recovery._SNAPSHOT}", ""),
     "a throwaway etcd": lambda site: throwaway.running(site, "/bin/false", site.data_dir).__enter__(),
 }
 
@@ -115,9 +110,7 @@ def test_root_follows_no_link_in_place_of_the_data_folder(host, site, work):
 def test_a_takeover_is_not_undone_through_a_planted_link(host, site, monkeypatch):
     keeper = {"kind": "systemd", "name": "", "label": "", "files": [], "checks": []}
     note = {"keeper": keeper, "paths": [], "data": {"path": site.data_dir, "ids": IDS, "mode": 0o755}, "runs_as": IDS}
-    files.replace(incumbent.note_path(site), json.dumps({"format": 1, "trust": "", **note}))
-    vars(site).update(supervisors={}, launcher=f"{host}/etc/launch", defaults_file=f"{host}/etc/default")
-    site.first_start = f"{host}/etc/first"
+    files.replace(site.takeover_note, json.dumps({"format": 1, "trust": "", **note}))
     plant(host / "home/data", host / "vault")
     with pytest.raises(PermissionError, match=PLANTED):
         handover.give_back(site)
@@ -174,7 +167,7 @@ def test_moving_data_copies_nothing_of_roots(host, site, bait):
 
 @pytest.mark.parametrize("swapped", ["home/data/member", "home/new"])
 def test_data_is_moved_neither_from_nor_to_a_planted_link(host, site, monkeypatch, swapped):
-    monkeypatch.setattr(data, "identity", lambda folder: {})
+    monkeypatch.setattr(data, "identity", lambda folder: data.Ids())
     for folder in ("home/data/member", "home/new"):
         (host / folder).mkdir()
     plant(host / swapped, host / "vault")
@@ -184,7 +177,7 @@ def test_data_is_moved_neither_from_nor_to_a_planted_link(host, site, monkeypatc
 
 @pytest.mark.parametrize("swapped", ["home/data", "home/new"])
 def test_a_folder_that_is_swapped_once_the_data_is_copied_is_not_renamed_in(host, site, monkeypatch, swapped):
-    monkeypatch.setattr(data, "identity", lambda folder: {})
+    monkeypatch.setattr(data, "identity", lambda folder: data.Ids())
     monkeypatch.setattr(data, "set_aside", lambda folder: plant(host / swapped, host / "vault"))
     for folder in ("home/data/member", "home/new"):
         (host / folder).mkdir()
@@ -197,7 +190,7 @@ def test_a_log_or_backup_that_is_no_plain_file_is_not_read(host, site, bait):
     wal = host / "home/data/member/wal"
     wal.mkdir(parents=True)
     BAIT[bait](wal / "0000000000000000-0000000000000000.wal", host / "vault")
-    assert "a link or a special file" in data.describe(site)["problem"]
+    assert "a link or a special file" in data.describe(site).problem
     with pytest.raises(PermissionError, match="a link or a special file"):
         next(store.Folder(str(wal)).read(os.listdir(wal)[0]))
 
@@ -213,21 +206,20 @@ def test_a_throwaway_etcd_runs_as_the_user_and_logs_to_no_file(host, site):
 
 
 def test_a_restored_database_that_is_a_link_is_not_staged(host, site, monkeypatch):
-    monkeypatch.setattr(rebuild, "_boot_on_trial", lambda *_: None)
-    site.require_mount = None
+    monkeypatch.setattr(recovery, "_boot_on_trial", lambda *_: None)
     script = f"cd {site.data_dir}; mkdir -p $0/member/snap; ln -sf {host}/vault/member/key $0/member/snap/db"
-    tool = program(host / "etcdutl", script.replace("$0", rebuild._PARTIAL))
+    tool = program(host / "etcdutl", script.replace("$0", recovery._PARTIAL))
     empty = hashlib.sha256().hexdigest()
     with pytest.raises(PermissionError, match="a link or a special file"):
-        rebuild.stage(site, tool, folder_entry(site.data_dir), "token", [], None, 0, sha256=empty, upload=[])
+        recovery.stage(site, Restoring(tool, folder_entry(site.data_dir), "token", (), None, 0, sha256=empty), [])
     assert os.listdir(site.data_dir) == []
 
 
 def test_a_link_in_place_of_staged_data_does_not_bring_in_a_folder_of_roots(host, site, monkeypatch):
-    monkeypatch.setattr(data, "identity", lambda folder: {"member_id": "1"})
-    plant(host / f"home/data/{rebuild.STAGED_PREFIX}token", host / "vault")
+    monkeypatch.setattr(data, "identity", lambda folder: data.Ids("1"))
+    plant(host / f"home/data/{recovery.STAGED_PREFIX}token", host / "vault")
     with pytest.raises(PermissionError, match=PLANTED):
-        rebuild.activate(site, "token")
+        recovery.activate(site, "token")
 
 
 def check_v2(host, site):
@@ -274,23 +266,25 @@ def open_folder(host, request):
 
 
 def test_backups_go_in_no_folder_that_the_user_could_swap(site, open_folder):
-    site.backup_dir = f"{open_folder}/backups"
+    site = replace(site, backup_dir=f"{open_folder}/backups")
     with pytest.raises(Failure, match="user nobody can alter"), state.job(site, "take"):
         pass
     assert not (open_folder / "backups").exists()
 
 
 def test_backups_are_copied_to_no_folder_that_the_user_could_swap(host, site, open_folder, monkeypatch):
-    site.backup_dir = f"{host}/backups"
-    monkeypatch.setattr(store, "manifests", lambda place: [{"id": "it", "cluster": "main"}])
+    site = replace(site, backup_dir=f"{host}/backups")
+    monkeypatch.setattr(store, "manifests", lambda place: [SimpleNamespace(id="it", cluster="main", damaged=None)])
     with pytest.raises(Failure, match="user nobody can alter"):
-        copying.copy(site, {"cluster": "main"}, store.Folder(f"{open_folder}/main"), "it")
+        copying.copy(site, BackupSettings("main", 1, 1, 1), store.Folder(f"{open_folder}/main"), "it")
 
 
 def test_rclone_gets_no_configuration_that_the_user_could_swap(site, open_folder):
     (open_folder / "rclone.conf").touch(0o600)
     with pytest.raises(Failure, match="user nobody can alter"):
-        store.destination(site, {"to": "remote:", "cluster": "main", "rclone_config": f"{open_folder}/rclone.conf"})
+        store.destination(
+            site, BackupSettings("main", 1, 1, 1, to="remote:", rclone_config=f"{open_folder}/rclone.conf")
+        )
 
 
 def test_root_runs_no_etcdctl_that_the_user_could_swap(open_folder):
@@ -316,14 +310,14 @@ def test_a_sticky_folder_shields_only_what_root_made_first(host, site, monkeypat
 
 def test_an_install_folder_that_the_users_group_can_write_is_reported(host):
     group = grp.getgrgid(IDS[1]).gr_name
-    assert "open_folder" not in machine.volume(f"{host}/etc/releases", group)
+    assert machine.volume(f"{host}/etc/releases", group).open_folder is None
     writable_by_group(host / "etc")
-    assert machine.volume(f"{host}/etc/releases", group)["open_folder"] == f"{host}/etc"
+    assert machine.volume(f"{host}/etc/releases", group).open_folder == f"{host}/etc"
 
 
 def test_an_install_folder_that_is_reached_through_a_link_of_the_users_is_reported(host):
     plant(host / "home/link", host / "etc")
-    assert machine.volume(f"{host}/home/link/releases", USER)["open_folder"] == f"{host}/home"
+    assert machine.volume(f"{host}/home/link/releases", USER).open_folder == f"{host}/home"
 
 
 def test_no_lock_is_taken_through_a_link(host, site):
@@ -331,16 +325,21 @@ def test_no_lock_is_taken_through_a_link(host, site):
         plant(Path(path), host / "vault/member/key")
     with pytest.raises(OSError, match="symbolic links"):
         lock.take(f"{host}/etc/lock", "a run")
-    with pytest.raises(OSError, match="symbolic links"), state.changing(site):
+    with pytest.raises(OSError, match="symbolic links"):
+        state.update(site, lambda known: known)
+
+
+def take_a_turn_at_the_releases(site):
+    with releases._exclusively(site.config_dir):
         pass
 
 
-@pytest.mark.parametrize("work", [state.changing, lambda site: releases._exclusively(site.config_dir)])
+@pytest.mark.parametrize("work", [lambda site: state.update(site, lambda known: known), take_a_turn_at_the_releases])
 def test_root_waits_for_no_lock_that_another_user_could_hold(host, site, monkeypatch, work):
     modes = []
     monkeypatch.setattr(fcntl, "flock", lambda file, _: modes.append(os.stat(_descriptor(file)).st_mode & 0o777))
-    with work(site):
-        assert modes == [0o600]
+    work(site)
+    assert modes == [0o600]
 
 
 def test_a_lock_on_the_releases_that_was_deleted_during_the_wait_is_taken_again(tmp_path, monkeypatch):
@@ -356,7 +355,7 @@ def _descriptor(file):
 
 
 def test_a_unit_of_a_users_own_is_not_the_member():
-    site = Site(service="etcd")
+    site = site_with(service="etcd")
     ours, theirs = "/system.slice/etcd.service", "/user.slice/user-7.slice/user@7.service/app.slice/etcd.service"
     argv = ["etcd", *(f"--{name}=x" for name in systemd._ALWAYS_GIVEN)]
     assert [bool(systemd.holds(site, Process(1, argv, USER, group))) for group in (ours, theirs)] == [True, False]
@@ -366,7 +365,7 @@ def test_a_unit_of_a_users_own_is_not_the_member():
 @pytest.mark.parametrize(("user", "counts"), [(USER, True), ("root", True), ("daemon", False)])
 def test_a_process_that_names_the_data_counts_only_if_its_user_has_a_right_to_it(site, user, counts):
     stranger = Process(os.getpid(), ["etcd", f"--data-dir={site.data_dir}"], user, "")
-    assert bool(incumbent.using(site, [stranger], site.data_dir)) == counts
+    assert bool(running.using(site, [stranger], site.data_dir)) == counts
 
 
 @pytest.mark.parametrize(("uid", "counts"), [(0, True), (IDS[0], False)])
@@ -377,7 +376,7 @@ def test_only_roots_kubelet_counts(host, monkeypatch, uid, counts):
         with monkeypatch.context() as patch:
             # A lab's kubelet shows in this machine's /proc too.
             patch.setattr(os, "listdir", lambda _: [str(kubelet.pid)])
-            assert static_pod.available(Site(supervisors={"static-pod": [f"{host}/etcd.yaml"]})) == counts
+            assert static_pod.available(site_with(supervisors={"static-pod": [f"{host}/etcd.yaml"]})) == counts
 
 
 def test_only_what_root_wrote_in_the_journal_is_the_kubelets_word(tmp_path, monkeypatch):

@@ -6,16 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.agent import backup, data, files, incumbent, lock, logs, releases, settings
-from etcdward.agent.backup import retention, state, store
+from etcdward.agent.adopt import old_service
+from etcdward.agent.backup import operations, retention, state, store
+from etcdward.agent.etcd import data, log_lines, releases, settings
 from etcdward.agent.failure import Failure
-from etcdward.agent.kubelet import manifest, output
-from etcdward.agent.site import Site
+from etcdward.agent.member import logs
+from etcdward.agent.os import files, lock
 from etcdward.agent.supervisors import process, static_pod, sysv
+from etcdward.agent.supervisors.kubelet import manifest, output
 from etcdward.agent.watchdog import inspection, metrics
 from etcdward.agent.watchdog.journal import Journal
 from etcdward.agent.watchdog.places import Places
+from etcdward.protocol.backup import Listing, Unreadable
+from etcdward.protocol.values import to_builtins
 from tests.support import damage
+from tests.support.site import site_with
 
 ID = "20270101T000000Z-a"
 MANIFEST = {"format": 1, "id": ID, "time": 1.8e9, "cluster": "main", "cluster_id": "c1", "member": "a", "size": 0}
@@ -54,12 +59,12 @@ def site(tmp_path):
     pods = [str(tmp_path / "pods" / name) for name in ("etcd.yaml", ".parked", "trial.yaml")]
     known = {"name": "a", "service": "etcd", "folder": str(tmp_path), "agent_digest": "", "ports": [2379]}
     known["log_file"] = None
-    return Site(**paths, **known, supervisors={"static-pod": pods})
+    return site_with(**paths, **known, supervisors={"static-pod": pods})
 
 
 def pruning(site):
     Path(site.backup_dir, f"{ID}.db").touch()
-    found = backup.catalog(site, None)["manifests"]
+    found = operations.catalog(site, None).manifests
     return retention.expired(found, "main", 1), [retention.to_copy(each, found, found, 60) for each in found]
 
 
@@ -84,10 +89,14 @@ def watchdog(site):
 # Where it is, a sound one, and what is done with it.
 STORED = {
     "ledger": (lambda site: site.ledger, LEDGER, data.describe),
-    "record": (lambda site: site.record, {"charter": {"name": "main", "seats": [{"name": "a"}]}}, state.charter),
-    "takeover note": (incumbent.note_path, NOTE, lambda site: incumbent.report(site, None, False)),
+    "record": (
+        lambda site: site.record,
+        {"charter": {"name": "main", "seats": [{"name": "a"}]}},
+        state.recorded_cluster,
+    ),
+    "takeover note": (lambda site: site.takeover_note, NOTE, lambda site: old_service.describe(site, None, False)),
     "backup manifest": (lambda site: f"{site.backup_dir}/{ID}.json", MANIFEST, pruning),
-    "backup state": (state.path, STATE, lambda site: metrics.of_jobs(backup.report(site))),
+    "backup state": (state.path, STATE, lambda site: metrics.of_jobs(state.read(site))),
     "release manifest": (lambda site: f"{site.install_dir}/release/{releases.MANIFEST}", RELEASE, installed),
     "lock": (lambda site: site.lock, {"holder": "a run", "yielding": True}, holder),
     "journal": (lambda site: Places(site).journal, {"format": 1, "acts": [[1, "x"]], "events": [EVENT]}, watchdog),
@@ -103,7 +112,7 @@ def test_a_damaged_file_is_used_passed_over_or_refused_by_name(site, name):
 
     def answer(text):
         damage.store(path, text)
-        return json.dumps(use(site), allow_nan=False)
+        return json.dumps(to_builtins(use(site)), allow_nan=False)
 
     found = damage.outcomes(damage.texts(sound), answer, Failure)
     assert answer(json.dumps(sound)) != found["'NaN'"]
@@ -115,20 +124,19 @@ def test_a_manifest_cannot_aim_pruning_at_another_file(site, backup_id):
     os.mkdir(site.backup_dir)
     for name, manifest_id in ((ID, ID), (f"{ID}2", backup_id)):
         Path(site.backup_dir, f"{name}.json").write_text(json.dumps({**MANIFEST, "id": manifest_id}))
-    assert [each["id"] for each in store.manifests(store.Folder(site.backup_dir))] == [ID]
+    assert [each.id for each in store.manifests(store.Folder(site.backup_dir))] == [ID]
 
 
 @pytest.mark.parametrize("field", ["member", "cluster", "cluster_id", "etcd_version", "reason"])
 def test_a_manifest_cannot_send_escape_sequences_to_the_terminal(site, field):
     os.mkdir(site.backup_dir)
     Path(site.backup_dir, f"{ID}.json").write_text(json.dumps({**MANIFEST, field: "\x1b[2J"}))
-    damaged = {"id": ID, "problem": "its manifest is damaged"}
-    assert backup.catalog(site, None) == {"manifests": [], "unreadable": [damaged]}
+    assert operations.catalog(site, None) == Listing([], [Unreadable(ID, "its manifest is damaged")])
 
 
 def test_a_folder_with_a_manifests_name_is_passed_over(site):
     os.makedirs(f"{site.backup_dir}/{ID}.json")
-    assert backup.catalog(site, None)["manifests"] == []
+    assert operations.catalog(site, None).manifests == []
 
 
 def test_a_strangers_file_with_a_line_break_in_its_name_does_not_spoil_the_listing(tmp_path, monkeypatch):
@@ -156,7 +164,7 @@ def test_a_damaged_pod_manifest_names_its_mount_markers_or_none(site):
 def test_a_damaged_pid_file_names_no_process(site, text):
     born = Path("/proc/self/stat").read_text().rpartition(") ")[2].split()[19]
     Path(site.pid_file).write_text(text, encoding="utf-8")
-    Path(sysv._state(site, "process")).write_text(f"{text} {born}", encoding="utf-8")
+    Path(site.run_file("process")).write_text(f"{text} {born}", encoding="utf-8")
     assert (files.read_pid(site.pid_file), process.wanted(site), sysv._pid(site)) == (None, False, None)
 
 
@@ -164,7 +172,7 @@ def test_no_line_of_a_log_reaches_the_terminal_as_an_escape_sequence(site):
     lines = [line for _, line in damage.texts({"level": "fatal", "msg": "m", "error": "e"})]
     Path(site.log).write_text("\x1b[2J \x9b red\n", encoding="utf-8")
     assert logs.read(site, "process", None, 1)[0] == [r"\x1b[2J \x9b red"]
-    assert not {"\x1b", "\n", "\0"} & {char for line in lines for char in "".join(logs.telling_lines([line]))}
+    assert not {"\x1b", "\n", "\0"} & {char for line in lines for char in "".join(log_lines.telling_lines([line]))}
 
 
 def test_a_containers_text_that_looks_like_an_impossible_time_is_passed_over():

@@ -10,13 +10,15 @@ from contextlib import suppress
 
 import pytest
 
-from etcdward.agent import lock, probes
 from etcdward.agent.backup import state, store
 from etcdward.agent.failure import Failure
-from etcdward.agent.site import Site
+from etcdward.agent.os import http, lock
+from etcdward.protocol.operations import Restoring
+from etcdward.protocol.site import Entry
 from tests.agent import test_protocol
 from tests.agent.test_protocol import agent
 from tests.support.process import TIMEOUT, command_line
+from tests.support.site import site_with
 
 __all__ = ["agent"]
 
@@ -37,24 +39,15 @@ def has_ended(path):
 
 
 def stage(running, folder):
-    data_folder = {"kind": "folder", "path": f"{folder}/data_dir", "mode": 0o700, "text": None}
-    return running.call(
-        "rebuild.stage",
-        upload=b"snapshot",
-        tool=f"{folder}/etcdutl",
-        data_folder={**data_folder, "owner": None, "group": None},
-        token="token",
-        flags=[],
-        floor=None,
-        revision=1,
-        sha256=hashlib.sha256(b"snapshot").hexdigest(),
-    )
+    data_folder = Entry(f"{folder}/data_dir", "folder", 0o700)
+    how = Restoring(f"{folder}/etcdutl", data_folder, "token", (), None, 1, 8, hashlib.sha256(b"snapshot").hexdigest())
+    return running.call("stage_data", upload=b"snapshot", how=how)
 
 
 @pytest.mark.parametrize(
     ("scripts", "deadline", "said"),
     [
-        ({"etcdutl": HANGS}, "rebuild._LEAST_SECONDS = 1", "etcdutl had not finished after 1 s"),
+        ({"etcdutl": HANGS}, "recovery._LEAST_SECONDS = 1", "etcdutl had not finished after 1 s"),
         ({"etcdutl": RESTORES, "etcd": HANGS}, "throwaway._BOOT_SECONDS = 1", "did not load the data in time"),
         ({"etcdutl": RESTORES, "etcd": f"echo '{TOO_NEW}'; exit 1"}, "pass", "3.7.0"),
     ],
@@ -63,7 +56,8 @@ def stage(running, folder):
 def test_a_restore_that_cannot_be_tried_stages_nothing_and_frees_the_lock(
     agent, tmp_path, monkeypatch, scripts, deadline, said
 ):
-    hurried = f"from etcdward.agent import rebuild, throwaway; {deadline}; {test_protocol.BOOT}"
+    modules = "from etcdward.agent import recovery; from etcdward.agent.etcd import throwaway"
+    hurried = f"{modules}; {deadline}; {test_protocol.BOOT}"
     monkeypatch.setattr(test_protocol, "BOOT", hurried)
     for name, script in scripts.items():
         program(tmp_path / name, script)
@@ -74,17 +68,17 @@ def test_a_restore_that_cannot_be_tried_stages_nothing_and_frees_the_lock(
     assert all(map(has_ended, tmp_path.glob("*.pid")))
     first.process.stdin.close()
     first.process.wait(TIMEOUT)
-    assert "busy" not in agent().lock_as("the next run")
+    assert agent().lock_as("the next run")["report"]
 
 
 def test_an_agent_that_is_stuck_in_the_kernel_ends_though_its_input_stays_open(agent, tmp_path):
     os.mkfifo(tmp_path / "silent")
     stuck = agent()
     stuck.lock_as("a run that was cut off")
-    request = {"op": "files.read_secret", "args": {"path": f"{tmp_path}/silent"}, "seconds": 0.2}
+    request = {"op": "read_secret", "args": {"path": f"{tmp_path}/silent"}, "seconds": 0.2}
     stuck.process.stdin.write(json.dumps(request).encode() + b"\n")
     assert stuck.process.wait(TIMEOUT) == -signal.SIGALRM
-    assert "busy" not in agent().lock_as("the next run")
+    assert agent().lock_as("the next run")["report"]
 
 
 @pytest.mark.parametrize("script", [HANGS, f"exec >&-; {HANGS}"], ids=["silent", "without its output"])
@@ -99,7 +93,7 @@ def test_a_hung_rclone_is_killed(tmp_path, monkeypatch, script):
 
 def test_a_job_gives_up_on_a_lock_that_is_never_released(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "_JOB_SECONDS", 0.1)
-    site = Site(backup_dir=str(tmp_path), user=None)
+    site = site_with(backup_dir=str(tmp_path), user=None)
     with lock.held(f"{tmp_path}/.take.lock", 0), pytest.raises(Failure) as failure, state.job(site, "take"):
         pass
     assert f"another process has held {tmp_path}/.take.lock" in failure.value.evidence[0]
@@ -115,5 +109,5 @@ def test_a_probe_gives_up_on_an_answer_that_never_ends():
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=trickle, daemon=True).start()
         with pytest.raises(OSError, match="time"):
-            probes.request(f"http://127.0.0.1:{server.getsockname()[1]}", "/health", timeout=0.1)
+            http.request(f"http://127.0.0.1:{server.getsockname()[1]}", "/health", timeout=0.1)
         done.set()

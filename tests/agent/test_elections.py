@@ -5,6 +5,7 @@ from datetime import datetime, timezone
 import pytest
 
 from etcdward.agent.doctor import elections
+from etcdward.protocol.doctor import Elections
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=timezone.utc).timestamp()
 FORMATS = {
@@ -31,4 +32,4 @@ def utc(at):
 @pytest.mark.parametrize("written", FORMATS.values(), ids=FORMATS)
 def test_old_elections_and_the_first_leader_after_a_start_do_not_count(written):
     lines = [written(NOON + at, text) for at, text in STORY]
-    assert elections.read(lines, NOON) == {"terms": [3, 4, 7], "handovers": [4]}
+    assert elections.read(lines, NOON) == Elections(terms=(3, 4, 7), handovers=(4,))

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from etcdward.agent import etcdctl
+from etcdward.agent.etcd import etcdctl
 from etcdward.agent.failure import Failure
-from etcdward.agent.processes import Process
-from etcdward.agent.site import Site
+from etcdward.agent.os.processes import Process
+from tests.support.site import site_with
 
 
 def process_in(folder):
@@ -24,14 +24,14 @@ def test_root_runs_no_program_from_a_folder_that_others_can_write(tmp_path):
 
 
 def test_a_missing_etcdctl_does_not_keep_a_host_from_being_observed(tmp_path):
-    assert etcdctl.alarms(Site(admin_password=f"{tmp_path}/none"), process_in(tmp_path)) == []
+    assert etcdctl.alarms(site_with(), process_in(tmp_path)) == ()
 
 
 def test_etcdctl_is_given_no_variable_that_it_would_warn_about(tmp_path, monkeypatch):
     monkeypatch.setenv("ETCDCTL_API", "3")
     (tmp_path / "etcdctl").write_text("#!/bin/sh\nenv\n")
     (tmp_path / "etcdctl").chmod(0o755)
-    given = etcdctl.attempt(Site(admin_password=f"{tmp_path}/none"), [], process=process_in(tmp_path)).stdout
+    given = etcdctl.attempt(site_with(), process_in(tmp_path), []).stdout
     assert [line for line in given.splitlines() if line.startswith("ETCDCTL_")] == [
         "ETCDCTL_ENDPOINTS=http://127.0.0.1:1"
     ]

@@ -6,11 +6,12 @@ import resource
 
 import pytest
 
-from etcdward.agent import files
+from etcdward.agent.os import files
+from etcdward.protocol.site import Entry
 
 
 def write(path, kind="file", mode=0o640, text=None):
-    files.write(None, [{"path": str(path), "kind": kind, "mode": mode, "owner": None, "group": None, "text": text}])
+    files.write(None, [Entry(str(path), kind, mode, text=text)])
 
 
 def test_a_reader_of_the_old_file_sees_none_of_the_new(tmp_path):
@@ -52,7 +53,7 @@ def test_a_link_to_a_folder_is_kept_and_counts_as_the_folder(tmp_path):
     link.symlink_to("volume")
     write(link, "folder", 0o700)
     described = files.describe(str(link), False)
-    assert (link.is_symlink(), described["kind"], described["mode"]) == (True, "folder", 0o700)
+    assert (link.is_symlink(), described.kind, described.mode) == (True, "folder", 0o700)
 
 
 def test_a_program_in_a_links_place_is_kept(tmp_path):

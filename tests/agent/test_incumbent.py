@@ -7,10 +7,13 @@ import subprocess
 
 import pytest
 
-from etcdward.agent import processes, supervisors
-from etcdward.agent.incumbent import handover, keepers
-from etcdward.agent.processes import Process
-from etcdward.agent.site import Site
+from etcdward.agent import supervisors
+from etcdward.agent.adopt import handover
+from etcdward.agent.os import processes
+from etcdward.agent.os.processes import Process
+from etcdward.agent.supervisors import foreign
+from etcdward.protocol.adopt import ServiceDefinition
+from tests.support.site import site_with
 
 POD = "/kubepods/besteffort/pod1/abc"
 
@@ -20,7 +23,7 @@ def etcd(pid=4194300, cgroup="/system.slice/etcd.service", **settings):
 
 
 def obstacles(process):
-    return " ".join(obstacle["message"] for obstacle in handover.obstacles(process))
+    return " ".join(obstacle.message for obstacle in handover.obstacles(process))
 
 
 @pytest.fixture
@@ -58,7 +61,7 @@ def test_a_port_that_checks_clients_against_the_systems_cas_is_not_opened_to_all
 
 @pytest.fixture
 def manifests(tmp_path, monkeypatch):
-    monkeypatch.setattr(keepers, "MANIFESTS", str(tmp_path))
+    monkeypatch.setattr(foreign, "MANIFESTS", str(tmp_path))
     (tmp_path / "etcd.yaml").write_text("- etcd \n- --data-dir=/data\n- --listen-peer-urls=http://127.0.0.1:2380\n")
     return tmp_path
 
@@ -66,30 +69,30 @@ def manifests(tmp_path, monkeypatch):
 def test_a_pod_with_no_manifest_is_not_given_its_neighbours(manifests):
     static = etcd(1, POD, listen_peer_urls="http://127.0.0.1:2380")
     scheduled = etcd(2, POD, listen_peer_urls="http://127.0.0.1:6667")
-    assert keepers.find(scheduled, [static]) is None
-    assert keepers.find(static, [scheduled])["files"] == [f"{manifests}/etcd.yaml"]
+    assert foreign.find(scheduled, [static]) is None
+    assert foreign.find(static, [scheduled]).files == (f"{manifests}/etcd.yaml",)
 
 
 def test_a_manifest_that_runs_two_members_is_neithers_own(manifests):
     with (manifests / "etcd.yaml").open("a") as manifest:
         manifest.write("- --listen-peer-urls=http://127.0.0.1:2382\n")
     one, other = (etcd(port, POD, listen_peer_urls=f"http://127.0.0.1:{port}") for port in (2380, 2382))
-    assert keepers.find(one, [other]) is None
+    assert foreign.find(one, [other]) is None
 
 
 def test_the_name_of_another_manifest_is_taken(manifests):
-    assert keepers.names_taken({"files": []}, []) == ["etcd"]
-    assert keepers.names_taken({"files": [f"{manifests}/etcd.yaml"]}, []) == []
+    assert foreign.names_taken(ServiceDefinition("systemd", "other", ""), []) == ["etcd"]
+    assert foreign.names_taken(ServiceDefinition("static-pod", "etcd", "", files=(f"{manifests}/etcd.yaml",)), []) == []
 
 
 def test_a_users_unit_is_not_taken_for_the_systems_unit_of_that_name():
-    assert keepers.find(etcd(cgroup="/user.slice/user-1000.slice/user@1000.service/app.slice/etcd.service"), []) is None
+    assert foreign.find(etcd(cgroup="/user.slice/user-1000.slice/user@1000.service/app.slice/etcd.service"), []) is None
 
 
 def test_a_child_of_another_supervisor_is_not_taken_for_an_init_scripts():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
         assert processes.read(os.getpid(), "comm").strip() not in ("sh", "bash")
-        assert not keepers.left_by_a_script(child.pid)
+        assert not foreign.left_by_a_script(child.pid)
 
 
 def test_the_data_folder_is_given_back_even_if_the_old_etcd_runs_again(tmp_path, data_dir, monkeypatch):
@@ -100,5 +103,5 @@ def test_the_data_folder_is_given_back_even_if_the_old_etcd_runs_again(tmp_path,
     note = {"format": 1, "keeper": keeper, "paths": [], "trust": "", "runs_as": ids}
     (tmp_path / "takeover.json").write_text(json.dumps({**note, "data": {"path": data_dir, "ids": ids, "mode": 0o770}}))
     os.chmod(data_dir, 0o700)
-    handover.give_back(Site(config_dir=str(tmp_path), supervisors={}, **ours))
+    handover.give_back(site_with(config_dir=str(tmp_path), supervisors={}, **ours))
     assert stat.S_IMODE(os.stat(data_dir).st_mode) == 0o770

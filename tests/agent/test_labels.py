@@ -4,7 +4,9 @@ import os
 
 import pytest
 
-from etcdward.agent import data, files
+from etcdward.agent.etcd import data
+from etcdward.agent.os import files
+from etcdward.protocol.site import Entry
 
 
 @pytest.fixture
@@ -18,7 +20,7 @@ def calls(tmp_path, monkeypatch):
 
 
 def entry(path, kind, text=None):
-    return {"path": str(path), "kind": kind, "text": text, "mode": 0o700, "owner": None, "group": None}
+    return Entry(str(path), kind, 0o700, text=text)
 
 
 def test_files_links_and_new_folders_are_labelled_under_their_final_names(tmp_path, calls):

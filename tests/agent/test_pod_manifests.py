@@ -2,10 +2,10 @@
 
 import pytest
 
-from etcdward.agent import supervisors
 from etcdward.agent.failure import Failure
-from etcdward.agent.site import Site
-from etcdward.agent.supervisors import static_pod
+from etcdward.agent.supervisors import service_files, static_pod
+from etcdward.protocol.site import Entry
+from tests.support.site import site_with
 
 OURS = '# Managed\n{"etcdward/started": "", "name": "ETCDWARD_MANIFEST"}\n'
 SERVER = "command:\n- etcd\n- --data-dir=/var/lib/etcd\n- --listen-client-urls={}\nhostPath:\n  path: {}\n"
@@ -14,7 +14,7 @@ SERVER = "command:\n- etcd\n- --data-dir=/var/lib/etcd\n- --listen-client-urls={
 @pytest.fixture
 def site(tmp_path):
     paths = [str(tmp_path / name) for name in ("etcd.yaml", ".parked", "trial-etcd.yaml")]
-    return Site(ports=[2379, 2380, 2381], data_dir="/var/lib/etcd", supervisors={"static-pod": paths})
+    return site_with(ports=[2379, 2380, 2381], data_dir="/var/lib/etcd", supervisors={"static-pod": paths})
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def site(tmp_path):
 )
 def test_only_a_file_that_would_run_this_etcd_is_an_obstacle(site, tmp_path, name, text, blocks):
     (tmp_path / name).write_text(text)
-    assert [name in obstacle["message"] for obstacle in static_pod.obstacles(site)] == [True] * blocks
+    assert [name in obstacle.message for obstacle in static_pod.obstacles(site)] == [True] * blocks
 
 
 def test_a_pod_that_a_copy_would_keep_running_is_not_half_stopped(site, tmp_path):
@@ -47,10 +47,10 @@ def test_a_pod_that_a_copy_would_keep_running_is_not_half_stopped(site, tmp_path
 
 def test_each_start_is_a_new_pod_but_a_repair_is_not(site, tmp_path):
     def written():
-        return static_pod.stamped(site, [{"text": OURS}])[0]["text"]
+        return static_pod.stamped(site, [Entry("", "file", text=OURS)])[0].text
 
     first = written()
     assert len({OURS, first, written()}) == 3
-    assert supervisors.as_rendered(first) == OURS
+    assert service_files.as_rendered(first) == OURS
     (tmp_path / "etcd.yaml").write_text(first)
     assert written() == first

@@ -2,19 +2,21 @@
 
 import pytest
 
-from etcdward.agent import data, logfile, logs, probes
+from etcdward.agent.etcd import data, log_lines, probes
+from etcdward.agent.os import logfile
+from etcdward.protocol.version import Version
 
 # The first 64 bytes of a log file, with the IDs that etcdctl reported for the same member.
 WAL_HEADS = [
     (
         "040000000000008408041000000000001e00000000000082080110fcfb88b503"
         "1a14088fe3c0f6baa2bbb01c10efe28a89e4e5e5b20b00000e00000000000082",
-        {"member_id": "1c60ed13aed0318f", "cluster_id": "b65972e4122b16f"},
+        data.Ids(member_id="1c60ed13aed0318f", cluster_id="b65972e4122b16f"),
     ),
     (
         "040000000000008408041000000000001e000000000000820801109786fea602"
         "1a1408a78596d6c9dac5e329109494cd8c9fb7c8be2000000e00000000000082",
-        {"member_id": "29c716d49ac582a7", "cluster_id": "207d21b9f1934a14"},
+        data.Ids(member_id="29c716d49ac582a7", cluster_id="207d21b9f1934a14"),
     ),
 ]
 METRICS = """
@@ -52,14 +54,14 @@ def test_data_names_its_member_and_cluster(tmp_path, head, ids):
 @pytest.mark.parametrize(("head", "ids"), WAL_HEADS)
 def test_a_truncated_or_blank_log_names_nobody_rather_than_somebody_else(tmp_path, head, ids):
     for length in range(64):
-        assert identity_of(tmp_path, bytes.fromhex(head)[:length]) in ({}, ids)
-    assert identity_of(tmp_path, bytes(4096)) == {}
-    assert identity_of(tmp_path, b"\xff" * 4096) == {}
+        assert identity_of(tmp_path, bytes.fromhex(head)[:length]) in (data.Ids(), ids)
+    assert identity_of(tmp_path, bytes(4096)) == data.Ids()
+    assert identity_of(tmp_path, b"\xff" * 4096) == data.Ids()
 
 
 def test_metrics_give_the_members_state():
     assert probes.parse_metrics(METRICS) == {
-        "cluster_line": [3, 5],
+        "cluster_line": (3, 5),
         "defragmenting": False,
         "size": 20480,
         "size_in_use": 16384,
@@ -70,7 +72,7 @@ def test_metrics_give_the_members_state():
         "applied": 4,
         "committed": 4,
         "quota": 2 << 30,
-        "version": [3, 5, 30],
+        "version": Version(3, 5, 30),
     }
 
 
@@ -86,7 +88,7 @@ def test_metrics_give_the_members_state():
     ],
 )
 def test_the_most_telling_lines_of_a_log_are_quoted(lines, quoted):
-    assert logs.telling_lines(lines) == quoted
+    assert log_lines.telling_lines(lines) == quoted
 
 
 def test_a_log_file_is_followed_across_rotation(tmp_path):

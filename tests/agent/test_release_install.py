@@ -7,9 +7,9 @@ import tarfile
 
 import pytest
 
-from etcdward.agent import releases
+from etcdward.agent.etcd import releases
 from etcdward.agent.failure import Failure
-from etcdward.agent.site import Site
+from tests.support.site import site_with
 
 NAME = "etcd-v3.5.30-linux-amd64"
 PROGRAMS = {f"{NAME}/etcd": b"server", f"{NAME}/etcdctl": b"client", f"{NAME}/README.md": b"words"}
@@ -27,12 +27,12 @@ def archive(contents):
 
 def install(site, contents=PROGRAMS, sha256=None):
     packed = archive(contents)
-    releases.install(site, NAME, sha256 or hashlib.sha256(packed).hexdigest(), [packed[:100], packed[100:]])
+    releases.install(site, NAME, sha256 or hashlib.sha256(packed).hexdigest(), [packed[:100], packed[100:]], {})
 
 
 @pytest.fixture
 def site(tmp_path):
-    return Site(install_dir=str(tmp_path / "src"), config_dir="/etc/etcd")
+    return site_with(install_dir=str(tmp_path / "src"), config_dir="/etc/etcd")
 
 
 def test_only_the_programs_are_installed_and_the_archives_modes_are_ignored(site, tmp_path):
@@ -41,7 +41,7 @@ def test_only_the_programs_are_installed_and_the_archives_modes_are_ignored(site
     assert sorted(os.listdir(folder)) == ["etcd", "etcdctl", "etcdward.json", "used-by-etc-etcd"]
     status = (folder / "etcd").stat()
     assert (status.st_mode & 0o7777, status.st_uid) == (0o755, os.geteuid())
-    assert releases.installed(site)[NAME]["intact"]
+    assert releases.installed(site)[NAME].intact
 
 
 def test_a_wrong_hash_installs_nothing(site):
@@ -76,20 +76,20 @@ def test_an_archive_without_etcd_installs_nothing(site):
 def test_a_missing_or_altered_program_is_noticed_and_repaired(site, tmp_path, damage):
     install(site)
     damage(tmp_path / "src" / NAME)
-    assert not releases.installed(site)[NAME]["intact"]
+    assert not releases.installed(site)[NAME].intact
     install(site)
-    assert releases.installed(site)[NAME]["intact"]
+    assert releases.installed(site)[NAME].intact
     assert (tmp_path / "src" / NAME / "etcd").read_bytes() == b"server"
 
 
 def test_a_shared_release_goes_with_its_last_user(site, tmp_path):
-    other = Site(install_dir=site.install_dir, config_dir="/etc/other")
+    other = site_with(install_dir=site.install_dir, config_dir="/etc/other")
     (tmp_path / "src/etcd-v3.4.0-linux-amd64").mkdir(parents=True)
     install(site)
     assert releases.installed(other) == {}
     install(other)
     releases.prune(site, [NAME])
-    assert (releases.installed(site), releases.installed(other)[NAME]["intact"]) == ({}, True)
+    assert (releases.installed(site), releases.installed(other)[NAME].intact) == ({}, True)
     releases.prune(other, [NAME, "etcd-v3.4.0-linux-amd64"])
     assert os.listdir(site.install_dir) == ["etcd-v3.4.0-linux-amd64"]
 

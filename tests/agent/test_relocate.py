@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.agent import data, lifecycle, relocate
+from etcdward.agent.etcd import data, relocate
 from etcdward.agent.failure import Failure
-from etcdward.agent.site import Site
+from etcdward.agent.member import lifecycle
+from etcdward.protocol.site import Entry, Service
+from tests.support.site import site_with
 
 STEPS = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
 KILLED = 9
@@ -27,7 +29,7 @@ def member_in(folder, member_id=1, database="first"):
 
 
 def site_in(root):
-    site = Site(name="a", ledger=str(root / "ledger"), data_dir=str(root / "new"), replaced=str(root / "replaced"))
+    site = site_with(name="a", ledger=str(root / "ledger"), data_dir=str(root / "new"), replaced=str(root / "replaced"))
     data.write_ledger(site, member_id="1", data_dir=member_in(root / "old"))
     return site
 
@@ -71,9 +73,9 @@ def test_a_move_killed_at_any_step_loses_nothing_written_before_it_is_run_again(
 
 
 def start_in(site, folder):
-    data_folder = {"path": str(folder), "kind": "folder", "mode": 0o700, "owner": None, "group": None, "text": None}
+    data_folder = Entry(str(folder), "folder", 0o700)
     with pytest.raises(Failure) as raised:
-        lifecycle.start(site, "process", [], data_folder, None, restart=True)
+        lifecycle.start(site, Service("process", (), data_folder, None), restart=True)
     assert raised.value.kind == "refused"
     return raised.value
 

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from etcdward.agent.flag_table import BOOLEANS, DURATIONS, FLAG_OF_FILE_KEY, NUMBERS
-from etcdward.agent.settings import effective
+from etcdward.agent.etcd.flag_table import BOOLEANS, DURATIONS, FLAG_OF_FILE_KEY, NUMBERS
+from etcdward.agent.etcd.settings import effective
 
 
 def from_file(text):

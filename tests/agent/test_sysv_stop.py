@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.agent.site import Site
 from etcdward.agent.supervisors import sysv
+from tests.support.site import site_with
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def stubborn():
 def started(folder, pid, born):
     for kind, text in {"process": f"{pid} {born}\n", "pid": f"{pid}\n", "wanted": ""}.items():
         (folder / f"etcd.{kind}").write_text(text)
-    return Site(lock=f"{folder}/etcd.lock", pid_file=f"{folder}/etcd.pid")
+    return site_with(lock=f"{folder}/etcd.lock", pid_file=f"{folder}/etcd.pid")
 
 
 def test_a_member_that_ignores_term_is_killed(tmp_path, stubborn):

@@ -2,16 +2,16 @@
 
 import pytest
 
-from etcdward.agent import releases
+from etcdward.agent.etcd import releases
 from etcdward.agent.failure import Failure
-from etcdward.agent.site import Site
+from tests.support.site import site_with
 
 
 def check(folder, said):
     for name, script in (("etcd", "echo 'etcd Version: 3.6.14'"), ("etcdutl", f"echo '{said}' >&2; exit 1")):
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (folder / name).chmod(0o755)
-    site = Site(user=None, data_dir=str(folder), ledger=str(folder / "ledger"))
+    site = site_with(user=None, data_dir=str(folder), ledger=str(folder / "ledger"))
     return releases.check_settings(site, [str(folder / "etcd")], {}, "3.6.14", str(folder / "etcdutl"))
 
 

@@ -1,15 +1,17 @@
 """The watchdog's journal, jobs and readers."""
 
+import json
+
 import pytest
 
-from etcdward.agent import processes
-from etcdward.agent.site import Site
+from etcdward.agent.os import processes
 from etcdward.agent.watchdog import inspection, journal
 from etcdward.agent.watchdog.jobs import Jobs
 from etcdward.agent.watchdog.journal import Journal
-from etcdward.agent.watchdog.places import Places, text_of
+from etcdward.agent.watchdog.places import Places
 from etcdward.agent.watchdog.remedies import was_removed
 from etcdward.agent.watchdog.sensing import read_metrics
+from tests.support.site import site_with
 from tests.support.waiting import wait_until
 
 
@@ -22,7 +24,7 @@ def test_the_journal_keeps_only_its_latest_events(tmp_path):
     for number in range(1000):
         written.note("failed", "well", str(number))
     saved(written, path)
-    assert [event["message"] for event in written.events] == [str(n) for n in range(1000 - journal.KEPT, 1000)]
+    assert [event.message for event in written.events] == [str(n) for n in range(1000 - journal.KEPT, 1000)]
 
 
 def test_what_the_disk_refuses_still_counts_and_is_written_later(tmp_path):
@@ -42,10 +44,10 @@ def test_a_damaged_or_newer_journal_does_not_stop_the_watchdog(tmp_path, text):
 
 
 def test_a_pause_ends_by_itself(tmp_path):
-    places = Places(Site(config_dir=str(tmp_path), lock="", service="etcd", folder=str(tmp_path)))
+    places = Places(site_with(config_dir=str(tmp_path), lock="", service="etcd", folder=str(tmp_path)))
     (tmp_path / "watchdog").mkdir()
     for until, expected in ((1e10, True), (1e9, False)):
-        (tmp_path / "watchdog/pause.json").write_text(text_of(until=until))
+        (tmp_path / "watchdog/pause.json").write_text(json.dumps({"format": 1, "until": until}))
         assert bool(inspection.paused(places)) == expected
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from etcdward.agent import exits
+from etcdward.agent.member import exits
 from etcdward.agent.watchdog import policy
 from etcdward.agent.watchdog.policy import Circumstances, Decision, Memory, Sample, decide, diagnose, remember
 
@@ -165,4 +165,4 @@ def test_only_exits_with_no_other_known_cause_speak_against_new_settings(looks, 
     ],
 )
 def test_what_a_host_lacks_just_after_a_boot_is_not_held_against_its_settings(line):
-    assert exits.read([line])["cause"] == "host"
+    assert exits.read([line]).cause == "host"

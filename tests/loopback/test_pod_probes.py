@@ -2,10 +2,10 @@
 
 from http.client import HTTPConnection
 
-from etcdward.agent.kubelet import manifest
+from etcdward.agent.supervisors.kubelet import manifest
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 from etcdward.render import static_pod
 from tests.support.changes import reach_the_quota
 from tests.support.process import Process

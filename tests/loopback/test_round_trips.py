@@ -5,6 +5,7 @@ from etcdward.adapters import agent_source
 from etcdward.adapters.connection import Connection
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine.world import World
+from etcdward.protocol.operations import Observing
 from tests.support.waiting import wait_until
 
 # TCP sends 14, 28, 56 and 112 kB in its first four round trips.
@@ -47,13 +48,14 @@ def test_a_no_op_asks_a_host_once_and_apply_adds_only_its_write(loopback_cluster
 
 
 def test_a_look_that_needs_more_of_the_agent_is_repeated_with_all_of_it(loopback_cluster, monkeypatch):
-    monkeypatch.setattr(agent_source, "LOOKING", {"reach.dial"})
+    # So that the connection expects the first parcel to be enough.
+    monkeypatch.setattr(Observing, "dial", None, raising=False)
     cluster, world = loopback_cluster("a"), Metered()
     cluster.write_spec()
     spec = load_spec(cluster.spec_path)
     link = world.connect(spec.members[0], spec.ssh)
     try:
-        assert [link.call("reach.dial", {"targets": []}, lambda: 60) for _ in range(2)] == [[], []]
+        assert [link.call("dial", {"targets": []}, lambda: 60) for _ in range(2)] == [[], []]
     finally:
         link.close()
     assert [size > len(agent_source.remainder()) for size in world.sent[1:]] == [True, False]

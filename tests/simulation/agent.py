@@ -4,10 +4,14 @@ An operation with several parts is a generator. It yields, between parts, the se
 """
 
 import json
-from functools import lru_cache
+from functools import lru_cache, wraps
 
-from etcdward.agent import exits
+from msgspec.structs import asdict, replace
+
+from etcdward.agent.member import exits
 from etcdward.model.errors import FailedError, PassingError, RefusedError
+from etcdward.protocol.backup import BackupState
+from etcdward.protocol.operations import Changing
 from tests.simulation import tls
 from tests.simulation.etcd import split_url
 from tests.simulation.host import (
@@ -22,25 +26,18 @@ from tests.simulation.host import (
     SETTINGS,
     UNIT,
 )
-from tests.simulation.incumbent import IncumbentAgent
-from tests.simulation.rebuild_agent import RebuildAgent
+from tests.simulation.incumbent import TakingOver
+from tests.simulation.rebuild_agent import Rebuilding
 from tests.simulation.requests import Requests
+from tests.simulation.upkeep import Upkeep
 
 UNKNOWN_FLAG = ("no-such-flag", "1")
 DEFAULT_QUOTA = 2 << 30
 # These leave the host and the cluster as they were.
-READING = (
-    "observe.",
-    "logs.",
-    "reach.",
-    "auth.read",
-    "doctor.",
-    "exits.",
-    "files.read_",
-    "releases.check_",
-    "lifecycle.rehearse",
-    "lifecycle.await_loaded",
-)
+READING = {"observe", "explain_log", "exit_was_fatal", "read_auth", "read_secret", "hash_keys_as_peer"}
+READING |= {"listen_as_etcd", "dial", "recognise", "check_settings", "rehearse", "await_loaded"}
+# These are requests to etcd, which may time out.
+ASKING_ETCD = {name for name in vars(Requests) if hasattr(Changing, name) and not name.startswith("_")}
 
 
 @lru_cache(maxsize=256)
@@ -51,26 +48,29 @@ def _last_address(record):
         return None
 
 
-@lru_cache(maxsize=256)
-def _probation(text):
-    return json.loads(text) if text else None
+def _asking_etcd(request):
+    return wraps(request)(lambda agent, **arguments: request(Requests(agent.etcd, agent.host), **arguments))
 
 
-class Agent:
+class Agent(Rebuilding, TakingOver, Upkeep, Changing):
+    prove_write = _asking_etcd(Requests.prove_write)
+    add_learner = _asking_etcd(Requests.add_learner)
+    promote_learner = _asking_etcd(Requests.promote_learner)
+    remove_member = _asking_etcd(Requests.remove_member)
+    update_peer_url = _asking_etcd(Requests.update_peer_url)
+    move_leader = _asking_etcd(Requests.move_leader)
+    disarm_alarms = _asking_etcd(Requests.disarm_alarms)
+    enable_downgrade = _asking_etcd(Requests.enable_downgrade)
+    cancel_downgrade = _asking_etcd(Requests.cancel_downgrade)
+
     def __init__(self, etcd, host, member):
         self.etcd, self.host, self.member, self.watch = etcd, host, member, etcd.watch
 
-    def perform(self, op, args):
-        module, name = op.split(".")
-        if module == "etcdctl":
-            return getattr(Requests(self.etcd, self.host), name)(**args)
-        if module == "incumbent":
-            return getattr(IncumbentAgent(self), name)(**args)
-        if module == "rebuild":
-            return getattr(RebuildAgent(self), name)(**args)
-        return getattr(self, f"{module}_{name}")(**args)
+    def observe(self, peers, holder, patience, dial):
+        """The link has seen to the lock."""
+        return {"report": self.report(dial)}
 
-    def observe_observe(self, dial=False, **_):
+    def report(self, dial=False):
         host, data, server = self.host, self.host.data, self.host.server
         address = self.member.address
         damaged = {path: "it is empty" for path, text in host.files.items() if path.endswith(".key") and not text}
@@ -84,13 +84,15 @@ class Agent:
                 "sources": (host.source,),
                 "has_recorded_address": self._recorded_address() in (address, *host.addresses),
             },
-            "record": host.files.get(RECORD),
+            "record_text": host.files.get(RECORD),
             "files": {path: fact for path, fact in host.shown.items() if path not in damaged},
             "damaged": damaged | ({LEDGER: "it cannot be read"} if host.ledger_damaged else {}),
             "data_volume": {"free": host.free, "read_only": host.read_only},
             "taken_ports": [{"port": 2379}] * host.port_taken,
             "replaced": json.loads(host.files.get(REPLACED, "null")),
-            "probation": _probation(host.files.get(PROBATION)),
+            "probation_text": host.files.get(PROBATION),
+            "watchdog": self.watchdog(),
+            "backups": host.backups,
             "exits": self._exits(),
             "releases": dict(host.releases),
             "enabled": ("systemd",) if host.enabled else (),
@@ -121,8 +123,8 @@ class Agent:
             report["foreign_service"] = {"paths": [UNIT]}
         if server and server.command is host.returned:
             report["process"] |= {"supervisor": None, "settings": sorted(host.returned.flags.items())}
-            report["foreign_service"]["keeper"] = "the old unit"
-        return IncumbentAgent(self).seen_in(report) if host.old else report
+            report["foreign_service"]["label"] = "the old unit"
+        return self.with_old_service(report) if host.old else report
 
     def _recorded_address(self):
         return _last_address(self.host.files.get(RECORD) or "{}") or self.member.address
@@ -134,7 +136,7 @@ class Agent:
         if not again and (runs or not host.last_words):
             return {"ages": [now - at for at in times]} if times else None
         told = exits.read([f"panic: {host.last_words}"] if host.last_words else [])
-        return {**told, "repeated": again, "ages": [now - at for at in times]}
+        return replace(told, repeated=again, ages=tuple(now - at for at in times))
 
     def _connections(self, health):
         for peer in (peer for peer in self.host.data.log.members if peer.id != health["member_id"] and peer.started):
@@ -174,36 +176,33 @@ class Agent:
             ]
         return health
 
-    def account_create(self, **_):
+    def create_account(self, user):
         self.host.has_account = True
 
-    def doctor_hash_keys(self, revision):
+    def hash_keys_as_peer(self, revision):
         data = self.host.data
         # A simulated alarm stops the writes, but not the log.
         return data and {"revision": 1, "compacted": 0, "hash": hash((data.log.writes, data.corrupt and data.id))}
 
-    def keyspace_compact(self, revision):
+    def compact(self, revision):
         """History takes no room of its own here."""
 
-    def keyspace_defragment(self, size_in_use):
+    def defragment(self, size_in_use):
         self.host.data.size = 1 << 20
 
-    def auth_read(self, **_):
-        return {"enabled": False, "own_password": None, "login": "", "users": {}, "roles": {}, "turned_away": []}
-
-    def files_read_secret(self, path):
+    def read_secret(self, path):
         return self.host.files.get(path)
 
-    def files_write(self, entries):
+    def write_files(self, entries):
         for at, entry in enumerate(entries):
             if at:
                 yield 0
-            if "etcd" in (entry["owner"], entry["group"]) and not self.host.has_account:
+            if "etcd" in (entry.owner, entry.group) and not self.host.has_account:
                 raise FailedError("the host has no user etcd", "Run the command again.")
-            spoils = self.host.spoils_certificates and entry["path"].endswith(".pem") and entry["text"]
-            self.host.write(**entry | ({"text": tls.spoiled(entry["text"])} if spoils else {}))
+            spoils = self.host.spoils_certificates and entry.path.endswith(".pem") and entry.text
+            self.host.write(**asdict(replace(entry, text=tls.spoiled(entry.text)) if spoils else entry))
 
-    def certificates_replace(self, entries, client_cas):
+    def replace_certificates(self, entries, client_cas):
         """The agent finishes this even if the operator is killed, so no fault strikes inside it."""
         host, etcd = self.host, self.etcd
 
@@ -214,49 +213,47 @@ class Agent:
 
         if host.server is None:
             raise PassingError("etcd is not running", "Start it.")
-        old, before = [entry | {"text": host.files[entry["path"]]} for entry in entries], failing()
-        list(self.files_write(entries))
+        old, before = [replace(entry, text=host.files[entry.path]) for entry in entries], failing()
+        list(self.write_files(entries))
         if failing() - before:
             for entry in old:
-                host.write(**entry)
+                host.write(**asdict(entry))
             raise FailedError("new connections failed with its new certificates", "Correct the certificates.")
 
-    def files_remove(self, paths):
+    def remove_files(self, paths):
         for path in paths:
             self.host.remove(path)
             yield 0
 
-    def exits_was_fatal(self):
-        return (
-            self.host.last_words not in ("", "killed") and not exits.read([f"panic: {self.host.last_words}"])["cause"]
-        )
+    def exit_was_fatal(self):
+        return self.host.last_words not in ("", "killed") and not exits.read([f"panic: {self.host.last_words}"]).cause
 
-    def logs_explain(self, **_):
+    def explain_log(self, supervisor):
         return [self.host.last_words]
 
-    def reach_listen(self, **_):
+    def listen_as_etcd(self, places):
         return None
 
-    def reach_recognise(self, peers):
+    def recognise(self, peers):
         return [False] * len(peers)
 
-    def reach_dial(self, targets):
+    def dial(self, targets):
         def reaches(address, port):
             up = (o for o in self.etcd.hosts.values() if o.powered and not o.partitioned)
             return any(address in o.addresses and ("client" if port == 2379 else "peer") not in o.closed for o in up)
 
         return [None if reaches(*target) and not self.host.partitioned else "timed out" for target in targets]
 
-    def releases_install(self, release, sha256, known):
+    def install_release(self, release, sha256, upload, known):
         self.host.releases[release] = {"intact": False}
         yield 0.5
         self.host.releases[release] = {"intact": True, "digests": {"sha256": sha256}}
 
-    def releases_prune(self, releases):
+    def prune_releases(self, releases):
         for release in releases:
             self.host.releases.pop(release, None)
 
-    def releases_check_settings(self, argv, v2_checker=None, **_):
+    def check_settings(self, argv, env, version, v2_checker):
         if argv[0].split("/")[-2] not in self.host.releases:
             raise RefusedError(f"{argv[0]} does not run", "Use a release built for this host.")
         if "--{}={}".format(*UNKNOWN_FLAG) in argv:
@@ -264,37 +261,42 @@ class Agent:
         if v2_checker and self.host.v2_keys:
             raise RefusedError("the v2 store is not empty", "Delete the v2 keys.")
 
-    def backup_now(self, cluster, reason, **_):
+    def take_backup(self, cluster, keep, reason, download):
         log = Requests(self.etcd, self.host).log
-        texts = {"id": reason, "member": self.member.name, "cluster": cluster, "cluster_id": log.cluster_id}
+        texts = {
+            "id": f"20270101T000000Z-{self.member.name}",
+            "member": self.member.name,
+            "cluster": cluster,
+            "cluster_id": log.cluster_id,
+        }
         unread = dict.fromkeys(("time", "revision", "keys", "hash", "compact_revision", "size"), 0)
         return {**texts, **unread, "etcd_version": "", "sha256": ""}
 
-    def lifecycle_await_loaded(self):
+    def await_loaded(self):
         """Simulated members do not delay each other's loading."""
 
-    def lifecycle_await_raft_snapshot(self, index, patience):
+    def await_raft_snapshot(self, index, patience):
         while self.host.server and not self.host.server.loaded:
             yield 0.5
         if not self.host.server:
             raise FailedError("etcd took no raft snapshot", "Run the command again.")
 
-    def lifecycle_rehearse(self, **_):
+    def rehearse(self, service):
         """Only a static pod has anything to try out."""
 
-    def lifecycle_start(self, entries, data_folder, restart, bootstrap=None, **_):
+    def start(self, service, restart, bootstrap=None):
         host = self.host
         if REPLACED in host.files:
             raise RefusedError("a restore or recovery has replaced its cluster", "See `etcdward status`.")
         if not bootstrap and host.data is None:
             remedy = f"Put the data back, or rebuild the member: etcdward apply --replace {self.member.name}"
             raise RefusedError(f"{DATA_DIR} holds no data", remedy)
-        yield from self.files_write([data_folder])
+        yield from self.write_files([service.data_folder])
         if host.server and host.server.command is not host.returned and not restart:
             return {}
         self._stop(restarting=True)
         yield 0.1
-        yield from self.files_write(entries)
+        yield from self.write_files(service.entries)
         yield 0
         host.enabled = True
         if bootstrap and host.data is None:
@@ -333,25 +335,25 @@ class Agent:
         self.etcd.shut_down(self.host)
         self.host.returned = None
 
-    def lifecycle_repair(self, entries, **_):
+    def repair_service(self, service):
         self.watch.touching_the_service(self.host)
-        yield from self.files_write(entries)
+        yield from self.write_files(service.entries)
         yield 0
         self.host.enabled, self.host.returned = True, None
         self.host.remove(FIRST_START)
         self._note_data()
         return {}
 
-    def lifecycle_stop(self, **_):
+    def stop(self):
         self._stop()
 
-    def lifecycle_stop_replaced(self, generation):
+    def stop_replaced(self, generation):
         host = self.host
         mark = {"generation": generation, "revision": host.data.log.index if host.server else None}
         host.write(REPLACED, json.dumps(mark))
         host.stop()
 
-    def lifecycle_set_aside(self, **_):
+    def set_aside(self):
         self.watch.setting_aside(self.host, self.member.name, retiring=False)
         self._stop()
         yield 0.1
@@ -359,9 +361,9 @@ class Agent:
         yield 0
         self.host.remove(FIRST_START)
         self.host.ledger = None
-        return {"set_aside": aside}
+        return {"data": aside}
 
-    def lifecycle_retire(self, delete_data, **_):
+    def retire(self, delete_data):
         host = self.host
         self.watch.setting_aside(host, self.member.name, retiring=True, deleting=delete_data)
         self._stop()
@@ -376,7 +378,8 @@ class Agent:
         yield 0
         host.remove(LAUNCHER, SETTINGS, FIRST_START, PROBATION)
         host.releases.clear()
+        host.watchdog_files, host.backups = None, BackupState()
         yield 0
         host.ledger = None
         host.remove(RECORD, PKI, "/etc/etcd")
-        return {"set_aside": None if delete_data else aside}
+        return {"data": None if delete_data else aside}

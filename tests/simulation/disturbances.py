@@ -168,7 +168,7 @@ def _majority_rolled_back_over_a_restore(trial, host):
 
 def _interrupted_restore(trial, host):
     trial.sim.etcd.snapshots["saved.db"] = host.data.log
-    trial.kill_at("rebuild.activate", "restore", "saved.db", "--confirm", "main")
+    trial.kill_at("activate_data", "restore", "saved.db", "--confirm", "main")
     trial.decisions += 1
 
 

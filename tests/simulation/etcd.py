@@ -34,6 +34,9 @@ def make_id(*parts):
 class Etcd:
     """Call `settle` after any change to a host. `watch` is told whatever the promises are about."""
 
+    # Its users and roles, once a run has changed any.
+    logins = None
+
     def __init__(self, hosts, now, rng, watch):
         self.hosts, self.now, self.rng, self.watch = hosts, now, rng, watch
         self.leaders, self.quorum, self.pids, self.written = [], False, 100, 0

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from etcdward.model.errors import PassingError
+from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.etcd import majority
 from tests.simulation.scenarios import with_flags, with_members
 from tests.simulation.world import Killed
@@ -41,7 +42,7 @@ def lost_reply(play, link, fault):
 
 def etcd_timeout(play, link, fault):
     """After the request, this leaves its outcome unknown."""
-    if play.sim.points[-1][0].startswith("etcdctl."):
+    if play.sim.points[-1][0] in ASKING_ETCD:
         raise PassingError("etcd turned down the request", "Run the command again.", evidence=["request timed out"])
     link.close()
 

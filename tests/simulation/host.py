@@ -8,8 +8,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from etcdward.agent import exits
+from etcdward.agent.member import exits
 from etcdward.agent.watchdog import policy
+from etcdward.protocol.backup import BackupState
 from tests.simulation import tls
 
 SETTINGS = "/etc/default/etcd"
@@ -140,7 +141,8 @@ class Host:
         # The data folder holds something that is no member's data, such as a database without a log.
         self.debris = False
         self.has_account = self.enabled = False
-        self.old = None
+        self.old = self.watchdog_files = None
+        self.backups = BackupState()
         # The command of another tool's unit that has come back over ours.
         self.returned = None
         self.last_words, self.exits, self.ledger_damaged = "", (), False
@@ -218,7 +220,7 @@ class Host:
         found, told = json.loads(self.files[PROBATION]), exits.read([f"panic: {last_words}"] if last_words else [])
         if now + self.skew >= found["until"] or any(self.files[path] != text for path, text in found["tried"].items()):
             return
-        self.tally = policy.tally(self.tally, 1, told["last_words"], bool(told["cause"]), told_to_stop=False)
+        self.tally = policy.tally(self.tally, 1, told.last_words, bool(told.cause), told_to_stop=False)
         if policy.keeps_failing(self.tally) and not self.lock:
             went_back = {"at": now, "last_words": self.tally.last_words}
             self.write(PROBATION, json.dumps({**found, "went_back": went_back}), mode=0o600)

@@ -45,45 +45,42 @@ def run_by_another_tool(sim):
         host.old = OldService(server.command)
 
 
-class IncumbentAgent:
-    def __init__(self, agent):
-        self.agent, self.host = agent, agent.host
-
+class TakingOver:
     def _its_process(self):
         return self.host.server is not None and self.host.server.command is self.host.old.command
 
-    def seen_in(self, report):
+    def with_old_service(self, report):
         old = self.host.old
         if self._its_process():
             report["process"] |= {"supervisor": None, "settings": sorted(old.command.flags.items())}
         if old.noted or self._its_process():
             trust = self.host.files.get(f"{_FOLDER}/ca.pem", "")
-            report["incumbent"] = {"keeper": "the old unit", "noted": old.noted, "trust": trust}
+            report["incumbent"] = {"label": "the old unit", "noted": old.noted, "trust": trust}
         return report
 
     def _set(self, **changes):
         self.host.old = replace(self.host.old, **changes)
 
-    def note(self):
+    def note_old_service(self):
         if not self._its_process():
             raise PassingError("the member's old service is not running", "Start it, then run the command again.")
         self._set(noted=True)
 
-    def take(self, **start):
-        self.note()
+    def take_over(self, service):
+        self.note_old_service()
         self.host.enabled = False
         yield 0
-        self.agent.watch.stopping(self.agent.etcd, self.host, True)
-        self.agent.etcd.shut_down(self.host)
+        self.watch.stopping(self.etcd, self.host, True)
+        self.etcd.shut_down(self.host)
         yield 0.1
         self._set(in_place=False)
         yield 0
-        return (yield from self.agent.lifecycle_start(**start))
+        return (yield from self.start(service, restart=True))
 
     def give_back(self):
         host = self.host
         if UNIT in host.files:
-            self.agent.lifecycle_stop()
+            self.stop()
             yield 0.1
             host.enabled, host.ledger = False, None
             host.remove(UNIT)
@@ -94,8 +91,8 @@ class IncumbentAgent:
         host.enabled = True
         yield 0
         if host.server is None:
-            self.agent.etcd.launch(host)
+            self.etcd.launch(host)
 
-    def finish(self):
+    def finish_takeover(self):
         self.host.old = None
         return "/etc/etcd/before-etcdward"

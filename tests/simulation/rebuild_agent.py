@@ -1,5 +1,7 @@
 """The agent's operations for a restore or a recovery, on a simulated host. A log's index serves as its revision."""
 
+from msgspec.structs import astuple
+
 from etcdward.model.errors import FailedError, PassingError
 from tests.simulation.etcd import make_id
 from tests.simulation.host import Data, Log, Peer
@@ -7,10 +9,7 @@ from tests.simulation.host import Data, Log, Peer
 _LEAST_BUMP = 1_000_000_000
 
 
-class RebuildAgent:
-    def __init__(self, agent):
-        self.agent, self.etcd, self.host = agent, agent.etcd, agent.host
-
+class Rebuilding:
     def _need(self, program):
         if program.split("/")[-2] not in self.host.releases:
             raise FailedError(f"{program} does not exist", "Run the command again.")
@@ -28,9 +27,10 @@ class RebuildAgent:
     def discard_reading(self):
         self.host.reading = None
 
-    def stage(self, tool, data_folder, token, flags, floor, revision, size, sha256):
+    def stage_data(self, how, upload=None):
+        tool, data_folder, token, flags, floor, revision, size, sha256 = astuple(how)
         self._need(tool)
-        yield from self.agent.files_write([data_folder])
+        yield from self.write_files([data_folder])
         self.host.staged = None
         yield 0.2
         source = self.etcd.snapshots[sha256] if size else self.host.reading
@@ -44,7 +44,7 @@ class RebuildAgent:
         log = Log(cluster_id, members, index=index, writes=source.writes, alarms=source.alarms)
         self.host.staged = token, Data(make_id(given["--initial-advertise-peer-urls"], token), log)
 
-    def activate(self, token):
+    def activate_data(self, token):
         host = self.host
         if host.data:
             raise PassingError("it holds data again", "Run the command again.")

@@ -63,13 +63,13 @@ class Requests:
             raise _refusal("too many learner members in cluster", FailedError)
         self._commit(members=(*self.log.members, Peer(make_id(peer_url, self.log.index), peer_url, learner=True)))
 
-    def promote(self, member_id):
+    def promote_learner(self, member_id):
         peer = self._peer(member_id)
         if not peer.learner or not self._synced(member_id):
             raise _refusal("can only promote a learner member which is in sync with leader")
         self._update(peer, learner=False)
 
-    def remove(self, member_id):
+    def remove_member(self, member_id):
         peer = self._peer(member_id)
         rest = tuple(other for other in self.log.members if other is not peer)
         if self.strict and not peer.learner:
@@ -94,7 +94,7 @@ class Requests:
             raise _refusal("not leader, or bad leader transferee")
         self.etcd.hand_over(self.leader, heir)
 
-    def disarm(self):
+    def disarm_alarms(self):
         self._commit(alarms=())
 
     def enable_downgrade(self, line):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from etcdward.model.errors import FailedError, RefusedError
 from etcdward.model.spec import Adopt, Backup, Member, Rollout, Spec, Tls, Watchdog
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 from tests.simulation.agent import DEFAULT_QUOTA, UNKNOWN_FLAG
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG, LATE_FLAG
 from tests.simulation.host import Data, Log, Peer

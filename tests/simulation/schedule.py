@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from etcdward.model.errors import EtcdwardError, RefusedError
 from etcdward.planning import safety
+from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.faults import AIMS, KINDS, Fault
 from tests.simulation.promises import Violation, require
 from tests.simulation.scenarios import SCENARIOS, founded
@@ -185,7 +186,7 @@ def points_of(scenario):
 def single_faults(scenario):
     for point, (op, _) in enumerate(points_of(scenario)):
         for kind in KINDS:
-            if kind != "etcd-timeout" or op.startswith("etcdctl."):
+            if kind != "etcd-timeout" or op in ASKING_ETCD:
                 yield from (Schedule(scenario, (Fault(point, kind, aim),)) for aim in range(AIMS.get(kind, 3)))
 
 

@@ -80,7 +80,7 @@ def restoring_over_it(without):
     for host in old:
         host.stop()
     trial.wait(1)
-    trial.kill_at("lifecycle.set_aside", *restore)
+    trial.kill_at("set_aside", *restore)
     for host in old:
         host.boot(trial.sim.etcd.now)
     trial.wait(10)

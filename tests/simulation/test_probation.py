@@ -108,9 +108,9 @@ def test_an_exit_past_the_point_of_no_return_fails_the_run_and_takes_nobody_back
     sim = watched(THREE)
 
     def crash_once_all_have_moved(link, op, phase, point=sim.point):
-        if op == "etcdctl.prove_write" or not all(map(sim.etcd.leader_of, sim.etcd.hosts.values())):
+        if op == "prove_write" or not all(map(sim.etcd.leader_of, sim.etcd.hosts.values())):
             return point(link, op, phase)
-        if {host.server.command.version for host in sim.etcd.hosts.values()} == {V36.version} and op == "files.write":
+        if {host.server.command.version for host in sim.etcd.hosts.values()} == {V36.version} and op == "write_files":
             del sim.point
             sim.host("a").exit(sim.etcd.now, "killed")
             sim.shake()

@@ -78,7 +78,7 @@ def test_a_recovery_takes_the_most_advanced_of_the_sound_survivors():
 
 def test_a_host_that_could_be_reached_is_not_recorded_as_fenced():
     incident = Incident(Disaster("recover", (stopped("b"), lost("cde")), "bcde", FIVE))
-    incident.kill_after("lifecycle.set_aside")
+    incident.kill_after("set_aside")
     assert incident.sim.host("b").data
     incident.succeeds()
     incident.ends_well()
@@ -86,7 +86,7 @@ def test_a_host_that_could_be_reached_is_not_recorded_as_fenced():
 
 def test_a_recovery_whose_source_dies_goes_on_from_the_next_survivor():
     incident = Incident(TWO_OF_FIVE)
-    incident.kill_after("files.write", 2)
+    incident.kill_after("write_files", 2)
     incident.happen(lost("a"))
     incident.succeeds(fenced="acde")
     incident.ends_well()
@@ -94,7 +94,7 @@ def test_a_recovery_whose_source_dies_goes_on_from_the_next_survivor():
 
 def test_a_recovery_is_dropped_when_a_stopped_member_with_sound_data_makes_a_quorum():
     incident = Incident(Disaster("recover", (stopped("abc"), lost("bc")), "bc"))
-    incident.kill_after("files.write")
+    incident.kill_after("write_files")
     incident.sim.host("b").powered = True
     ends_in(RefusedError, incident.run("apply"), "unfinished")
     ends_in(RefusedError, incident.run(fenced=""), "are a quorum", "etcdward apply")
@@ -105,7 +105,7 @@ def test_a_recovery_is_dropped_when_a_stopped_member_with_sound_data_makes_a_quo
 
 def test_data_that_was_tried_with_another_version_does_not_count_as_ready():
     incident = Incident("restore")
-    incident.kill_after("files.write")
+    incident.kill_after("write_files")
     incident.spec = with_version(THREE, "3.6.5")
     ends_in(RefusedError, incident.run(), "was not tried with etcd 3.6.5", "--again", f'"{THREE.version}"')
     assert all(incident.sim.host(name).data for name in "abc")
@@ -149,7 +149,7 @@ def test_a_recovery_that_read_every_voter_still_warns_of_the_last_moment():
 
 def test_a_founder_lost_before_the_switch_must_be_fenced():
     incident = Incident("restore")
-    ends_in(FailedError, incident.interrupted(incident.point_after("files.write", 3), lost("b")), "--fenced b")
+    ends_in(FailedError, incident.interrupted(incident.point_after("write_files", 3), lost("b")), "--fenced b")
     incident.succeeds(fenced="b")
     incident.ends_well()
 
@@ -157,7 +157,7 @@ def test_a_founder_lost_before_the_switch_must_be_fenced():
 @pytest.mark.parametrize("fenced", ["", "c"])
 def test_a_founder_lost_after_the_switch_is_an_error_unless_it_is_fenced(fenced):
     incident = Incident("restore")
-    incident.kill_after("rebuild.activate")
+    incident.kill_after("activate_data")
     incident.happen(lost("c"))
     if fenced:
         incident.succeeds(fenced=fenced)
@@ -171,7 +171,7 @@ def test_a_founder_lost_after_the_switch_is_an_error_unless_it_is_fenced(fenced)
 @pytest.mark.parametrize("fenced", ["", "b"])
 def test_a_learner_whose_host_dies_is_left_to_apply(fenced):
     incident = Incident(ONE_SURVIVOR)
-    incident.kill_after("lifecycle.start", 2)
+    incident.kill_after("start", 2)
     incident.happen(lost("b"))
     ends_in(FailedError, incident.run(fenced=fenced), "without b", "etcdward apply --remove b")
     incident.spec = with_members(THREE, drop="b")
@@ -182,7 +182,7 @@ def test_a_learner_whose_host_dies_is_left_to_apply(fenced):
 @pytest.mark.parametrize("others", [(), (stopped("ab"),)], ids=["serving", "stopped"])
 def test_a_founder_wiped_after_the_switch_is_left_to_apply_and_newer_writes_are_kept(others):
     incident = Incident("restore")
-    incident.kill_after("lifecycle.start", 3)
+    incident.kill_after("start", 3)
     incident.happen(lambda sim: sim.pass_time(10), wiped("c"), *others)
     ends_in(FailedError, incident.run(), "without c", "etcdward apply --replace c")
     incident.succeeds("apply", replace=["c"])
@@ -192,7 +192,7 @@ def test_a_founder_wiped_after_the_switch_is_left_to_apply_and_newer_writes_are_
 
 def test_a_new_cluster_that_loses_its_quorum_is_recovered_with_its_newer_writes():
     incident = Incident("restore")
-    incident.kill_after("lifecycle.start", 3)
+    incident.kill_after("start", 3)
     incident.happen(lambda sim: sim.pass_time(10), wiped("bc"))
     ends_in(FailedError, incident.run(), "no quorum without b, c", "etcdward recover --again")
     incident.succeeds("recover", again=True)
@@ -202,14 +202,14 @@ def test_a_new_cluster_that_loses_its_quorum_is_recovered_with_its_newer_writes(
 
 def test_apply_leaves_an_unfinished_restore_alone():
     incident = Incident("restore")
-    incident.kill_after("lifecycle.set_aside")
+    incident.kill_after("set_aside")
     ends_in(RefusedError, incident.run("apply", replace=["a"]), "etcdward restore saved.db --confirm main")
 
 
 def hosts_out_of_reach(without):
     """The gate's own turn comes once a procedure is recorded. Here a majority drops out of the operator's sight."""
     incident = Incident("restore", without=without)
-    incident.kill_after("files.write", 3)
+    incident.kill_after("write_files", 3)
     incident.sim.cut_off |= {"b", "c"}
     return incident, incident.run()
 
@@ -229,13 +229,13 @@ def only_stopped(without):
 def quorum_for_a_moment(without):
     """Between the reading and the plan, b comes back, and the cluster takes writes until b is lost again."""
     incident = Incident("recover-from-lost-hosts", without=without)
-    return incident, incident.interrupted(incident.point_after("rebuild.read_survivor"), back("b"), lost("b"))
+    return incident, incident.interrupted(incident.point_after("read_survivor"), back("b"), lost("b"))
 
 
 def fenced_host_is_back(without):
     """While the recovery lies half done, b and c take writes. Then c is lost again."""
     incident = Incident("recover-from-lost-hosts", without=without)
-    incident.kill_after("lifecycle.set_aside")
+    incident.kill_after("set_aside")
     incident.happen(back("bc"), lost("c"))
     return incident, incident.run()
 

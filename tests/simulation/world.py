@@ -7,7 +7,7 @@ from random import Random
 from types import GeneratorType
 
 from etcdward import Cluster
-from etcdward.adapters.releases import Release
+from etcdward.adapters.releases.fetch import Release
 from etcdward.adapters.snapshot_keys import Contents
 from etcdward.engine import rebuild
 from etcdward.engine.fleet import Fleet
@@ -235,22 +235,22 @@ class Link:
             self.host.links.remove(self)
             self.host.lock = None if self.host.lock is self else self.host.lock
 
-    def call(self, op, args, patience, upload=None, download=None):
+    def call(self, op, args, patience):
         self.sim.point(self, op, "before")
-        if op == "observe.observe" and args["holder"] and (busy := self._lock(args["patience"])):
+        if op == "observe" and args["holder"] and (busy := self._lock(args["patience"])):
             return busy
-        if op == "observe.observe" and self.host.name not in self.operator.looked_at:
+        if op == "observe" and self.host.name not in self.operator.looked_at:
             self.operator.looked_at.add(self.host.name)
             if self.sim.etcd.leader_of(self.host) and self.sim.etcd.admits_admin(self.host):
                 self.operator.seen_serving.add(self.host.name)
-        if op.startswith(READING):
-            return self.agent.perform(op, args)
+        if op in READING:
+            return getattr(self.agent, op)(**args)
         self._act()
-        result = self.agent.perform(op, args)
+        result = getattr(self.agent, op)(**args)
         if isinstance(result, GeneratorType):
             result = self._in_parts(op, result)
         self.operator.nap = 0.0
-        self.operator.proved |= op == "etcdctl.prove_write"
+        self.operator.proved |= op == "prove_write"
         self._took_effect(op, args, 0.01)
         self.sim.point(self, op, "after")
         return result
@@ -263,9 +263,9 @@ class Link:
         if patience and (host.lock or lingers > 0):
             sim.pass_time(patience if host.lock else min(patience, lingers + 0.01))
         if host.lock:
-            return {"busy": host.lock.operator.name, "yielding": False}
+            return {"busy": {"holder": host.lock.operator.name, "yielding": False}}
         if host.lock_lingers > sim.etcd.now:
-            return {"busy": "a killed run", "yielding": True}
+            return {"busy": {"holder": "a killed run", "yielding": True}}
         host.lock = self
         return None
 
@@ -288,7 +288,7 @@ class Link:
 
     def _took_effect(self, op, args, seconds):
         # Most writes are of the record, which etcd does not read.
-        if not (op == "files.write" and args and args["entries"][-1]["path"].endswith(".json")):
+        if not (op == "write_files" and args and args["entries"][-1].path.endswith(".json")):
             self.sim.etcd.settle()
             self.sim.watch.can_boot(self.host)
         self.sim.pass_time(seconds)

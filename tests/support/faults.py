@@ -60,7 +60,7 @@ class LaterEverywhere(Later):
 
         def later(op, *arguments):
             answer = call(op, *arguments)
-            if op == "observe.observe":
+            if op == "observe":
                 answer["machine"]["clock"] += self._seconds
             return answer
 

@@ -10,8 +10,8 @@ from etcdward.adapters.specfile import load_spec
 from etcdward.engine.adopt import adopt
 from etcdward.engine.world import World
 from etcdward.model.errors import HostLostError, RefusedError, UsageError
-from etcdward.model.record import Platform
 from etcdward.planning.adoption import urls
+from etcdward.protocol.facts import Platform
 from etcdward.render.flags import Posture, launch_of
 from tests.support.certificates import SERVER, Signed
 
@@ -28,8 +28,8 @@ def etcd(address=A, *, clients=None, told=None, peer=None, flags=(), version="3.
     given |= {"advertise-client-urls": told or clients, "listen-peer-urls": peer, "initial-advertise-peer-urls": peer}
     given |= dict(flags)
     health = {"member_id": peer, "version": [*map(int, version.split("."))], "cluster_id": cluster, "quorate": True}
-    keeper = {"kind": "systemd", "name": "etcd.service", "label": "a unit", "source": "/etc/etcd.service"}
-    usual = {"pid": 7, "user": "root", "given": given, "settings": given, "version": version, "keeper": keeper}
+    definition = {"kind": "systemd", "name": "etcd.service", "label": "a unit", "source": "/etc/etcd.service"}
+    usual = {"pid": 7, "user": "root", "given": given, "settings": given, "version": version, "definition": definition}
     return usual | {"health": health, "host": address} | found
 
 
@@ -62,7 +62,7 @@ class Hosts(World):
 
 class Link:
     def __init__(self, processes):
-        self.answers = {"incumbent.survey": processes, "incumbent.read_keys": processes and processes[0].get("keys")}
+        self.answers = {"survey": processes, "read_keys": processes and processes[0].get("keys")}
 
     def call(self, op, args, patience):
         return self.answers[op]
@@ -284,8 +284,8 @@ def test_a_cluster_without_a_quorum_is_not_passed_as_ready(adopted):
 
 
 def test_of_two_clusters_on_a_host_one_must_be_chosen(adopted):
-    keeper = {**etcd()["keeper"], "name": "etcd-events.service"}
-    shared = {"listening": [2379, 2380, 2381, 2382], "keeper": keeper}
+    definition = {**etcd()["definition"], "name": "etcd-events.service"}
+    shared = {"listening": [2379, 2380, 2381, 2382], "definition": definition}
     events = etcd(clients=f"http://{A}:2381", peer=f"http://{A}:2382", cluster="e2", **shared)
     with pytest.raises(UsageError, match="more than one cluster"):
         adopted(etcd(), events)

@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
-from etcdward.adapters.agent_source import opening
+from etcdward.adapters.agent_source import opening, remainder
 from etcdward.adapters.reach import BOOT
 from tests.support.mirror import CHECKOUT
 from tests.support.prerequisites import missing
 from tests.support.process import Process
+from tests.support.site import site_with
 
 
 def python39():
@@ -18,8 +19,8 @@ def python39():
 
 @pytest.mark.parametrize("python", [lambda: sys.executable, python39], ids=["ours", "3.9"])
 def test_the_packed_agent_answers(python):
-    request = b'{"op": "files.remove", "args": {"paths": []}}\n'
-    answer = Process([python(), "-I", "-S", "-c", BOOT], input=opening({}) + request).wait()
+    request = b'{"op": "remove_files", "args": {"paths": []}, "code": %d}\n%b' % (len(remainder()), remainder())
+    answer = Process([python(), "-I", "-S", "-c", BOOT], input=opening(site_with()) + request).wait()
     assert answer.output == '\n@etcdward {"result": null}\n'
 
 
@@ -27,5 +28,6 @@ def test_hosts_that_connect_at_once_are_sent_the_same_agent():
     script = """if True:
         from concurrent.futures import ThreadPoolExecutor
         from etcdward.adapters.agent_source import opening
-        print(len(set(ThreadPoolExecutor(8).map(opening, [{}] * 8))))"""
-    assert Process([sys.executable, "-c", script]).wait().stdout == "1\n"
+        from tests.support.site import site_with
+        print(len(set(ThreadPoolExecutor(8).map(opening, [site_with()] * 8))))"""
+    assert Process([sys.executable, "-c", script], cwd=CHECKOUT).wait().stdout == "1\n"

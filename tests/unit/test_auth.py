@@ -1,22 +1,25 @@
 """The real planner and engine for auth, against a model of etcd's auth store written from its documentation."""
 
 import random
-from base64 import b64encode
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import astuple
 
 from etcdward.engine import auth as engine
 from etcdward.model import auth as au
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import Data, Facts, FileFact, Host, Observation
+from etcdward.model.observation import Facts, Host, Observation
 from etcdward.model.outcomes import Blocked
 from etcdward.model.request import Request
 from etcdward.model.spec import Auth, Member, Permission, Role, Secret, Spec, User
-from etcdward.model.version import Version
 from etcdward.planning.auth import keep_auth, keep_way_in
 from etcdward.planning.goal import Goal
+from etcdward.protocol.auth import AuthAnswer, Grant
+from etcdward.protocol.facts import Data, FileFact
+from etcdward.protocol.version import Version
 
 MEMBERS = tuple(Member(name, f"10.0.0.{n}", name) for n, name in enumerate("abc", 1))
 RANGES = {"/a/": ("/a/", "/a0"), "/b": ("/b", "/c"), "": ("\0", "\0")}
@@ -55,38 +58,6 @@ class Etcd:
     def hosts_with_a_way_in(self):
         return {key for key, text in self.files.items() if self.admits(f"etcdward:{text.strip()}")}
 
-    def call(self, key, op, **args):
-        assert self.acting in (None, key), "hosts act in parallel, and a connection takes one request at a time"
-        if op == "files.read_secret":
-            return self.files.get(key)
-        if op == "auth.read":
-            return self.read(**args)
-        if op == "files.write":
-            self.files[key] = args["entries"][0]["text"]
-        else:
-            self.change(**args)
-        self.effects += 1
-        if self.effects == self.kill_after:
-            raise KilledError
-        return None
-
-    def read(self, own_passwords, passwords, administrators, users, roles):
-        own = [i for i, password in enumerate(own_passwords) if self.enabled and self.logs_in("etcdward", password)]
-        logins = ["", *(f"etcdward:{own_passwords[i]}" for i in own), *(f"{n}:{passwords[n]}" for n in administrators)]
-        wrong = [name for name in passwords if name in self.users and not self.logs_in(name, passwords[name])]
-        return {
-            "enabled": self.enabled,
-            "own_password": own[0] if own else None,
-            "login": next((login.partition(":")[0] for login in logins if self.admits(login)), None),
-            "users": {name: list(self.users[name][1]) for name in users if name in self.users},
-            "roles": {
-                name: [{"key": key, "end": end, "access": access} for (key, end), access in self.roles[name].items()]
-                for name in roles
-                if name in self.roles
-            },
-            "turned_away": wrong if self.enabled else [],
-        }
-
     def change(self, login, action, names, password="", keys=None):
         assert self.admits(login)
         match action.split():
@@ -111,9 +82,9 @@ class Etcd:
                 assert names[0] not in self.roles
                 self.roles[names[0]] = {}
             case ["role", "grant-permission"]:
-                self.roles[names[0]][keys["key"], keys["end"]] = names[1]
+                self.roles[names[0]][keys.key, keys.end] = names[1]
             case ["role", "revoke-permission"]:
-                del self.roles[names[0]][keys["key"], keys["end"]]
+                del self.roles[names[0]][keys.key, keys.end]
 
     def look(self, history):
         def host(member):
@@ -139,6 +110,37 @@ class Etcd:
             history += outcome.steps
         raise AssertionError(f"no end: {history}")
 
+    def on(self, key):
+        assert self.acting in (None, key), "hosts act in parallel, and a connection takes one request at a time"
+        return SimpleNamespace(
+            read_secret=lambda path: self.files.get(key),
+            read_auth=self.read,
+            write_files=lambda entries: self.after_effect(self.files.update({key: entries[0].text})),
+            change_auth=lambda login, change: self.after_effect(self.change(login, *astuple(change))),
+        )
+
+    def after_effect(self, _):
+        self.effects += 1
+        if self.effects == self.kill_after:
+            raise KilledError
+
+    def read(self, question):
+        own_passwords, passwords, administrators, users, roles = astuple(question)
+        own = [i for i, password in enumerate(own_passwords) if self.enabled and self.logs_in("etcdward", password)]
+        logins = ["", *(f"etcdward:{own_passwords[i]}" for i in own), *(f"{n}:{passwords[n]}" for n in administrators)]
+        wrong = [name for name in passwords if name in self.users and not self.logs_in(name, passwords[name])]
+        grants = {
+            name: tuple(Grant(*keys, access) for keys, access in role.items()) for name, role in self.roles.items()
+        }
+        return AuthAnswer(
+            enabled=self.enabled,
+            own_password=own[0] if own else None,
+            login=next((login.partition(":")[0] for login in logins if self.admits(login)), None),
+            users={name: frozenset(self.users[name][1]) for name in users if name in self.users},
+            roles={name: grants[name] for name in roles if name in grants},
+            turned_away=frozenset(wrong if self.enabled else ()),
+        )
+
 
 @pytest.fixture
 def secret(tmp_path):
@@ -147,7 +149,7 @@ def secret(tmp_path):
 
 
 def stored(access_by_prefix):
-    return {tuple(b64encode(part.encode()).decode() for part in RANGES[p]): a for p, a in access_by_prefix.items()}
+    return {tuple(part.encode() for part in RANGES[p]): a for p, a in access_by_prefix.items()}
 
 
 def any_case(rng, secret):

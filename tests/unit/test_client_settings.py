@@ -8,8 +8,8 @@ from etcdward.cli.certificates import issue
 from etcdward.model.clients import Client
 from etcdward.model.reports import ClientFiles
 from etcdward.model.spec import Auth, Secret, Spec, Tls, User
-from etcdward.model.version import Version
 from etcdward.planning.clients import login_obstacle
+from etcdward.protocol.version import Version
 from etcdward.render.clients import settings
 from tests.support.clients import read_yaml
 

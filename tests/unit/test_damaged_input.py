@@ -11,14 +11,14 @@ import pytest
 from etcdward import Cluster
 from etcdward.adapters import ca_copy, connection, pki, reach
 from etcdward.adapters.snapshot_keys import read_snapshot
-from etcdward.agent import bolt
+from etcdward.agent.etcd import throwaway
 from etcdward.cli import text
 from etcdward.engine import backups
 from etcdward.engine.facts import read_record
-from etcdward.model.backup import Manifest
 from etcdward.model.errors import EtcdwardError, HostLostError, RefusedError
 from etcdward.model.spec import Member, Ssh
 from etcdward.model.times import timestamp
+from etcdward.protocol.backup import Manifest
 from tests.simulation.agent import Agent
 from tests.simulation.host import PKI, RECORD
 from tests.simulation.scenarios import founded, spec_of
@@ -79,13 +79,13 @@ def test_a_record_of_the_right_shape_that_cannot_be_true_is_called_damaged(edit)
 @pytest.fixture
 def reporting(monkeypatch):
     """A sound report, and a way to look at the cluster while host a gives another."""
-    observe, sim = Agent.observe_observe, founded(SPEC).copy(0)
+    observe, sim = Agent.report, founded(SPEC).copy(0)
 
     def look_with(report):
-        monkeypatch.setattr(Agent, "observe_observe", lambda own, **_: report if own.host.name == "a" else observe(own))
+        monkeypatch.setattr(Agent, "report", lambda own, dial: report if own.host.name == "a" else observe(own))
         return look(founded(SPEC).copy(0))
 
-    return json.loads(json.dumps(observe(Agent(sim.etcd, sim.host("a"), SPEC.members[0])))), look_with
+    return msgspec.json.decode(msgspec.json.encode(observe(Agent(sim.etcd, sim.host("a"), SPEC.members[0])))), look_with
 
 
 def test_any_report_is_used_or_refused(reporting):
@@ -100,7 +100,7 @@ def test_any_report_is_used_or_refused(reporting):
     [
         lambda report: None,
         lambda report: {},
-        lambda report: report | {"record": []},
+        lambda report: report | {"record_text": []},
         lambda report: report | {"machine": report["machine"] | {"owned": ["?"]}},
         lambda report: report | {"process": report["process"] | {"argv": []}},
         lambda report: report | {"process": report["process"] | {"supervisor": "?"}},
@@ -135,7 +135,7 @@ def ask(tmp_path, monkeypatch):
         damage.store(output, printed)
         link = connection.Connection(MEMBER, Ssh())
         try:
-            return link.call("observe.observe", {}, lambda: 300, download=lambda chunk: None)
+            return link.call("observe", {"download": lambda chunk: None}, lambda: 300)
         finally:
             link.close()
 
@@ -164,7 +164,9 @@ def test_any_manifest_beside_a_snapshot_is_used_or_passed_over(tmp_path):
     content = database()
     snapshot = tmp_path / "copy.db"
     snapshot.write_bytes(content)
-    sound = Manifest("id", 1.8e9, "a", "main", "c1", "3.5.30", 1, 1, 1, 1, 1, hashlib.sha256(content).hexdigest())
+    sound = Manifest(
+        "20270115T080000Z-a", 1.8e9, "a", "main", "c1", "3.5.30", 1, 1, 1, 1, 1, hashlib.sha256(content).hexdigest()
+    )
 
     def taken(stored):
         damage.store(snapshot.with_suffix(".json"), stored)
@@ -212,15 +214,23 @@ def file_of(tmp_path):
     return lambda content: damage.store(tmp_path / "db", content)
 
 
-def test_any_snapshot_is_read_or_refused(file_of):
+@pytest.fixture
+def switch_auth_off(tmp_path):
+    (tmp_path / "member/snap").mkdir(parents=True)
+
+    def switch(content):
+        damage.store(tmp_path / "member/snap/db", content)
+        throwaway.switch_auth_off(str(tmp_path))
+
+    return switch
+
+
+def test_any_snapshot_is_read_or_refused(file_of, switch_auth_off):
     assert read_snapshot(file_of(database()), b"") == (7, {b"k": (b"v", False)}, None)
     cases = list(damage.scrambled(database(), 1500))
     assert some_of_each(damage.outcomes(cases, lambda content: read_snapshot(file_of(content), b""), RefusedError))
 
-    def switch_auth_off(content):
-        bolt.overwrite(file_of(content), b"auth", b"authEnabled", b"\0")
-
-    assert some_of_each(damage.outcomes(cases, switch_auth_off, ValueError))
+    assert some_of_each(damage.outcomes(cases, switch_auth_off, throwaway.BadData))
 
 
 @pytest.mark.parametrize("shape", [{"keys": (3,)}, {"keys": (4, 4)}, {"keys": (2**60,)}, {"stored": b"\x08\x01"}])
@@ -229,6 +239,6 @@ def test_a_snapshot_whose_pages_are_no_tree_or_whose_key_is_a_number_is_refused(
         read_snapshot(file_of(database(**shape)), b"")
 
 
-def test_pages_in_a_circle_do_not_crash_a_trial_restore(file_of):
-    with pytest.raises(ValueError, match="in a circle"):
-        bolt.overwrite(file_of(database(keys=(3,), auth=3)), b"auth", b"authEnabled", b"\0")
+def test_pages_in_a_circle_do_not_crash_a_trial_restore(switch_auth_off):
+    with pytest.raises(throwaway.BadData, match="is damaged"):
+        switch_auth_off(database(keys=(3,), auth=3))

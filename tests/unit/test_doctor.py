@@ -9,14 +9,15 @@ from msgspec.structs import replace
 
 from etcdward.adapters.pki import read_certificates, read_leaf
 from etcdward.engine.fleet import Fleet
-from etcdward.model.doctor import CODES, Counters, Elections, Examination, KeyHash, Probe, Timings, TlsFiles, Trip
-from etcdward.model.observation import Incumbent, Volume
+from etcdward.model.doctor import CODES
 from etcdward.model.request import Request
-from etcdward.model.version import Version
 from etcdward.planning import doctor
 from etcdward.planning.doctor import storage
 from etcdward.planning.goal import Goal
 from etcdward.planning.watch import frame_of
+from etcdward.protocol.doctor import Counters, Elections, Examination, Probe, Timings, TlsFiles, Trip
+from etcdward.protocol.facts import Incumbent, KeyHash, Volume
+from etcdward.protocol.version import Version
 from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import SECURE, THREE, V34, founded, with_flags, with_version
 from tests.simulation.world import Operator, address_of

@@ -7,7 +7,8 @@ import pytest
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch, Platform
+from etcdward.model.record import Launch
+from etcdward.protocol.facts import Platform
 from etcdward.render.launcher import launcher_files
 from tests.support.process import Process
 from tests.support.toml import to_toml

@@ -20,16 +20,16 @@ import msgspec
 import pytest
 
 from etcdward.adapters import named_files
-from etcdward.adapters.releases import fetch_release
+from etcdward.adapters.releases.fetch import fetch_release
 from etcdward.adapters.scratch import scratch_folder
 from etcdward.adapters.secrets import read_secret
 from etcdward.adapters.snapshot_keys import read_snapshot
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine import backups
-from etcdward.model.backup import Manifest
 from etcdward.model.errors import EtcdwardError, RefusedError, SpecError
 from etcdward.model.spec import Secret, Source
-from etcdward.model.version import Version
+from etcdward.protocol.backup import Manifest
+from etcdward.protocol.version import Version
 from tests.unit.test_backup_files import DATABASE, SNAPSHOT
 from tests.unit.test_damaged_input import PAGE, database, leaf
 
@@ -144,7 +144,9 @@ def test_a_scratch_folder_is_left_alone_while_its_run_lives(tmp_path):
 
 
 def test_a_manifest_is_found_beside_a_compressed_backup(fetch, tmp_path):
-    manifest = Manifest("id", 1.8e9, "a", "main", "c1", "3.5.30", 1, 1, 1, 1, 1, hashlib.sha256(SNAPSHOT).hexdigest())
+    manifest = Manifest(
+        "20270115T080000Z-a", 1.8e9, "a", "main", "c1", "3.5.30", 1, 1, 1, 1, 1, hashlib.sha256(SNAPSHOT).hexdigest()
+    )
     (tmp_path / "id.json").write_bytes(msgspec.json.encode(manifest))
     assert fetch(PACKED["gzip"], "id.db.gz").manifest == manifest
 

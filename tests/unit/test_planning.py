@@ -136,7 +136,7 @@ def test_an_unsafe_change_of_version_is_refused_before_any_member_is_touched(bef
 
 
 def test_the_last_member_on_the_old_line_is_not_removed_on_the_way_back_to_it():
-    points = [at for at, point in enumerate(points_of("upgrade")) if point == ("lifecycle.start", "after")]
+    points = [at for at, point in enumerate(points_of("upgrade")) if point == ("start", "after")]
     play = Play(Schedule("upgrade", (Fault(points[1], "kill"),)))
     sim = play.sim
     sim.run(THREE, "apply")

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from etcdward.agent.throwaway import BadData, why_not_serving
+from etcdward.agent.etcd.throwaway import BadData, why_not_serving
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 import json
 import random
 
-from etcdward.adapters.releases import fetch_release
 from etcdward.adapters.releases.archive import pack
 from etcdward.adapters.releases.cache import file_digest
-from etcdward.agent import releases
-from etcdward.agent.site import Site
+from etcdward.adapters.releases.fetch import fetch_release
+from etcdward.agent.etcd import releases
 from etcdward.model.spec import Checksum, Source
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
+from tests.support.site import site_with
 
 VERSION = Version(3, 7, 1)
 NAME = VERSION.release_name("amd64")
@@ -28,10 +28,10 @@ def test_a_host_records_the_same_hashes_whoever_works_them_out(tmp_path):
     assert fresh == cached
 
     def recorded(folder, known):
-        site = Site(install_dir=str(tmp_path / folder), config_dir="/etc/etcd")
+        site = site_with(install_dir=str(tmp_path / folder), config_dir="/etc/etcd")
         releases.install(site, NAME, cached.sha256, [archive.read_bytes()], known)
         manifest = json.loads((tmp_path / folder / NAME / releases.MANIFEST).read_text())
         return manifest["digests"] | {name: program["sha256"] for name, program in manifest["programs"].items()}
 
     known = dict(cached.digests)
-    assert recorded("alone", None) == recorded("told", known) == {"sha256": cached.sha256, **known}
+    assert recorded("alone", {}) == recorded("told", known) == {"sha256": cached.sha256, **known}

@@ -16,11 +16,13 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.adapters.releases import Limits, default_cache, fetch_release
+from etcdward.adapters.releases.archive import Limits
+from etcdward.adapters.releases.cache import default_cache
+from etcdward.adapters.releases.fetch import fetch_release
 from etcdward.adapters.specfile import load_spec
 from etcdward.model.errors import FailedError, RefusedError
 from etcdward.model.spec import Checksum, Source
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 # Not in the built-in table.
 VERSION = Version(3, 7, 1)

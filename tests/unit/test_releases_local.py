@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.adapters.releases import fetch_release, find_local_release
 from etcdward.adapters.releases.apt import Apt
+from etcdward.adapters.releases.fetch import fetch_release, find_local_release
 from etcdward.adapters.releases.on_path import local_arch
 from etcdward.model.errors import RefusedError
 from etcdward.model.spec import Checksum, Source
-from etcdward.model.version import Version
 from etcdward.model.version_table import DEFAULT_VERSION
+from etcdward.protocol.version import Version
 from tests.support.prerequisites import missing
 
 VERSION = Version(3, 5, 16)
@@ -156,7 +156,7 @@ from pathlib import Path
 from etcdward.adapters.releases import fetch_release
 from etcdward.adapters.releases.on_path import local_arch
 from etcdward.model.spec import Source
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 if os.geteuid() == 0:
     os.chown(".", 65534, 65534)

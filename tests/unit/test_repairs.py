@@ -3,6 +3,7 @@
 import pytest
 
 from etcdward.model.errors import EtcdwardError, FailedError
+from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.disasters import Disaster, Incident, back, lost
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG
 from tests.simulation.scenarios import THREE, cannot_run, founded, isolated, wiped, with_flags, with_members
@@ -35,7 +36,7 @@ def test_a_learner_that_cannot_join_does_not_hold_a_recovery_open(trouble):
 
 def test_a_leaver_whose_host_is_lost_midway_is_not_forgotten():
     struck = 0
-    first_change = next(at for at, (op, _) in enumerate(points_of("shrink")) if op.startswith("etcdctl."))
+    first_change = next(at for at, (op, _) in enumerate(points_of("shrink")) if op in ASKING_ETCD)
     for point in range(first_change, len(points_of("shrink"))):
         play = Play(Schedule("shrink"))
         sim, leaver = play.sim, play.sim.host("d")
@@ -50,7 +51,7 @@ def test_a_leaver_whose_host_is_lost_midway_is_not_forgotten():
 
 def test_the_remedy_works_when_a_newcomer_is_lost_from_a_recovery_beside_a_fenced_host():
     incident = Incident(Disaster("recover", (lost("a"), wiped("b")), "a"))
-    error = incident.interrupted(incident.point_after("rebuild.activate"), lost("b"))
+    error = incident.interrupted(incident.point_after("activate_data"), lost("b"))
     assert error.remedy.startswith("Delete the fenced a from the spec for now. Bring b back and run `etcdward apply`")
     incident.happen(back("b"))
     assert "to go on without it, delete it from the spec" in incident.run("apply").remedy

@@ -14,7 +14,7 @@ from etcdward.adapters.specfile.reference import with_key_tables
 from etcdward.adapters.specfile.resolve import MAX_MEMBERS
 from etcdward.adapters.specfile.template import spec_text
 from etcdward.model.flags import OWNED_FLAGS, OWNED_WITH_AUTO_TLS
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = (DOCS / "spec.md").read_text()

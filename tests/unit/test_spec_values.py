@@ -8,7 +8,7 @@ import pytest
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.model.spec import Auth, Backup, Checksum, Member, Permission, Role, Secret, Source, Spec, User
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 HEAD = 'name = "main"\netcd.version = "3.5.30"\n'
 ONE = HEAD + 'members.a.address = "10.0.0.1"\n'

@@ -3,10 +3,11 @@
 import pytest
 
 from etcdward.adapters.specfile import load_spec
-from etcdward.agent.kubelet import manifest
-from etcdward.model.record import Launch, Platform
+from etcdward.agent.supervisors.kubelet import manifest
+from etcdward.model.record import Launch
 from etcdward.model.spec import Member
-from etcdward.model.version import Version
+from etcdward.protocol.facts import Platform
+from etcdward.protocol.version import Version
 from etcdward.render import static_pod
 from tests.support.mirror import CHECKOUT
 

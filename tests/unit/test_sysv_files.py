@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.model.record import Platform
 from etcdward.model.spec import Member
-from etcdward.model.version import Version
+from etcdward.protocol.facts import Platform
+from etcdward.protocol.version import Version
 from etcdward.render import sysv
 from etcdward.render.flags import Posture, launch_of
 from tests.support.process import Process

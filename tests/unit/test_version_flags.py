@@ -2,9 +2,10 @@ import subprocess
 
 import pytest
 
-from etcdward.model.version import Version
-from etcdward.model.version_rules import default_flags, flag_problems, has_etcdutl, merge_flags
+from etcdward.model.version_flags import default_flags, flag_problems, merge_flags
+from etcdward.model.version_rules import has_etcdutl
 from etcdward.model.version_table import LINES, SETTINGS
+from etcdward.protocol.version import Version
 
 v = Version.parse
 MODE, RETENTION, GATES = "auto-compaction-mode", "auto-compaction-retention", "feature-gates"

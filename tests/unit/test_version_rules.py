@@ -4,8 +4,8 @@ import re
 import pytest
 
 from etcdward.model import version_rules as rules
-from etcdward.model.version import Version
 from etcdward.model.version_table import DEFAULT_VERSION, LINES
+from etcdward.protocol.version import Version
 
 v = Version.parse
 

@@ -5,13 +5,15 @@ import threading
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from etcdward.adapters import pki
-from etcdward.agent.site import Site
 from etcdward.agent.watchdog import metrics
 from etcdward.agent.watchdog.expiry import expiries
 from etcdward.model.record import Authority
+from etcdward.protocol.backup import BackupSettings, BackupState, JobFailure, Mark
 from tests.support.mirror import CHECKOUT
+from tests.support.site import site_with
 
 NOW = 1_800_000_000
 
@@ -28,21 +30,23 @@ def test_expiry_is_read_in_both_forms_of_time_and_an_unused_ca_does_not_count(tm
 
 
 def test_a_stage_that_never_ran_is_due_from_when_it_was_asked_for():
-    settings = {"scheduled": True, "every": 3600, "verify_every": 86400, "to": None}
-    known = {"settings": settings, "since": 100, "done": {"take": {"time": 5000}}, "failed": {"verify": {}}}
+    settings = BackupSettings("main", every=3600, keep=1, verify_every=86400)
+    known = BackupState(settings, 100, done={"take": Mark("id", 5000, "c1")}, failed={"verify": JobFailure(1, "", "")})
     assert metrics.of_jobs(known) == {
         "backup_timestamp_seconds": {"take": 5000, "verify": 0},
         "backup_due_timestamp_seconds": {"take": 5000 + 7200, "verify": 100 + 86400 + 7200},
         "backup_off_host": {},
         "job_failing": {"take": False, "verify": True},
     }
-    assert not any(metrics.of_jobs({**known, "settings": {**settings, "scheduled": False}}).values())
+    assert not any(metrics.of_jobs(replace(known, settings=replace(settings, scheduled=False))).values())
 
 
 def test_a_stalled_disk_neither_holds_up_the_watchdog_nor_piles_up_threads(tmp_path):
     # Reading a pipe that has no writer blocks as a stalled disk does.
     os.mkfifo(stalled := tmp_path / "server.pem")
-    site = Site(name="a", config_dir=str(tmp_path), pki_dir=str(tmp_path), data_dir="/", ledger=f"{tmp_path}/ledger")
+    site = site_with(
+        name="a", config_dir=str(tmp_path), pki_dir=str(tmp_path), data_dir="/", ledger=f"{tmp_path}/ledger"
+    )
     publisher, before = metrics.Publisher(site, "main", f"{tmp_path}/a.prom"), set(threading.enumerate())
     for restarts in range(5):
         publisher.publish(metrics.Watch("well", None, {"restart": restarts}, {}))

@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from etcdward.model.record import Platform
 from etcdward.model.spec import Member, Spec
-from etcdward.model.version import Version
+from etcdward.protocol.facts import Platform
+from etcdward.protocol.version import Version
 from etcdward.render import watchdog
 
 

@@ -7,24 +7,26 @@ import marshal
 import re
 import threading
 import zlib
-from collections.abc import Iterable
 from functools import cache
 from hashlib import sha256
 from importlib.machinery import SourceFileLoader
-from importlib.util import MAGIC_NUMBER, resolve_name
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
-from typing import Any
 
-import etcdward.agent
+import msgspec
+from msgspec.structs import replace
+
+import etcdward
 from etcdward.adapters.reach import TOO_OLD
+from etcdward.protocol.site import Site
 
-# These can be repeated, so they may be tried with the first parcel alone.
-LOOKING = frozenset({"observe.observe", "etcdctl.prove_write"})
-
-_PACKAGE = "etcdward_agent"
-# The first parcel is these modules, and all that they import as they load.
-_FIRST = re.compile(rf"{_PACKAGE}\.(serve|crash|observe|etcdctl|supervisors\..*|watchdog\.inspection)")
-_IMPORT = re.compile(r"\nfrom (\.\S*) import (\([^)]*|.*)")
+# The first parcel. An observation that needs more, as of another tool's etcd, is repeated with all of the agent.
+_FIRST = re.compile(
+    r"etcdward(\.protocol.*|\.agent(\.(serve|crash|failure|observe|adopt(\.old_service)?|backup(\.state)?"
+    r"|os(?!\.(children|reach|room|yaml_subset)).*|etcd(?!\.(flag_table|relocate|running|settings|throwaway)).*"
+    r"|supervisors(?!\.(foreign|kubelet)).*|member(?!\.(auth|certificates|keyspace|lifecycle)).*"
+    r"|watchdog(\.(inspection|places))?))?)?"
+)
 
 _packing = threading.Lock()
 
@@ -64,19 +66,22 @@ class Loader:
 loader = Loader()
 loader.add(packed)
 sys.meta_path.insert(0, loader)
-from etcdward_agent.serve import main
-main(SITE, code=loader)
+from etcdward.agent.serve import main
+import json
+main(json.loads(SITE), code=loader)
 """
 
 
 @cache
 def _files() -> dict[str, Path]:
-    root = Path(etcdward.agent.__file__).parent
-    found = {}
-    for path in sorted(root.rglob("*.py")):
-        parts = (_PACKAGE, *path.parts[len(root.parts) :])
-        found[".".join(parts).removesuffix(".py").removesuffix(".__init__")] = path
-    return found
+    root = Path(etcdward.__file__).parent
+    paths = sorted(path for package in ("agent", "protocol") for path in (root / package).rglob("*.py"))
+    found = {
+        ".".join(path.parts[len(root.parts) - 1 :]).removesuffix(".py").removesuffix(".__init__"): path
+        for path in paths
+    }
+    found["etcdward.protocol.values"] = found.pop("etcdward.protocol.values_on_host")
+    return {"etcdward": root / "__init__.py", **found}
 
 
 @cache
@@ -92,40 +97,23 @@ def digest() -> str:
     ).hexdigest()
 
 
-def _imported_by(name: str) -> Iterable[str]:
-    is_package, source = sources()[name]
-    parent = name.rpartition(".")[0]
-    yield parent
-    for relative, names in _IMPORT.findall(source.decode()):
-        module = resolve_name(relative, name if is_package else parent)
-        yield from (module, *(f"{module}.{each}" for each in re.findall(r"\w+", names)))
-
-
-@cache
-def _first_modules() -> frozenset[str]:
-    found = list(filter(_FIRST.fullmatch, sources()))
-    for name in found:
-        found += set(_imported_by(name)).intersection(sources()).difference(found)
-    return frozenset(found)
-
-
 @cache
 def _packed(first: bool) -> bytes:
     """Our bytecode goes along, which saves a host with the same Python the time to compile."""
     modules = {
         name: (*sources()[name], marshal.dumps(SourceFileLoader(name, str(path)).get_code(name)))
         for name, path in _files().items()
-        if (name in _first_modules()) == first
+        if bool(_FIRST.fullmatch(name)) == first
     }
     return zlib.compress(marshal.dumps(modules, 4), 1)
 
 
-def opening(site: dict[str, Any]) -> bytes:
+def opening(site: Site) -> bytes:
     """All that the interpreter must read before the first request."""
     # Every host's thread asks at once, and `cache` alone would let each do the work.
     with _packing:
-        packed, site = _packed(True), {**site, "agent_digest": digest()}
-    rest = f"NAMES={list(sources())!a};SITE={site!a}{_LOADER}\0".encode() + packed
+        packed, fields = _packed(True), msgspec.json.encode(replace(site, agent_digest=digest())).decode()
+    rest = f"NAMES={list(sources())!a};SITE={fields!a}{_LOADER}\0".encode() + packed
     return f"SIZE={len(rest)};exec({_READER!a})\n".encode() + rest
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from etcdward.model.backup import SealedHeader
 from etcdward.model.errors import RefusedError
 from etcdward.model.record import Authority
+from etcdward.protocol.backup import SealedHeader
 
 FORMAT = 1
 

@@ -15,6 +15,7 @@ import msgspec
 from etcdward.adapters import reach
 from etcdward.model.errors import EtcdwardError, FailedError, PassingError, RefusedError
 from etcdward.model.spec import Member, Ssh
+from etcdward.protocol.operations import Observing
 
 _MARK = b"@etcdward "
 # Before its reply, an agent may send frames: this mark and a length on one line, then that many raw bytes.
@@ -35,6 +36,13 @@ class Upload(msgspec.Struct, frozen=True):
     path: str
     progress: Callable[[int, int], None]
 
+    def __iter__(self) -> Iterator[bytes]:
+        size = os.path.getsize(self.path)
+        with open(self.path, "rb") as file:
+            while chunk := file.read(1 << 18):
+                yield chunk
+                self.progress(file.tell(), size)
+
 
 class _Refusal(msgspec.Struct):
     message: str
@@ -44,7 +52,7 @@ class _Refusal(msgspec.Struct):
 
 
 class _Reply(msgspec.Struct):
-    result: Any = None
+    result: object = None
     error: _Refusal | None = None
     # The operation needs more of the agent than has been sent.
     incomplete: bool = False
@@ -72,15 +80,10 @@ class Connection:
         self._calling, self._sending = threading.Lock(), threading.Lock()
         self._closed = threading.Event()
 
-    def call(
-        self,
-        op: str,
-        args: dict[str, Any],
-        patience: Callable[[], float],
-        upload: Upload | None = None,
-        download: Callable[[bytes], None] | None = None,
-    ) -> Any:
+    def call(self, op: str, args: dict[str, Any], patience: Callable[[], float]) -> object:
         """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
+        args = dict(args)
+        upload, download = args.pop("upload", None), args.pop("download", None)
         request = {"op": op, "args": args, "seconds": patience() + _OVERTIME_SECONDS}
         request |= {"upload": os.path.getsize(upload.path)} if upload else {}
         request |= {"download": True} if download else {}
@@ -120,22 +123,17 @@ class Connection:
             self._keep_noise(b"the agent's reply was garbled")
             raise self._lost(None) from None
 
-    def _chunks(self, request: dict[str, Any], upload: Upload | None, whole: bool) -> Iterator[bytes]:
+    def _chunks(self, request: dict[str, object], upload: Upload | None, whole: bool) -> Iterator[bytes]:
         # Imported here, while SSH is already logging in.
         from etcdward.adapters import agent_source
         from etcdward.render.site import site_of
 
-        whole = whole or request["op"] not in agent_source.LOOKING
+        whole = whole or not hasattr(Observing, str(request["op"]))
         opening = b"" if self._opened else agent_source.opening(site_of(self._member))
         code = agent_source.remainder() if whole and not self._whole else b""
         self._opened, self._whole = True, self._whole or whole
         yield opening + msgspec.json.encode(request | ({"code": len(code)} if code else {})) + b"\n" + code
-        if upload:
-            size = os.path.getsize(upload.path)
-            with open(upload.path, "rb") as file:
-                while chunk := file.read(1 << 18):
-                    yield chunk
-                    upload.progress(file.tell(), size)
+        yield from upload or ()
 
     def _send(self, chunks: Iterator[bytes], patience: Callable[[], float]) -> None:
         for chunk in chunks:

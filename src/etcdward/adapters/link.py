@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKey
 from cryptography.x509.oid import NameOID, SignatureAlgorithmOID
 
 from etcdward.adapters.pem import Element, elements, inside
-from etcdward.model.certificate import Certificate
+from etcdward.protocol.certificates import Certificate
 
 # Several public roots have the serial number 0, which etcd accepts.
 warnings.filterwarnings("ignore", "Parsed a (negative )?serial number", module=__name__)

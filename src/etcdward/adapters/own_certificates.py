@@ -9,10 +9,10 @@ from etcdward.adapters import certificate_files, chain, pki
 from etcdward.adapters.certificate_files import UnusableFileError
 from etcdward.adapters.chain import Fault, Use
 from etcdward.adapters.link import DNS, IP, Link, name_text
-from etcdward.model.certificate import Certificate, Leaf, LeafRole
 from etcdward.model.errors import Problem, SpecError
 from etcdward.model.request import ExternalCertificates
 from etcdward.model.spec import ExternalFiles, Member, Spec
+from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
 
 _PREFIX: dict[LeafRole, str] = {"server": "", "peer": "peer_", "admin": "admin_"}
 

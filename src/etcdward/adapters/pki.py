@@ -14,8 +14,9 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from etcdward.adapters import chain
 from etcdward.adapters.link import Link, read_link, signed
 from etcdward.adapters.pem import blocks
-from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
+from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS
 from etcdward.model.record import Authority
+from etcdward.protocol.certificates import Certificate, Leaf
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey
 CERTIFICATE_LABELS = ("CERTIFICATE", "X509 CERTIFICATE")

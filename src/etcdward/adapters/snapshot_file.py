@@ -1,16 +1,15 @@
 """Checking an etcd snapshot on this machine: a bbolt database, then the SHA-256 of it."""
 
 import hashlib
-import struct
+
+from etcdward.protocol import bolt
 
 _TRAILER = 32
-_BOLT_MAGIC = 0xED0CDAED
-_HEAD = 80
 NOT_A_SNAPSHOT = "it is not an etcd snapshot"
 
 
 def is_database(head: bytes) -> bool:
-    return head[16:20] == struct.pack("=I", _BOLT_MAGIC)
+    return bolt.head_of(head).is_database
 
 
 class Checker:
@@ -23,7 +22,7 @@ class Checker:
 
     def feed(self, chunk: bytes) -> None:
         self.size += len(chunk)
-        self._head += chunk[: _HEAD - len(self._head)]
+        self._head += chunk[: bolt.HEAD_BYTES - len(self._head)]
         pending = self._tail + chunk
         self._digest.update(memoryview(pending)[:-_TRAILER])
         self._tail = pending[-_TRAILER:]
@@ -42,7 +41,7 @@ class Checker:
     def problem(self) -> str | None:
         if not is_database(self._head):
             return NOT_A_SNAPSHOT
-        page_size, pages = struct.unpack("=24xI28xQ16x", self._head.ljust(_HEAD, b"\0"))
+        _, page_size, _, pages, _ = bolt.head_of(self._head)
         if self.has_checksum:
             return None if self._digest.digest() == self._tail else "it does not match its own checksum"
         # Without a checksum, only its length can tell a copy of member/snap/db from a snapshot that was cut off.

@@ -1,4 +1,5 @@
-"""What runs on a host. Standard library only, Python 3.9 or later, and no imports from the rest of etcdward.
+"""What runs on a host. It keeps to Python 3.9, and imports only the standard library and the protocol.
 
-It is sent over the connection for each run, and its modules are compiled only when first imported.
+It is sent over the connection for each run. Some imports are inside functions so that an observation, which every
+command waits for, loads no more than it needs.
 """

@@ -8,9 +8,9 @@ import re
 import traceback
 from collections.abc import Iterator
 
-from . import files
-from .failure import Failure
-from .site import Site
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files
+from etcdward.protocol.site import Site
 
 # Shorter texts occur in any message by chance.
 _LEAST_HIDDEN = 4

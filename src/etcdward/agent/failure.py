@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from etcdward.protocol.facts import Trouble
+
 
 class Failure(Exception):
     """`kind` is "failed", "refused", or "retry" where the cause should pass or the outcome is unknown."""
@@ -14,3 +16,6 @@ class Failure(Exception):
         self.remedy = remedy
         self.evidence = list(evidence)
         self.kind = kind
+
+    def trouble(self) -> Trouble:
+        return Trouble(self.message, self.remedy, tuple(self.evidence))

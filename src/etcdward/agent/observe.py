@@ -2,131 +2,123 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import time
-from typing import Any
 
-from . import (
-    account,
-    backup,
-    connections,
-    data,
-    exits,
-    files,
-    incumbent,
-    lock,
-    machine,
-    neighbours,
-    probation,
-    probes,
-    releases,
-    replaced,
-    supervisors,
-    watchdog,
-)
-from .incumbent import returned
-from .site import Site
+from etcdward.agent import supervisors
+from etcdward.agent.adopt import old_service
+from etcdward.agent.backup import state
+from etcdward.agent.etcd import connections, data, neighbours, probes, releases
+from etcdward.agent.member import exits, probation, replaced, requests, returned
+from etcdward.agent.os import account, files, http, lock, machine
+from etcdward.agent.supervisors import service_files
+from etcdward.agent.watchdog import inspection
+from etcdward.agent.watchdog.places import Places
+from etcdward.protocol.facts import FileFact, Look, Machine, Platform, Report
+from etcdward.protocol.site import CA_FILE, Site
+from etcdward.protocol.values import replace
 
-STAGED_PREFIX = "member.incoming-restored-"
 # A pipe takes this much without a reader, and a certificate is far smaller.
 _PIPE_BYTES = 1 << 14
 
 
-def observe(
-    site: Site, peers: list[str], holder: str | None = None, patience: float = 0, dial: bool = False
-) -> dict[str, Any]:
-    """With a `holder`, take the lock first; if someone else has it, the answer is just `busy`.
+def observe(site: Site, peers: list[str], holder: str | None, patience: float, dial: bool) -> Look:
+    """With a `holder`, take the lock first.
 
     With `dial`, try new connections to the members too. That waits for any host that is down.
     """
     busy = lock.hold_for_operator(site.lock, holder, patience) if holder else None
-    if busy:
-        return {"busy": busy[0], "yielding": busy[1]}
-    candidates = supervisors.candidates(site)
-    available = [name for name, supervisor in candidates.items() if supervisor.available(site)]
+    return Look(busy=busy) if busy else Look(_report(site, peers, dial))
+
+
+def _report(site: Site, peers: list[str], dial: bool) -> Report:
+    candidates, places = supervisors.candidates(site), Places(site)
     process, held_by = supervisors.find_member(site)
-    probed = probes.health(site, process) if process else {}
-    health, watched = probed.get("health"), watchdog.report(site)
-    old_service = incumbent.report(site, process, bool(health and health.get("quorate")))
+    health, silence, problem = probes.health(site, process) if process else probes.Probed()
+    watched = inspection.describe(site, places)
+    not_taken_over = old_service.describe(site, process, bool(health and health.quorate))
     came_back, in_use = returned.report(site, process), data.describe(site)
     sound, damaged = _files(site)
-    obstacles = [obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site)]
-    # Each of these starts with the path at fault.
-    its_own = tuple(f"{path} " for path in (old_service or came_back or {}).get("paths", ()))
-    return {
-        "machine": {
-            "arch": machine.arch(),
-            "clock": time.time(),
-            "supervisors": available,
-            "platform": {
-                "init": next((name for name in available if candidates[name].IS_INIT), None),
-                "programs": [p for name in available for p in candidates[name].PROGRAMS if machine.has_program(p)],
-                "ids": files.ids_of(site.user, site.user) if site.user and account.exists(site.user) else None,
-            },
-            **machine.addresses(site, peers),
-        },
-        "record": files.read_text(site.record),
-        "files": sound,
-        "damaged": damaged,
-        "releases": releases.installed(site),
-        "enabled": [name for name, supervisor in candidates.items() if supervisor.enabled(site)],
-        "process": process and process.report(held_by),
-        **probed,
-        "connections": connections.try_all(site, process, health) if dial and process and health else [],
-        "exits": exits.report(site, process, bool(health), watched["lives"] if watched else None),
-        "neighbours": neighbours.report(process),
-        "data": in_use,
-        "replaced": replaced.read(site),
-        "probation": probation.report(site),
-        "staged": _staged(site),
-        "taken_ports": machine.taken_ports(site, process),
-        "obstacles": [obstacle for obstacle in obstacles if not obstacle["message"].startswith(its_own)],
-        "incumbent": old_service,
-        "foreign_service": came_back,
-        "watchdog": watched,
-        "taken_paths": watchdog.taken_paths(site),
-        "backups": backup.report(site),
-        "mounted": site.require_mount is None or machine.is_mounted(site.require_mount),
-        "data_volume": machine.volume(site.data_dir, site.user),
-        "volume_in_use": None if in_use["path"] == site.data_dir else machine.volume(in_use["path"], None),
-        "install_volume": machine.volume(site.install_dir, site.user),
-    }
+    obstacles = (obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site))
+    its_own = known.paths if (known := not_taken_over or came_back) else ()
+    return Report(
+        machine=_machine(site, peers),
+        record_text=files.read_text(site.record),
+        files=sound,
+        damaged=damaged,
+        releases=releases.installed(site),
+        enabled=tuple(name for name, supervisor in candidates.items() if supervisor.enabled(site)),
+        process=process.report(held_by) if process else None,
+        health=health,
+        silence=silence,
+        probe_problem=problem,
+        connections=connections.try_all(site, process, health) if dial and process and health else (),
+        exits=exits.report(site, process, bool(health), watched.lives if watched else None),
+        neighbours=neighbours.report(process),
+        data=in_use,
+        replaced=replaced.read(site),
+        probation_text=probation.report(site),
+        staged=data.staged(site),
+        taken_ports=machine.taken_ports(site, process),
+        obstacles=tuple(obstacle for obstacle in obstacles if obstacle.path not in its_own),
+        incumbent=not_taken_over,
+        foreign_service=came_back,
+        watchdog=watched,
+        taken_paths=tuple(places.taken),
+        backups=state.read(site),
+        mounted=site.require_mount is None or machine.is_mounted(site.require_mount),
+        data_volume=machine.volume(site.data_dir, site.user),
+        volume_in_use=None if in_use.path == site.data_dir else machine.volume(in_use.path, None),
+        install_volume=machine.volume(site.install_dir, site.user),
+    )
 
 
-def _staged(site: Site) -> dict[str, str] | None:
-    with contextlib.suppress(OSError):
-        for name in files.names_in(site.data_dir):
-            folder = f"{site.data_dir}/{name}"
-            if name.startswith(STAGED_PREFIX) and data.wal_files(folder) and (identity := data.identity(folder)):
-                return {"token": name[len(STAGED_PREFIX) :], **identity}
-    return None
+def _machine(site: Site, peers: list[str]) -> Machine:
+    available = {name: each for name, each in supervisors.candidates(site).items() if each.available(site)}
+    platform = Platform(
+        init=next((name for name, each in available.items() if each.IS_INIT), None),
+        programs=tuple(name for each in available.values() for name in each.PROGRAMS if machine.has_program(name)),
+        ids=account.ids_of(site.user, site.user) if site.user and account.exists(site.user) else None,
+    )
+    return Machine(
+        arch=machine.arch(),
+        clock=time.time(),
+        supervisors=tuple(available),
+        platform=platform,
+        resolved=machine.resolve(site.address),
+        owned=tuple(filter(machine.owns, machine.resolve(site.address))),
+        listen_owned=site.listen is None or machine.owns(site.listen),
+        sources=machine.sources_toward(peers),
+        has_recorded_address=data.has_recorded_address(site),
+    )
 
 
-def _files(site: Site) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+def _files(site: Site) -> tuple[dict[str, FileFact], dict[str, str]]:
     """By path, each file and what is wrong with the damaged ones. A damaged key of the CA counts as missing."""
     public = [site.launcher, site.defaults_file, *(path for paths in site.supervisors.values() for path in paths)]
     pki = [f"{site.pki_dir}/{name}" for name in files.names_in(site.pki_dir)]
     folders = [site.config_dir, site.pki_dir, site.data_dir, *filter(None, [site.home])]
     opaque = [*folders, *site.links, *pki, site.record, site.ledger, site.admin_password, site.first_start]
-    found = {path: files.describe(path, path in public) for path in (*public, *opaque)}
-    for shown in filter(None, map(found.get, public)):
-        shown["text"] = shown["text"] and supervisors.as_rendered(shown["text"])
+    found = {path: fact for path in (*public, *opaque) if (fact := files.describe(path, path in public))}
+    for path in found.keys() & public:
+        found[path] = replace(found[path], text=(text := found[path].text) and service_files.as_rendered(text))
     damaged = {site.ledger: "it cannot be read"} if data.ledger_is_damaged(site) else {}
-    if found[site.admin_password] and not (files.read_text(site.admin_password) or "").strip():
+    if site.admin_password in found and not (files.read_text(site.admin_password) or "").strip():
         damaged[site.admin_password] = "it is empty"
-    for path, fact in ((path, fact) for path in pki if (fact := found[path]) and fact["kind"] == "file"):
+    for path in [path for path in pki if path in found and found[path].kind == "file"]:
+        named = re.fullmatch(CA_FILE, os.path.basename(path))
         if path.endswith(".crt") or (path.endswith(".pem") and _fits(path, path)):
-            fact["text"] = files.certificates_in(path)
-        elif (named := re.search(r"/ca-([0-9a-f]{16})\.key$", path)) and not _is_ca_key(site, path, named[1]):
-            found[path], damaged[path] = None, "it does not hold the key of the CA"
-    return {path: fact for path, fact in found.items() if fact}, damaged
+            found[path] = replace(found[path], text=files.certificates_in(path))
+        elif named and not _is_ca_key(site, path, named["fingerprint"]):
+            del found[path]
+            damaged[path] = "it does not hold the key of the CA"
+    return found, damaged
 
 
 def _fits(certificate: str, key: str) -> bool:
     try:
-        probes.tls_context((certificate, key))
+        http.tls_context((certificate, key))
     except OSError:
         return False
     return True
@@ -151,3 +143,10 @@ def _is_ca_key(site: Site, path: str, fingerprint: str) -> bool:
             # OpenSSL turns down some weak keys that etcd accepts.
             return "TOO_" in str(error)
     return True
+
+
+class ObservingAgent(Site, frozen=True):
+    """A host is sent this first, and `Agent` only when a request needs more."""
+
+    observe = observe
+    prove_write = requests.prove_write

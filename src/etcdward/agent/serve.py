@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import json
 import os
 import select
@@ -12,85 +11,17 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from . import overdue
-from .failure import Failure
-from .site import Site
+from etcdward.agent.failure import Failure
+from etcdward.agent.observe import ObservingAgent
+from etcdward.agent.os import overdue
+from etcdward.protocol.operations import Observing, signature
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import convert, to_builtins
 
 # Login scripts may print anything, so replies carry a mark.
 MARK = "@etcdward "
 # The operator sends an empty line every 5 s. After six are missed it is gone, and must not keep the lock.
 SILENCE_SECONDS = 30.0
-
-# Each is "module.function", called with the site and the request's arguments.
-OPERATIONS = frozenset(
-    {
-        "account.create",
-        "auth.change",
-        "auth.read",
-        "backup.catalog",
-        "backup.configure",
-        "backup.copy",
-        "backup.now",
-        "backup.send",
-        "backup.send_authority",
-        "backup.verify",
-        "certificates.replace",
-        "doctor.clock",
-        "doctor.examine",
-        "doctor.hash_keys",
-        "doctor.pulse",
-        "etcdctl.add_learner",
-        "etcdctl.cancel_downgrade",
-        "etcdctl.disarm",
-        "etcdctl.enable_downgrade",
-        "etcdctl.move_leader",
-        "etcdctl.promote",
-        "etcdctl.prove_write",
-        "etcdctl.remove",
-        "etcdctl.run_for_user",
-        "etcdctl.update_peer_url",
-        "exits.was_fatal",
-        "files.read_secret",
-        "files.remove",
-        "files.write",
-        "incumbent.finish",
-        "incumbent.give_back",
-        "incumbent.note",
-        "incumbent.read_keys",
-        "incumbent.survey",
-        "incumbent.take",
-        "keyspace.compact",
-        "keyspace.defragment",
-        "keyspace.put_unchanged",
-        "keyspace.read_prefix",
-        "lifecycle.await_loaded",
-        "lifecycle.await_raft_snapshot",
-        "lifecycle.rehearse",
-        "lifecycle.repair",
-        "lifecycle.retire",
-        "lifecycle.set_aside",
-        "lifecycle.start",
-        "lifecycle.stop",
-        "lifecycle.stop_replaced",
-        "logs.explain",
-        "logs.read",
-        "observe.observe",
-        "reach.dial",
-        "reach.listen",
-        "reach.recognise",
-        "rebuild.activate",
-        "rebuild.discard_reading",
-        "rebuild.hash_keys",
-        "rebuild.read_survivor",
-        "rebuild.stage",
-        "releases.check_settings",
-        "releases.install",
-        "releases.prune",
-        "watchdog.install",
-        "watchdog.pause",
-        "watchdog.remove",
-    }
-)
 
 
 class Code(Protocol):
@@ -130,7 +61,7 @@ class Input:
             yield chunk
 
 
-def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS, code: Code | None = None) -> None:
+def main(site: dict[str, object], silence: float = SILENCE_SECONDS, code: Code | None = None) -> None:
     # An operation that has begun is finished even if the operator goes away. A handler, unlike SIG_IGN, is not
     # inherited by the programs we start.
     for number in (signal.SIGHUP, signal.SIGINT):
@@ -140,7 +71,7 @@ def main(site_fields: dict[str, Any], silence: float = SILENCE_SECONDS, code: Co
     os.chdir("/")
     os.environ.clear()
     os.environ.update(PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", LC_ALL="C.UTF-8")
-    site, source = Site(**site_fields), Input(silence)
+    source = Input(silence)
     try:
         while True:
             line = source.line()
@@ -159,34 +90,32 @@ def _send_bytes(chunk: bytes) -> None:
     overdue.note_progress()
 
 
-def _reply(site: Site, line: bytes, source: Input, code: Code | None) -> bytes:
+def _reply(site: dict[str, object], line: bytes, source: Input, code: Code | None) -> bytes:
     try:
         reply = json.dumps(_answer(site, json.loads(line), source, code), ensure_ascii=False, allow_nan=False)
     except EOFError:
         raise
     except Exception as error:
-        from .crash import report
+        from etcdward.agent.crash import report
 
-        reply = json.dumps({"error": vars(report(site, error, line))})
+        reply = json.dumps({"error": vars(report(convert(site, Site), error, line))})
     # Names of files and the output of programs need not be UTF-8, and JSON must be.
     return reply.encode(errors="replace")
 
 
-def _answer(site: Site, request: dict[str, Any], source: Input, code: Code | None) -> dict[str, Any]:
+def _answer(site: dict[str, object], request: dict[str, Any], source: Input, code: Code | None) -> object:
     overdue.end_after(request.get("seconds", 0))
     if code and "code" in request:
         code.add(b"".join(source.chunks(request["code"])))
-    name, arguments = request["op"], request["args"]
-    upload = source.chunks(request.get("upload", 0))
-    if "upload" in request:
-        arguments["upload"] = upload
-    if request.get("download"):
-        arguments["download"] = _send_bytes
+    name, upload = request["op"], source.chunks(request.get("upload", 0))
     try:
-        if name not in OPERATIONS:
+        types = signature(name)
+        if types is None:
             raise Failure(f"the agent has no operation {name}", "Report this as a bug in etcdward.")
-        module, function = name.split(".")
-        return {"result": getattr(importlib.import_module(f".{module}", __package__), function)(site, **arguments)}
+        arguments = {parameter: convert(value, types[parameter]) for parameter, value in request["args"].items()}
+        arguments |= {"upload": upload} if "upload" in request else {}
+        arguments |= {"download": _send_bytes} if request.get("download") else {}
+        return {"result": to_builtins(getattr(_agent(site, name), name)(**arguments))}
     except ImportError as error:
         if code and code.lacks(error.name):
             return {"incomplete": True}
@@ -199,3 +128,11 @@ def _answer(site: Site, request: dict[str, Any], source: Input, code: Code | Non
     finally:
         for _ in upload:
             pass
+
+
+def _agent(site: dict[str, object], operation: str) -> Observing:
+    if hasattr(Observing, operation):
+        return convert(site, ObservingAgent)
+    from etcdward.agent.operations import agent_at
+
+    return agent_at(site)

@@ -10,7 +10,8 @@ import click
 from etcdward.cli.invocation import Invocation, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.model.backup import BackupStatus, Catalog, Listed, Manifest
+    from etcdward.model.backup import BackupStatus, Catalog, Listed
+    from etcdward.protocol.backup import Manifest
 
 
 @click.group()

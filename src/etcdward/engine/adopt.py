@@ -15,10 +15,11 @@ from etcdward.engine.discovery import Discovery, refuse_unless_supported
 from etcdward.engine.starter import source_setting, write_new
 from etcdward.engine.world import World
 from etcdward.model.errors import RefusedError, SpecError, UsageError
-from etcdward.model.observation import LiveMember
 from etcdward.model.spec import Ssh
-from etcdward.model.survey import Adoption, Survey
+from etcdward.model.survey import Adoption
 from etcdward.planning import adoption
+from etcdward.protocol.adopt import Survey
+from etcdward.protocol.facts import LiveMember
 
 ROOT_PASSWORD = "ETCD_ROOT_PASSWORD"
 
@@ -48,7 +49,7 @@ def adopt(
         members = adoption.describe_members(surveys, version, tls.table["mode"] == "auto")
         if tls.table["mode"] == "external":
             by_name = {member.name: survey for member, survey in zip(members, surveys, strict=True)}
-            tls = with_copies(tls, by_name, folder, lambda s: discovery.call(s.ssh, "incumbent.read_keys", pid=s.pid))
+            tls = with_copies(tls, by_name, folder, lambda s: discovery.on(s.ssh).read_keys(pid=s.pid))
     if tls.files and os.path.lexists(file.parent / folder):
         raise RefusedError(f"{file.parent / folder} exists already", "Move it away, or choose another --name.")
     cluster_id = next(survey.health.cluster_id or "" for survey in surveys if survey.health)

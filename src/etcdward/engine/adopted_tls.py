@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from etcdward.adapters import pki
 from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.findings import Findings
-from etcdward.model.certificate import Certificate
-from etcdward.model.survey import Survey
 from etcdward.planning.adoption import uses_tls
+from etcdward.protocol.adopt import Survey
+from etcdward.protocol.certificates import Certificate
 
 # etcdward's own certificates would not pass these.
 _NAME_CHECKS = ("peer-cert-allowed-cn", "peer-cert-allowed-hostname", "client-cert-allowed-hostname")

@@ -1,20 +1,21 @@
 """Reading and changing etcd's users, roles and auth switch. Passwords pass through here, and go no further up."""
 
 import os
-from typing import Any
 from weakref import WeakKeyDictionary
 
-import msgspec
+from msgspec.structs import replace
 
 from etcdward.adapters.secrets import read_secret
 from etcdward.engine.fleet import Fleet
 from etcdward.model import auth as au
-from etcdward.model.auth import ROOT, AuthState, ChangeAuth, Grant
+from etcdward.model.auth import ROOT, AuthState, ChangeAuth
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
-from etcdward.model.spec import ADMIN_USER, Auth, Secret
+from etcdward.model.spec import Auth, Secret
 from etcdward.planning.auth import hosts_with_password
 from etcdward.planning.goal import Goal
+from etcdward.protocol.auth import AuthChange, AuthQuestion
+from etcdward.protocol.site import ADMIN_USER
 from etcdward.render.host import private_file
 
 # bcrypt, which etcd hashes with, reads no further.
@@ -48,7 +49,7 @@ def read_password(user: str, secret: Secret, folder: str) -> str:
 
 
 def _own_password(fleet: Fleet, s: Goal, key: str) -> str:
-    text = fleet.call(key, "files.read_secret", path=layout_of(s.hosts[key].member).admin_password)
+    text = fleet.on(key).read_secret(path=layout_of(s.hosts[key].member).admin_password)
     return str(text or "").strip()
 
 
@@ -56,29 +57,28 @@ def read(fleet: Fleet, s: Goal, host: str) -> AuthState:
     wanted, keys = s.spec.auth or Auth(), hosts_with_password(s)
     copies = dict(zip(keys, fleet.world.each(lambda key: _own_password(fleet, s, key), keys), strict=True))
     candidates = sorted({copy for copy in copies.values() if copy and copy.isprintable()})
-    found = fleet.call(
-        host,
-        "auth.read",
-        own_passwords=candidates,
+    question = AuthQuestion(
+        own_passwords=tuple(candidates),
         passwords=passwords(fleet),
-        administrators=[user.name for user in wanted.users if user.password and ROOT in user.roles],
-        users=sorted({ROOT, ADMIN_USER, *(user.name for user in wanted.users)}),
-        roles=[role.name for role in wanted.roles],
+        administrators=tuple(user.name for user in wanted.users if user.password and ROOT in user.roles),
+        users=tuple(sorted({ROOT, ADMIN_USER, *(user.name for user in wanted.users)})),
+        roles=tuple(role.name for role in wanted.roles),
     )
-    if found["enabled"]:
-        right = None if found["own_password"] is None else candidates[found["own_password"]]
+    found = fleet.on(host).read_auth(question)
+    if found.enabled:
+        right = None if found.own_password is None else candidates[found.own_password]
     else:
         # etcd checks no password while auth is off, so only one that this run set is known to be right.
         resets = s.done(au.ResetOwnPassword)
-        right = copies.get(resets[-1].host) if resets and ADMIN_USER in found["users"] else None
+        right = copies.get(resets[-1].host) if resets and ADMIN_USER in found.users else None
     _own_passwords[fleet] = right or ""
     return AuthState(
-        enabled=found["enabled"],
-        login=found["login"],
+        enabled=found.enabled,
+        login=found.login,
         holders=frozenset(key for key, copy in copies.items() if copy and copy == right),
-        users={name: frozenset(roles) for name, roles in found["users"].items()},
-        roles=msgspec.convert(found["roles"], dict[str, frozenset[Grant]]),
-        turned_away=frozenset(found["turned_away"]),
+        users=found.users,
+        roles={name: frozenset(grants) for name, grants in found.roles.items()},
+        turned_away=found.turned_away,
     )
 
 
@@ -91,13 +91,13 @@ def change(fleet: Fleet, s: Goal, step: ChangeAuth) -> None:
     else:
         login = _login(fleet, state)
         for request in _requests(fleet, s, state, step):
-            fleet.call(step.host, "auth.change", login=login, **request)
+            fleet.on(step.host).change_auth(login, request)
 
 
 def _keep_own_password(fleet: Fleet, s: Goal, key: str, password: str) -> None:
     member = s.hosts[key].member
     entry = private_file(member, layout_of(member).admin_password, f"{password}\n")
-    fleet.call(key, "files.write", entries=msgspec.to_builtins([entry]))
+    fleet.on(key).write_files(entries=[entry])
 
 
 def _login(fleet: Fleet, state: AuthState) -> str:
@@ -110,20 +110,20 @@ def _random_password() -> str:
     return os.urandom(24).hex()
 
 
-def _reset_own_password(fleet: Fleet, s: Goal, state: AuthState, key: str) -> list[dict[str, Any]]:
+def _reset_own_password(fleet: Fleet, s: Goal, state: AuthState, key: str) -> list[AuthChange]:
     password = _random_password()
     # On disk first: etcd must never have a password that no host has.
     _keep_own_password(fleet, s, key, password)
-    add = {"action": "user add", "names": [ADMIN_USER], "password": password}
+    add = AuthChange("user add", (ADMIN_USER,), password=password)
     if ADMIN_USER not in state.users:
         return [add]
     if state.enabled:
-        return [{**add, "action": "user passwd"}]
+        return [replace(add, action="user passwd")]
     # A user that was made without a password never accepts one, and with auth off that would not show.
-    return [{"action": "user delete", "names": [ADMIN_USER]}, add]
+    return [AuthChange("user delete", (ADMIN_USER,)), add]
 
 
-def _requests(fleet: Fleet, s: Goal, state: AuthState, step: ChangeAuth) -> list[dict[str, Any]]:
+def _requests(fleet: Fleet, s: Goal, state: AuthState, step: ChangeAuth) -> list[AuthChange]:
     match step:
         case au.ResetOwnPassword():
             return _reset_own_password(fleet, s, state, step.host)
@@ -131,20 +131,20 @@ def _requests(fleet: Fleet, s: Goal, state: AuthState, step: ChangeAuth) -> list
             # One that nobody knows, in place of none: etcd would never let that user have one later.
             password = passwords(fleet).get(step.user) or _random_password()
             action = "user add" if isinstance(step, au.AddUser) else "user passwd"
-            return [{"action": action, "names": [step.user], "password": password}]
+            return [AuthChange(action, (step.user,), password=password)]
         case au.GrantRole():
-            return [{"action": "user grant-role", "names": [step.user, step.role]}]
+            return [AuthChange("user grant-role", (step.user, step.role))]
         case au.RevokeRole():
-            return [{"action": "user revoke-role", "names": [step.user, step.role]}]
+            return [AuthChange("user revoke-role", (step.user, step.role))]
         case au.AddRole():
-            return [{"action": "role add", "names": [step.role]}]
+            return [AuthChange("role add", (step.role,))]
         case au.GrantPermission():
-            names = [step.role, step.grant.access]
-            return [{"action": "role grant-permission", "names": names, "keys": msgspec.to_builtins(step.grant)}]
+            names = (step.role, step.grant.access)
+            return [AuthChange("role grant-permission", names, keys=step.grant)]
         case au.RevokePermission():
-            return [{"action": "role revoke-permission", "names": [step.role], "keys": msgspec.to_builtins(step.grant)}]
+            return [AuthChange("role revoke-permission", (step.role,), keys=step.grant)]
         case au.EnableAuth():
-            return [{"action": "auth enable", "names": []}]
+            return [AuthChange("auth enable")]
         case au.DisableAuth():
-            return [{"action": "auth disable", "names": []}]
+            return [AuthChange("auth disable")]
     raise AssertionError(f"no way to take {step!r}")

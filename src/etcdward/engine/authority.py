@@ -9,13 +9,14 @@ from etcdward.adapters import pki
 from etcdward.adapters.secrets import read_secret, write_private
 from etcdward.engine.facts import record_text
 from etcdward.engine.fleet import Fleet
-from etcdward.model.certificate import Certificate
 from etcdward.model.errors import RefusedError
-from etcdward.model.layout import Entry, layout_of
+from etcdward.model.layout import layout_of
 from etcdward.model.record import Authority
 from etcdward.model.steps import CreateAuthority, IssueCertificates
 from etcdward.model.takeover import ImportAuthority
 from etcdward.planning.situation import Situation
+from etcdward.protocol.certificates import Certificate
+from etcdward.protocol.site import Entry
 from etcdward.render import host
 
 
@@ -49,7 +50,7 @@ class Keyring:
         for name, facts in s.facts.items():
             path = layout_of(s.hosts[name].member).ca_key(ca.fingerprint)
             if key is None and path in facts.files:
-                key = pki.key_of(ca, self._fleet.call(name, "files.read_secret", path=path) or "")
+                key = pki.key_of(ca, self._fleet.on(name).read_secret(path) or "")
         if key:
             self._keys[ca.fingerprint] = key
         return key
@@ -103,9 +104,7 @@ class Keyring:
 
     def take_in(self, s: Situation, step: ImportAuthority) -> list[Entry]:
         """As `create`, for the CA that another tool made."""
-        texts = (
-            self._fleet.call(name, "files.read_secret", path=step.key_path) or "" for name in s.facts if step.key_path
-        )
+        texts = (self._fleet.on(name).read_secret(path=step.key_path) or "" for name in s.facts if step.key_path)
         key = self.find(s, step.signer) or next(filter(None, (pki.key_of(step.signer, text) for text in texts)), None)
         if key is None:
             remedy = 'Correct adopt.ca_key, or give the key as tls.ca_key. Without it, use tls.mode = "external".'

@@ -3,17 +3,18 @@
 import os
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from etcdward.engine import backups
-from etcdward.engine.backups import Emit, settings_for, told
+from etcdward.engine.backups import Emit, told
 from etcdward.engine.fleet import Fleet
-from etcdward.model.backup import DESTINATION, Fetched, Listed, Manifest, Verification
+from etcdward.model.backup import DESTINATION, Fetched, Listed, Verification
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.layout import layout_of
 from etcdward.model.reports import Event
-from etcdward.planning.backups import NO_V2, copies_ca, takers
+from etcdward.planning.backups import NO_V2, copies_ca, settings_of, takers
 from etcdward.planning.situation import Situation
+from etcdward.protocol.backup import Manifest
 
 # Copying 8 GiB at 1 MB/s and reading it back. The agent has shorter limits of its own.
 _BULK_SECONDS = 5 * 3600.0
@@ -28,11 +29,7 @@ def take(fleet: Fleet, s: Situation, key: str, reason: str, emit: Emit) -> Manif
             done, total = map(int, line.split())
             emit(Event("transfer", "take a backup", key, done, total))
 
-    keep = _keep(s, key)
-    fields = fleet.call(
-        key, "backup.now", _BULK_SECONDS, download=progress, cluster=s.spec.name, keep=keep, reason=reason
-    )
-    manifest = msgspec.convert(fields, Manifest)
+    manifest = fleet.on(key, _BULK_SECONDS).take_backup(s.spec.name, _keep(s, key), reason, progress)
     if manifest.omits_v2:
         emit(Event("warning", NO_V2))
     return manifest
@@ -79,8 +76,8 @@ def _copy(fleet: Fleet, s: Situation, key: str, manifest: Manifest, emit: Emit) 
     step = f"copy it to {s.spec.backup.to}, and read it back"
     emit(Event("step", step, key))
     try:
-        off_host = fleet.call(
-            key, "backup.copy", _BULK_SECONDS, to=settings_for(fleet) | {"keep": _keep(s, key)}, backup=manifest.id
+        off_host = fleet.on(key, _BULK_SECONDS).copy_backup(
+            to=replace(settings_of(s.spec), keep=_keep(s, key)), backup=manifest.id
         )
     except EtcdwardError as error:
         message = f"backup {manifest.id} is safe on this host, but was not copied off it: {error.message}"
@@ -102,14 +99,14 @@ def verify(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> Verificati
         step = f"{'read' if passed else 'restore and boot'} {where} of {listed.manifest.id}"
         emit(Event("step", step, key))
         try:
-            to = settings_for(fleet) if place == DESTINATION else None
-            found = fleet.call(key, "backup.verify", _BULK_SECONDS, to=to, backup=listed.manifest.id, boot=not passed)
+            to = settings_of(s.spec) if place == DESTINATION else None
+            found = fleet.on(key, _BULK_SECONDS).verify_backup(to=to, backup=listed.manifest.id, boot=not passed)
         except EtcdwardError as error:
             errors.append(error)
             continue
         emit(Event("step-done", step, key))
-        passed = passed or Verification(msgspec.convert(found["manifest"], Manifest), key, (), found["caveat"])
-        passed = msgspec.structs.replace(passed, places=(*passed.places, place))
+        passed = passed or Verification(found.manifest, key, (), found.caveat)
+        passed = replace(passed, places=(*passed.places, place))
     if passed and not errors:
         return passed
     first, sound = errors[0], [f"the copy in {place} is sound" for place in (passed.places if passed else ())]

@@ -5,15 +5,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec.structs import replace
 
 from etcdward.engine.backups import passphrase_of
 from etcdward.engine.fleet import Fleet
-from etcdward.model.backup import ConfigureBackups, SealedHeader
+from etcdward.model.backup import ConfigureBackups
 from etcdward.model.observation import Observation
 from etcdward.planning.backups import copies_ca
 from etcdward.planning.situation import Situation
+from etcdward.protocol.backup import SealedHeader
 
 if TYPE_CHECKING:
     from etcdward.engine.authority import Keyring
@@ -59,5 +59,4 @@ class BackupStager:
     def take(self, step: ConfigureBackups, s: Situation) -> None:
         kept = s.facts[step.host].backups.ca_copy if step.keep_ca_copy else None
         header, text = self._sealed[step.seal] if step.seal else (kept, None)
-        settings, ca_copy = msgspec.to_builtins((step.settings, header))
-        self._fleet.call(step.host, "backup.configure", settings=settings, ca_copy=ca_copy, sealed=text)
+        self._fleet.on(step.host).configure_backups(settings=step.settings, ca_copy=header, sealed=text)

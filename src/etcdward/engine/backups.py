@@ -4,29 +4,26 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from etcdward.adapters import named_files
 from etcdward.adapters.secrets import read_secret
 from etcdward.adapters.snapshot_file import Checker
 from etcdward.engine.fleet import Fleet
-from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed, Manifest, Unreadable
+from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.record import Authority
 from etcdward.model.reports import Event
 from etcdward.planning.backups import LATEST, choose, merge, settings_of
 from etcdward.planning.records import replaced_so_far
 from etcdward.planning.situation import Situation
+from etcdward.protocol.backup import Manifest, Unreadable
 
 Emit = Callable[[Event], None]
 # Ours are under 1 KiB.
 _MANIFEST_BYTES = 1 << 20
-
-
-def settings_for(fleet: Fleet) -> dict[str, Any]:
-    return dict(msgspec.to_builtins(settings_of(fleet.spec)))
 
 
 def told(error: EtcdwardError) -> str:
@@ -48,20 +45,18 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
     unreadable: dict[str, dict[str, str]] = {}
 
     def ask(key: str) -> None:
-        for place, to in [(key, None), *([(DESTINATION, settings_for(fleet))] if s.spec.backup.to else [])]:
+        for place, to in [(key, None), *([(DESTINATION, settings_of(fleet.spec))] if s.spec.backup.to else [])]:
             try:
-                found = fleet.call(key, "backup.catalog", to=to)
+                found = fleet.on(key).list_backups(to)
             except EtcdwardError as error:
                 failures.append(error) if to else warnings.append(told(error))
                 continue
-            for each in found["unreadable"]:
-                unreadable.setdefault(each["id"], {})[place] = each["problem"]
-            for fields in found["manifests"]:
-                with suppress(msgspec.ValidationError):
-                    copy = (place, manifest := msgspec.convert(fields, Manifest))
-                    copies.append(copy)
-                    if to:
-                        through.setdefault(manifest.id, []).append(key)
+            for each in found.unreadable:
+                unreadable.setdefault(each.id, {})[place] = each.problem
+            for manifest in found.manifests:
+                copies.append((place, manifest))
+                if to:
+                    through.setdefault(manifest.id, []).append(key)
 
     fleet.world.each(ask, list(s.facts))
     if failures and len(failures) == len(s.facts):
@@ -69,7 +64,7 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
     for manifest in {manifest.id: manifest for _, manifest in copies}.values():
         for place, problem in unreadable.pop(manifest.id, {}).items():
             if all(held != place or other.id != manifest.id for held, other in copies):
-                copies.append((place, msgspec.structs.replace(manifest, damaged=problem)))
+                copies.append((place, replace(manifest, damaged=problem)))
     unread = (Unreadable(name, min(why.values()), tuple(sorted(why))) for name, why in sorted(unreadable.items()))
     listed = merge(dict.fromkeys(copies), replaced_so_far(s))
     return Catalog(listed, tuple(sorted(warnings)), tuple(unread)[::-1]), through
@@ -205,8 +200,8 @@ def _download_copy(fleet: Fleet, manifest: Manifest, key: str, place: str, path:
 
     try:
         with open(descriptor, "wb") as file:
-            to = settings_for(fleet) if place == DESTINATION else None
-            fleet.call(key, "backup.send", download=receive, to=to, backup=manifest.id)
+            to = settings_of(fleet.spec) if place == DESTINATION else None
+            fleet.on(key).send_backup(download=receive, to=to, backup=manifest.id)
         if errors:
             raise errors[0]
         if checker.size != manifest.size:
@@ -233,15 +228,14 @@ def fetch_authority(fleet: Fleet, s: Situation) -> tuple[Authority, str] | None:
     if not (s.spec.backup.to and s.spec.backup.passphrase):
         return None
 
-    def ask(key: str) -> list[str] | EtcdwardError | None:
+    def ask(key: str) -> tuple[str, str] | EtcdwardError | None:
         try:
-            found: list[str] | None = fleet.call(key, "backup.send_authority", to=settings_for(fleet))
+            return fleet.on(key).send_ca_copy(to=settings_of(fleet.spec))
         except EtcdwardError as error:
             return error
-        return found
 
     answers = fleet.world.each(ask, list(s.facts))
-    if copies := [answer for answer in answers if isinstance(answer, list)]:
+    if copies := [answer for answer in answers if isinstance(answer, tuple)]:
         name, text = max(copies)
         return ca_copy.unseal(text, passphrase_of(fleet) or "", name)
     if None in answers:

@@ -10,6 +10,7 @@ from etcdward.model.errors import RefusedError, UsageError
 from etcdward.model.reports import ClientFiles
 from etcdward.planning.clients import has_common_name, login_obstacle
 from etcdward.planning.goal import Goal
+from etcdward.protocol.auth import AuthQuestion
 from etcdward.render.clients import settings
 
 
@@ -42,5 +43,4 @@ def _auth_is_on(fleet: Fleet, s: Goal) -> bool:
     host = s.delegate()
     if host is None:
         raise RefusedError("no member serves, so whether auth is on is unknown", "See `etcdward status`.")
-    asked = fleet.call(host, "auth.read", own_passwords=[], passwords={}, administrators=[], users=[], roles=[])
-    return bool(asked["enabled"])
+    return fleet.on(host).read_auth(AuthQuestion()).enabled

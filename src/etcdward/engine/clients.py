@@ -9,8 +9,8 @@ from etcdward.model.certificate import PEER_NAME
 from etcdward.model.errors import RefusedError, UsageError
 from etcdward.model.record import Authority
 from etcdward.model.reports import ClientFiles
-from etcdward.model.spec import ADMIN_USER
 from etcdward.planning.goal import Goal
+from etcdward.protocol.site import ADMIN_USER
 from etcdward.render.host import bundle_text
 
 

@@ -275,24 +275,19 @@ class Cluster:
                 raise FailedError(
                     "etcd is not running there" if member else "no member is running", "See `etcdward status`."
                 )
-            seconds = self._timeout
-            result = fleet.call(
-                key, "etcdctl.run_for_user", seconds + 10, arguments=arguments, stdin=stdin, limit=seconds
-            )
-            return CommandOutput(
-                key, result["status"], bytes.fromhex(result["stdout"]), bytes.fromhex(result["stderr"])
-            )
+            output = fleet.on(key, self._timeout + 10).run_etcdctl(arguments, stdin, self._timeout)
+            return CommandOutput(key, output.status, output.stdout, output.stderr)
 
     def logs(self, member: str, *, lines: int = 100, follow: bool = False) -> Iterator[str]:
         """Yield the last `lines` lines of a member's log, and with `follow` new ones. Contacts only that host."""
         self._names(member)
         with Fleet(self.spec, self._world) as fleet:
             fleet.connect(member, next(declared for declared in self.spec.members if declared.name == member))
-            found, position = fleet.call(member, "logs.read", 30, supervisor=None, after=None, lines=lines)
+            found, position = fleet.on(member, 30).read_log(supervisor=None, after=None, lines=lines)
             yield from found
             while follow:
                 self._world.sleep(_FOLLOW_SECONDS)
-                found, position = fleet.call(member, "logs.read", 30, supervisor=None, after=position, lines=10_000)
+                found, position = fleet.on(member, 30).read_log(supervisor=None, after=position, lines=10_000)
                 yield from found
 
     def _locking(self, command: str) -> Fleet:

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
+from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
+from etcdward.adapters.remote import remote
 from etcdward.adapters.specfile.values import is_loopback
 from etcdward.engine.world import Link, World
 from etcdward.model.errors import EtcdwardError, RefusedError, UsageError
-from etcdward.model.observation import LiveMember
 from etcdward.model.spec import LOCAL, Member, Ssh
-from etcdward.model.survey import Survey
-from etcdward.model.version import Version
 from etcdward.model.version_table import LINES
 from etcdward.planning.adoption import urls
+from etcdward.protocol.adopt import Survey
+from etcdward.protocol.facts import LiveMember
+from etcdward.protocol.operations import Operations
+from etcdward.protocol.version import Version
 
 # A login through a slow bastion, and then probes of several etcds that time out.
 _SECONDS = 45.0
@@ -30,15 +31,14 @@ class Discovery(ExitStack):
         self._links: dict[str, Link] = {}
         self.missing: list[tuple[LiveMember, str]] = []
 
-    def call(self, host: str, op: str, **args: Any) -> Any:
+    def on(self, host: str) -> Operations:
         if host not in self._links:
             self._links[host] = self._world.connect(Member(host, host, host), self._ssh)
             self.callback(self._links[host].close)
-        return self._links[host].call(op, args, lambda: _SECONDS)
+        return remote(host, partial(self._links[host].call, patience=lambda: _SECONDS))
 
     def _survey(self, host: str) -> list[Survey]:
-        found = msgspec.convert(self.call(host, "incumbent.survey"), list[Survey])
-        return [replace(survey, ssh=host) for survey in found]
+        return [replace(survey, ssh=host) for survey in self.on(host).survey()]
 
     def _survey_or_reason(self, host: str) -> list[Survey] | str:
         try:

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Collection, Iterable
 
-import msgspec
 from msgspec.structs import replace
 
 from etcdward.engine.fleet import Fleet
 from etcdward.engine.loop import Run
 from etcdward.engine.world import BULK_SECONDS
-from etcdward.model.doctor import CODES, Checkup, Counters, Examination, Examinations
+from etcdward.model.doctor import CODES, Checkup, Examinations
 from etcdward.model.errors import EtcdwardError, UsageError
-from etcdward.model.observation import KeyHash
 from etcdward.model.reports import Event, Plan
 from etcdward.model.request import Request
 from etcdward.planning import doctor, planners
 from etcdward.planning.doctor import network, storage, upkeep
 from etcdward.planning.goal import Goal
+from etcdward.protocol.doctor import Examination
+from etcdward.protocol.facts import KeyHash
 
 # The agent's own limits on a stalled disk and a silent peer, and a slow read of the journal.
 _EXAMINE_SECONDS = 60.0
@@ -60,19 +60,16 @@ def _examine(fleet: Fleet, s: Goal, key: str) -> Examination:
     readings = []
     for _ in range(_CLOCK_READINGS):
         asked = fleet.world.now()
-        theirs = fleet.call(key, "doctor.clock", _EXAMINE_SECONDS)
+        theirs = fleet.on(key, _EXAMINE_SECONDS).clock()
         readings.append((theirs - fleet.world.now(), theirs - asked))
-    report = fleet.call(
-        key,
-        "doctor.examine",
-        _EXAMINE_SECONDS,
+    report = fleet.on(key, _EXAMINE_SECONDS).examine(
         peers=network.peers_of(s, key),
         # Without its volume, the folder is on some other disk.
         probe=s.facts[key].mounted,
         churn_seconds=network.CHURN_SECONDS,
     )
     clock = min(readings, key=lambda reading: reading[1] - reading[0])
-    return replace(msgspec.convert(report, Examination), clock=clock)
+    return replace(report, clock=clock)
 
 
 def _with_certificates(seen: Examinations) -> Examinations:
@@ -101,10 +98,9 @@ def _with_hashes(fleet: Fleet, s: Goal, seen: Examinations) -> Examinations:
     differed = False
     for round_number in range(_HASH_ROUNDS):
         if round_number:
-            answers = _ask(fleet, keys, "doctor.pulse")
-            counters = [msgspec.convert(answer, Counters) for answer in answers.values()]
-        answers = _ask(fleet, keys, "doctor.hash_keys", revision=storage.revision_to_hash(counters))
-        found = seen | {key: replace(seen[key], hash=msgspec.convert(each, KeyHash)) for key, each in answers.items()}
+            counters = list(fleet.ask_each(keys, BULK_SECONDS, lambda agent: agent.read_counters()).values())
+        answers = _hashes(fleet, keys, storage.revision_to_hash(counters))
+        found = seen | {key: replace(seen[key], hash=each) for key, each in answers.items()}
         compared = storage.comparable(found)
         differs = len({each.hash for each in compared.values()}) > 1
         if (differs and differed) or (not differs and len(compared) == len(keys)):
@@ -113,13 +109,5 @@ def _with_hashes(fleet: Fleet, s: Goal, seen: Examinations) -> Examinations:
     return seen if differs else found
 
 
-def _ask(fleet: Fleet, keys: list[str], op: str, **args: int) -> dict[str, object]:
-    """The answers of those that have one."""
-
-    def ask(key: str) -> object:
-        try:
-            return fleet.call(key, op, BULK_SECONDS, None, None, **args)
-        except EtcdwardError:
-            return None
-
-    return {key: answer for key, answer in zip(keys, fleet.world.each(ask, keys), strict=True) if answer}
+def _hashes(fleet: Fleet, keys: list[str], revision: int) -> dict[str, KeyHash]:
+    return fleet.ask_each(keys, BULK_SECONDS, lambda agent: agent.hash_keys_as_peer(revision))

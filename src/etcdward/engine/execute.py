@@ -3,9 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from etcdward.adapters.connection import Upload
 from etcdward.engine import auth, backup_commands, peer_checks, rebuild_steps, watchdog
@@ -16,28 +14,30 @@ from etcdward.engine.world import BULK_SECONDS
 from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
 from etcdward.model.backup import ConfigureBackups
-from etcdward.model.certificate import LeafRole
 from etcdward.model.defrag import Compact, Defragment
 from etcdward.model.errors import FailedError
-from etcdward.model.layout import Entry, layout_of
+from etcdward.model.layout import layout_of
 from etcdward.model.rebuild import RebuildStep
 from etcdward.model.record import Launch
 from etcdward.model.reports import Event
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
 from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
-from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
 from etcdward.model.watchdog import WatchdogStep
 from etcdward.planning import probation
 from etcdward.planning.goal import Goal
 from etcdward.planning.starting import LOADING_FACTOR
+from etcdward.protocol.certificates import LeafRole
+from etcdward.protocol.operations import Kept
+from etcdward.protocol.site import Entry
+from etcdward.protocol.version import Version
 from etcdward.render import host
 from etcdward.render.flags import bootstrap_args
-from etcdward.render.probation import probation_file, start_arguments
-from etcdward.render.service import service_files
+from etcdward.render.probation import probation_file
+from etcdward.render.service import service_of
 
 if TYPE_CHECKING:
-    from etcdward.adapters.releases import Release
+    from etcdward.adapters.releases.fetch import Release
     from etcdward.engine.authority import Keyring
 
 
@@ -91,25 +91,25 @@ class Executor:
         self._fleet.world.each(on_host, list(dict.fromkeys(step.host for step in steps)))
 
     def _take(self, step: st.Step, s: Goal) -> None:
-        key, member, call = step.host, s.hosts[step.host].member, self._fleet.call
+        key, member, agent = step.host, s.hosts[step.host].member, self._fleet.on(step.host)
         match step:
             case st.WriteRecord():
                 self._write(key, [host.private_file(member, layout_of(member).record, record_text(step.record))])
             case st.WriteFiles():
                 self._write(key, step.entries)
             case st.CreateAccount():
-                call(key, "account.create", user=step.user)
+                agent.create_account(step.user)
             case st.InstallRelease():
                 self._install(step)
             case st.Prune():
-                call(key, "releases.prune", releases=step.releases)
-                call(key, "files.remove", paths=step.paths)
+                agent.prune_releases(step.releases)
+                agent.remove_files(step.paths)
             case st.CheckPeers():
                 peer_checks.check_routes(self._fleet, step)
             case st.CheckPeerNames():
                 peer_checks.check_names(self._fleet, s, step, self._emit)
             case ClearReplacedMark():
-                call(key, "files.remove", paths=[layout_of(member).replaced])
+                agent.remove_files(paths=[layout_of(member).replaced])
             case st.CheckSettings():
                 self._check_settings(step)
             case st.CreateAuthority():
@@ -117,14 +117,14 @@ class Executor:
             case ImportAuthority():
                 self._write(key, self._keyring.take_in(s, step))
             case NoteIncumbent():
-                call(key, "incumbent.note")
+                agent.note_old_service()
             case FinishTakeover():
-                self._emit(Event("note", f"its old service's files are kept in {call(key, 'incumbent.finish')}", key))
+                self._emit(Event("note", f"its old service's files are kept in {agent.finish_takeover()}", key))
             case st.CopyAuthorityKey():
                 self._write(key, [self._keyring.key_entry(s, key, step.authority.signer)])
             case st.WithdrawAuthorityKey():
                 self._keyring.secure_outside(s, step.authority.signer)
-                call(key, "files.remove", paths=[layout_of(member).ca_key(step.authority.signer.fingerprint)])
+                agent.remove_files(paths=[layout_of(member).ca_key(step.authority.signer.fingerprint)])
             case st.IssueCertificates():
                 self._put_certificates(s, key, self._keyring.issue(s, step), step.prove)
             case st.InstallCertificates():
@@ -144,81 +144,76 @@ class Executor:
                 self._take_live(step, s)
 
     def _take_live(self, step: st.Step, s: Goal) -> None:
-        key, call = step.host, self._fleet.call
+        key, agent, patient = step.host, self._fleet.on(step.host), self._fleet.on(step.host, BULK_SECONDS)
         match step:
             case st.RepairService():
                 self._keep_probation(s, key, step.launch)
-                entries = msgspec.to_builtins(service_files(step.launch))
-                self._note_aside(
-                    key, call(key, "lifecycle.repair", supervisor=step.launch.member.supervisor, entries=entries)
-                )
+                self._note_aside(key, agent.repair_service(service_of(step.launch)))
             case st.StartMember(bootstrap=None):
                 # Members that load together each wait 7 s for every other's answer to the initial corruption check.
                 with self._loading:
                     self._launch(step, s)
-                    call(key, "lifecycle.await_loaded")
+                    agent.await_loaded()
             case st.LaunchStep():
                 self._launch(step, s)
             case GiveBack():
                 self._keep_evidence(key, s)
-                call(key, "incumbent.give_back")
+                agent.give_back()
             case st.StopMember():
-                call(key, "lifecycle.stop")
+                agent.stop()
             case StopReplaced(generation=generation):
-                self._fleet.world.each(
-                    lambda name: call(name, "lifecycle.stop_replaced", generation=generation), step.hosts
-                )
+                self._fleet.world.each(lambda name: self._fleet.on(name).stop_replaced(generation), step.hosts)
             case st.SetDataAside():
-                self._note_aside(key, call(key, "lifecycle.set_aside"))
+                self._note_aside(key, agent.set_aside())
             case st.RetireHost():
-                self._note_aside(key, call(key, "lifecycle.retire", BULK_SECONDS, delete_data=step.delete_data))
+                self._note_aside(key, patient.retire(step.delete_data))
             case st.MoveLeader():
-                call(key, "etcdctl.move_leader", member_id=step.member_id)
+                agent.move_leader(step.member_id)
             case st.AddLearner():
-                call(key, "etcdctl.add_learner", name=step.name, peer_url=step.peer_url)
+                agent.add_learner(name=step.name, peer_url=step.peer_url)
             case st.PromoteLearner():
-                call(key, "etcdctl.promote", member_id=step.member_id)
+                agent.promote_learner(step.member_id)
             case st.RemoveMember():
-                call(key, "etcdctl.remove", member_id=step.member_id)
+                agent.remove_member(step.member_id)
             case st.UpdatePeerUrl():
-                call(key, "etcdctl.update_peer_url", member_id=step.member_id, peer_url=step.peer_url)
+                agent.update_peer_url(member_id=step.member_id, peer_url=step.peer_url)
             case st.SaveSnapshot():
                 backup_commands.before_change(self._fleet, s, key, step.label, self._emit)
             case st.EnableDowngrade():
-                call(key, "etcdctl.enable_downgrade", line="{}.{}".format(*step.line))
+                agent.enable_downgrade(line="{}.{}".format(*step.line))
             case st.CancelDowngrade():
-                call(key, "etcdctl.cancel_downgrade")
+                agent.cancel_downgrade()
             case Compact():
-                call(key, "keyspace.compact", BULK_SECONDS, revision=step.revision)
+                patient.compact(step.revision)
             case Defragment():
-                call(key, "keyspace.defragment", BULK_SECONDS, size_in_use=step.size_in_use)
+                patient.defragment(step.size_in_use)
             case st.DisarmAlarms():
-                call(key, "etcdctl.disarm")
+                agent.disarm_alarms()
             case _:
                 raise AssertionError(f"no way to take {step!r}")
 
     def _write(self, key: str, entries: Sequence[Entry]) -> None:
-        self._fleet.call(key, "files.write", entries=msgspec.to_builtins(entries))
+        self._fleet.on(key).write_files(entries)
 
     def _put_certificates(self, s: Goal, key: str, entries: Sequence[Entry], prove: bool) -> None:
         if not prove:
             self._write(key, entries)
             return
         client_cas = host.bundle(s.hosts[key].member, s.trust.wanted["client"]).path
-        self._fleet.call(key, "certificates.replace", entries=msgspec.to_builtins(entries), client_cas=client_cas)
+        self._fleet.on(key).replace_certificates(entries=entries, client_cas=client_cas)
 
     def _keep_probation(self, s: Goal, key: str, launch: Launch) -> None:
         """Before the member is touched, so that its watchdog can go back even if this run is killed."""
         if wanted := probation.for_launch(s, key, launch):
             self._write(key, [probation_file(wanted)])
         elif s.facts[key].probation:
-            self._fleet.call(key, "files.remove", paths=[layout_of(launch.member).probation])
+            self._fleet.on(key).remove_files(paths=[layout_of(launch.member).probation])
 
-    def _note_aside(self, key: str, result: dict[str, Any]) -> None:
-        if result.get("set_aside"):
-            self._emit(Event("note", f"the old data is kept in {result['set_aside']}", key))
-        if result.get("evicted"):
-            self._emit(Event("note", f"the other tool's service files are kept in {result['evicted']}", key))
+    def _note_aside(self, key: str, kept: Kept) -> None:
+        if kept.data:
+            self._emit(Event("note", f"the old data is kept in {kept.data}", key))
+        if kept.service_files:
+            self._emit(Event("note", f"the other tool's service files are kept in {kept.service_files}", key))
 
     def _install(self, step: st.InstallRelease) -> None:
         release = self._releases[step.version, step.arch]
@@ -228,19 +223,14 @@ class Executor:
 
         name, upload = step.version.release_name(step.arch), Upload(str(release.path), progress)
         known = dict(release.digests)
-        self._fleet.call(step.host, "releases.install", upload=upload, release=name, sha256=release.sha256, known=known)
+        self._fleet.on(step.host).install_release(upload=upload, release=name, sha256=release.sha256, known=known)
 
     def _check_settings(self, step: st.CheckSettings) -> None:
         launch = step.launch
         checker = step.v2_checker and f"{layout_of(launch.member).release_dir(step.v2_checker, launch.arch)}/etcdutl"
         argv, env = [launch.program, *launch.args], start_environment(launch.version, launch.arch)
-        self._fleet.call(
-            step.host, "releases.check_settings", argv=argv, env=env, version=str(launch.version), v2_checker=checker
-        )
-        entries = msgspec.to_builtins(service_files(launch))
-        self._fleet.call(
-            step.host, "lifecycle.rehearse", BULK_SECONDS, supervisor=launch.member.supervisor, entries=entries
-        )
+        self._fleet.on(step.host).check_settings(argv=argv, env=env, version=str(launch.version), v2_checker=checker)
+        self._fleet.on(step.host, BULK_SECONDS).rehearse(service_of(launch))
 
     def _keep_evidence(self, key: str, s: Goal) -> None:
         launch = last.launch if (last := s.last_launch(key)) else s.current(key)
@@ -255,27 +245,26 @@ class Executor:
             self._take_raft_snapshot(s, key, step.via)
         self._keep_probation(s, key, step.launch)
         bootstrap = step.bootstrap if isinstance(step, st.StartMember) else None
-        result = self._fleet.call(
-            key,
-            "incumbent.take" if isinstance(step, TakeOver) else "lifecycle.start",
-            BULK_SECONDS,
-            # A member that is down may be back by now; but one that keeps crashing must get its new settings.
-            restart=not isinstance(step, st.StartMember) or bool(last or s.unmet(key, service_files(step.launch))),
-            bootstrap=bootstrap and bootstrap_args(bootstrap),
-            **start_arguments(step.launch),
+        agent, service = self._fleet.on(key, BULK_SECONDS), service_of(step.launch)
+        # A member that is down may be back by now; but one that keeps crashing must get its new settings.
+        restart = not isinstance(step, st.StartMember) or bool(last or s.unmet(key, service.entries))
+        result = (
+            agent.take_over(service)
+            if isinstance(step, TakeOver)
+            else agent.start(service, restart, bootstrap_args(bootstrap) if bootstrap else None)
         )
         self._note_aside(key, result)
 
     def _take_raft_snapshot(self, s: Goal, key: str, via: Launch) -> None:
-        call, health, patience = self._fleet.call, s.health(key), s.request.timeout * LOADING_FACTOR
-        call(key, "lifecycle.start", BULK_SECONDS, restart=True, **start_arguments(via))
+        agent, health, patience = self._fleet.on(key, BULK_SECONDS), s.health(key), s.request.timeout * LOADING_FACTOR
+        agent.start(service_of(via), restart=True)
         try:
             index = health.applied if health else 1
-            call(key, "lifecycle.await_raft_snapshot", patience + CALL_SECONDS, index=index, patience=patience)
+            self._fleet.on(key, patience + CALL_SECONDS).await_raft_snapshot(index=index, patience=patience)
         except FailedError:
             # A snapshot at every write is no way to be left running.
-            call(key, "lifecycle.start", BULK_SECONDS, restart=True, **start_arguments(s.running(key) or via))
+            agent.start(service_of(s.running(key) or via), restart=True)
             raise
 
     def explain(self, key: str, supervisor: str) -> tuple[str, ...]:
-        return tuple(self._fleet.call(key, "logs.explain", supervisor=supervisor))
+        return tuple(self._fleet.on(key).explain_log(supervisor))

@@ -2,58 +2,48 @@
 
 from functools import lru_cache
 from ipaddress import ip_address
-from typing import Any
 
 import msgspec
+from msgspec import structs
+from msgspec.structs import replace
 
-from etcdward.model.certificate import Leaf
-from etcdward.model.errors import FailedError, RefusedError
+from etcdward.adapters.remote import SenselessError
+from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
 from etcdward.model.probation import Probation
 from etcdward.model.record import RECORD_FORMAT, Record
 from etcdward.model.spec import Member
+from etcdward.protocol.certificates import Leaf
+from etcdward.protocol.facts import Report
+from etcdward.protocol.stored import Versioned
 from etcdward.render.service import supervisor_paths
 
 
-class _Format(msgspec.Struct):
-    format: int
-
-
-def senseless(member: Member, evidence: str) -> FailedError:
-    remedy = "Report this as a bug in etcdward."
-    return FailedError("the agent's report makes no sense", remedy, host=member.name, evidence=[evidence])
-
-
-def read_facts(member: Member, report: dict[str, Any]) -> Facts:
+def read_facts(member: Member, report: Report) -> Facts:
     try:
-        text = msgspec.convert(report.get("record"), str | None)
-        facts = msgspec.convert({**report, "record": None, "probation": None}, Facts)
-        _check_facts(member, facts)
-    except (msgspec.ValidationError, ValueError) as error:
-        raise senseless(member, str(error)) from None
-    record = None if text is None else read_record(member, text)
+        _check_report(member, report)
+    except ValueError as error:
+        raise SenselessError(member.name, str(error)) from None
+    facts = Facts(**structs.asdict(report), probation=_probation(member, report.probation_text))
+    record = None if report.record_text is None else read_record(member, report.record_text)
     if isinstance(record, str):
-        facts, record = (
-            msgspec.structs.replace(facts, damaged={**facts.damaged, layout_of(member).record: record}),
-            None,
-        )
-    return _with_certificates(
-        member, msgspec.structs.replace(facts, record=record, probation=_probation(member, report))
-    )
+        return _with_certificates(member, replace(facts, damaged={**facts.damaged, layout_of(member).record: record}))
+    return _with_certificates(member, replace(facts, record=record))
 
 
-def _probation(member: Member, report: dict[str, Any]) -> Probation | None:
+@lru_cache(maxsize=64)
+def _probation(member: Member, text: str | None) -> Probation | None:
     """One that is damaged counts as absent."""
     try:
-        found: Probation | None = msgspec.convert(report.get("probation"), Probation | None)
-    except msgspec.ValidationError:
+        found = msgspec.json.decode(text or "", type=Probation)
+    except (msgspec.DecodeError, RecursionError):
         return None
-    launches = (found.launch, found.fallback) if found else ()
+    launches = (found.launch, found.fallback)
     return found if all(launch.member.supervisor in supervisor_paths(member) for launch in launches) else None
 
 
-def _check_facts(member: Member, facts: Facts) -> None:
+def _check_report(member: Member, facts: Report) -> None:
     """What the planners take for granted, and the types do not say."""
     for ip in {*facts.machine.resolved, *facts.machine.owned}:
         ip_address(ip)
@@ -66,7 +56,7 @@ def read_record(member: Member, text: str) -> Record | str:
     """Or else, what is wrong with it."""
     path = layout_of(member).record
     try:
-        if msgspec.json.decode(text, type=_Format).format > RECORD_FORMAT:
+        if msgspec.json.decode(text, type=Versioned).format > RECORD_FORMAT:
             raise RefusedError(f"{path} was written by a newer etcdward", "Upgrade etcdward.", host=member.name)
         record = msgspec.json.decode(text, type=Record)
         _check_record(record)
@@ -107,4 +97,4 @@ def _with_certificates(member: Member, facts: Facts) -> Facts:
     for role in ("server", "peer", "admin"):
         if leaf := pki.read_leaf(texts.get(layout.leaf(role), ""), cas):
             leaves[role] = leaf
-    return msgspec.structs.replace(facts, leaves=leaves, bundles=bundles)
+    return replace(facts, leaves=leaves, bundles=bundles)

@@ -3,17 +3,17 @@
 import contextlib
 import importlib
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self, TypeVar
 
-import msgspec
-
-from etcdward.adapters.connection import Upload
-from etcdward.engine.facts import read_facts, senseless
+from etcdward.adapters.remote import SenselessError, remote
+from etcdward.engine.facts import read_facts
 from etcdward.engine.world import BULK_SECONDS, Link, World
 from etcdward.model.errors import EtcdwardError, HostLostError, RefusedError
-from etcdward.model.observation import Host, KeyHash, Observation, Trouble, former_key
+from etcdward.model.observation import Host, Observation, former_key
 from etcdward.model.spec import Member, Spec
 from etcdward.planning.roster import former_hosts
+from etcdward.protocol.facts import KeyHash, Look, Report, Trouble
+from etcdward.protocol.operations import Operations
 
 # A login through a slow bastion, and then probes that time out.
 CONNECT_SECONDS = 15.0
@@ -27,6 +27,7 @@ _YIELDING_SECONDS = 45.0
 _STRAGGLER_SECONDS = 2.0
 # How long `status` waits for any host at all.
 GLANCE_SECONDS = 5.0
+T = TypeVar("T")
 
 
 class Fleet:
@@ -57,24 +58,31 @@ class Fleet:
             self._links[key] = self.world.connect(member, self.spec.ssh)
             self.members[key] = member
 
-    def call(
-        self,
-        key: str,
-        op: str,
-        seconds: float | Callable[[], float] = CALL_SECONDS,
-        upload: Upload | None = None,
-        download: Callable[[bytes], None] | None = None,
-        **args: Any,
-    ) -> Any:
-        if trouble := self._troubles.get(key):
-            raise HostLostError(trouble.message, trouble.remedy, host=key, evidence=trouble.evidence)
-        try:
-            return self._links[key].call(op, args, seconds if callable(seconds) else lambda: seconds, upload, download)
-        except HostLostError as error:
-            # A host is not dialled again in the same run: another run may have had its lock in between.
-            self._troubles[key] = Trouble(error.message, error.remedy, error.evidence)
-            self._locked.discard(key)
-            raise
+    def on(self, key: str, seconds: float | Callable[[], float] = CALL_SECONDS) -> Operations:
+        """The agent of a host. An operation may take `seconds` without a sign of life."""
+
+        def send(operation: str, arguments: dict[str, object]) -> object:
+            if trouble := self._troubles.get(key):
+                raise HostLostError(trouble.message, trouble.remedy, host=key, evidence=trouble.evidence)
+            try:
+                return self._links[key].call(operation, arguments, seconds if callable(seconds) else lambda: seconds)
+            except HostLostError as error:
+                # A host is not dialled again in the same run: another run may have had its lock in between.
+                self._troubles[key] = Trouble(error.message, error.remedy, error.evidence)
+                self._locked.discard(key)
+                raise
+
+        return remote(key, send)
+
+    def ask_each(self, keys: list[str], seconds: float, question: Callable[[Operations], T | None]) -> dict[str, T]:
+        """The answers of those hosts that have one."""
+
+        def ask(key: str) -> T | None:
+            with contextlib.suppress(EtcdwardError):
+                return question(self.on(key, seconds))
+            return None
+
+        return {key: answer for key, answer in zip(keys, self.world.each(ask, keys), strict=True) if answer}
 
     def observe(self, dial: bool = True, keep_cluster: str | None = None) -> Observation:
         """The spec's hosts, and those that only their records know of. With `dial`, they try each other's ports."""
@@ -95,41 +103,37 @@ class Fleet:
         healths = {key: host.facts.health for key, host in hosts.items() if host.facts and host.facts.health}
         if not any(alarm.kind == "CORRUPT" for health in healths.values() for alarm in health.alarms):
             return {}
-        points = [(key, health.member_id, health.revision) for key, health in healths.items() if health.quorate]
-
-        def ask(point: tuple[str, str, int]) -> None:
-            with contextlib.suppress(EtcdwardError):
-                if found := self.call(point[0], "doctor.hash_keys", BULK_SECONDS, revision=0):
-                    self._hashes[point] = msgspec.convert(found, KeyHash)
-
-        self.world.each(ask, [point for point in points if point not in self._hashes])
-        return {point[0]: self._hashes[point] for point in points if point in self._hashes}
+        points = {key: (key, health.member_id, health.revision) for key, health in healths.items() if health.quorate}
+        new = [key for key, point in points.items() if point not in self._hashes]
+        found = self.ask_each(new, BULK_SECONDS, lambda agent: agent.hash_keys_as_peer(0))
+        self._hashes |= {points[key]: hashed for key, hashed in found.items()}
+        return {key: self._hashes[point] for key, point in points.items() if point in self._hashes}
 
     def _observe(self, keys: list[str]) -> dict[str, Host]:
         """All locks are tried at once. Of two runs that each got some, the one with the first in order goes on."""
-        reports = self._reports(keys, 0)
-        busy = [key for key in keys if "busy" in reports[key]]
-        for _ in range(2):
-            first = next((key for key in keys if reports[key]), None)
-            if not busy or (busy[0] == first and not reports[first]["yielding"]):
+        looks = self._looks(keys, 0)
+        for tries_left in (2, 1, 0):
+            busy = {key: look.busy for key, look in looks.items() if look.busy}
+            if not busy:
                 break
-            yielding = [key for key in busy if reports[key]["yielding"]]
-            self._reports(yielding or busy, _YIELDING_SECONDS if yielding else _RIVAL_SECONDS)
-            reports = self._reports(keys, 0)
-            busy = [key for key in keys if "busy" in reports[key]]
-        if busy:
-            remedy = "Wait for it to finish, then run the command again. Its lock ends with it."
-            raise RefusedError(f"another run holds the lock: {reports[busy[0]]['busy']}", remedy, host=busy[0])
-        return {key: self._host(key, reports[key]) for key in keys}
+            key, rival = next(iter(busy.items()))
+            first = next(key for key, look in looks.items() if look.busy or look.report)
+            if not tries_left or (key == first and not rival.yielding):
+                remedy = "Wait for it to finish, then run the command again. Its lock ends with it."
+                raise RefusedError(f"another run holds the lock: {rival.holder}", remedy, host=key)
+            yielding = [key for key in busy if busy[key].yielding]
+            self._looks(yielding or list(busy), _YIELDING_SECONDS if yielding else _RIVAL_SECONDS)
+            looks = self._looks(keys, 0)
+        return {key: self._host(key, look.report) for key, look in looks.items()}
 
-    def _host(self, key: str, report: dict[str, Any]) -> Host:
+    def _host(self, key: str, report: Report | None) -> Host:
         member = self.members[key]
-        if not report:
+        if report is None:
             return Host(member, trouble=self._troubles[key], lost_midway=key in self._seen)
         self._seen.add(key)
         return Host(member, read_facts(member, report), locked=key in self._locked)
 
-    def _reports(self, keys: list[str], lock_patience: float) -> dict[str, dict[str, Any]]:
+    def _looks(self, keys: list[str], lock_patience: float) -> dict[str, Look]:
         began = self.world.monotonic()
         answers: list[float] = []
 
@@ -138,40 +142,34 @@ class Fleet:
                 return CONNECT_SECONDS + lock_patience
             return min(answers[0] * 2 + _STRAGGLER_SECONDS, CONNECT_SECONDS) if answers else self._hurry
 
-        def report(key: str) -> dict[str, Any]:
-            found = self._report(key, patience, lock_patience)
-            answers.extend([self.world.monotonic() - began] if found else [])
+        def look(key: str) -> Look:
+            found = self._look(key, patience, lock_patience)
+            answers.extend([self.world.monotonic() - began] if found.busy or found.report else [])
             return found
 
-        return dict(zip(keys, self.world.each(report, keys, self._warm_up), strict=True))
+        return dict(zip(keys, self.world.each(look, keys, self._warm_up), strict=True))
+
+    def _look(self, key: str, patience: Callable[[], float], lock_patience: float) -> Look:
+        """Empty if the host cannot be observed."""
+        peers = [member.address for member in self.spec.members if member.name != key]
+        try:
+            look = self.on(key, patience).observe(peers, self._holder, lock_patience, self._dial)
+            if not (look.busy or look.report):
+                raise SenselessError(key, "it is empty")
+        except SenselessError:
+            raise
+        except EtcdwardError as error:
+            self._troubles.setdefault(key, Trouble(error.message, error.remedy, error.evidence))
+            return Look()
+        if look.busy and look.busy.holder == self._holder:
+            remedy = "Give each member a host, or a `service` name, of its own."
+            self._troubles[key] = Trouble("it is the same host and service as another member of this spec", remedy)
+            return Look()
+        if self._holder and not look.busy:
+            self._locked.add(key)
+        return look
 
     def _warm_up(self) -> None:
         """Imported while SSH connects, when this process has nothing else to do."""
         if self.spec.tls.mode != "off":
             importlib.import_module("etcdward.adapters.pki")
-
-    def _report(self, key: str, patience: Callable[[], float], lock_patience: float) -> dict[str, Any]:
-        """Empty if the host cannot be observed."""
-        peers = [member.address for member in self.spec.members if member.name != key]
-        try:
-            report: dict[str, Any] = self.call(
-                key,
-                "observe.observe",
-                patience,
-                peers=peers,
-                holder=self._holder,
-                patience=lock_patience,
-                dial=self._dial,
-            )
-        except EtcdwardError as error:
-            self._troubles.setdefault(key, Trouble(error.message, error.remedy, error.evidence))
-            return {}
-        if not (report and isinstance(report, dict)):
-            raise senseless(self.members[key], "it is empty, or is not a table")
-        if report.get("busy") == self._holder is not None:
-            remedy = "Give each member a host, or a `service` name, of its own."
-            self._troubles[key] = Trouble("it is the same host and service as another member of this spec", remedy)
-            return {}
-        if self._holder and "busy" not in report:
-            self._locked.add(key)
-        return report

@@ -11,7 +11,6 @@ from etcdward.engine.execute import Executor
 from etcdward.engine.fleet import Fleet
 from etcdward.model import steps as st
 from etcdward.model.auth import AuthState, ChangeAuth
-from etcdward.model.certificate import LeafRole
 from etcdward.model.errors import EtcdwardError, FailedError, HostLostError, PassingError, RefusedError
 from etcdward.model.observation import Observation
 from etcdward.model.outcomes import Blocked, Do, Done, Wait
@@ -27,6 +26,7 @@ from etcdward.planning.goal import Goal
 from etcdward.planning.membership import through_another_voter
 from etcdward.planning.planners import Planner, decide
 from etcdward.planning.undoing import has_failed
+from etcdward.protocol.certificates import LeafRole
 
 # Members come back within a few hundred milliseconds, so the first looks come quickly; then they slow down.
 _FIRST_POLL, _LAST_POLL = 0.03, 0.5
@@ -119,7 +119,7 @@ class Run:
             if facts and not (facts.process and facts.process.pid == pid):
                 fatal = False
                 with contextlib.suppress(EtcdwardError):
-                    fatal = self._fleet.call(key, "exits.was_fatal")
+                    fatal = self._fleet.on(key).exit_was_fatal()
                 self._history.append(st.MemberExited(key, served, fatal))
 
     def forecast(self, first: Do | None = None) -> Forecast:
@@ -270,7 +270,7 @@ class Run:
     def _proved(self, done: Done) -> bool:
         try:
             if done.prove_on:
-                self._fleet.call(done.prove_on, "etcdctl.prove_write")
+                self._fleet.on(done.prove_on).prove_write()
         except PassingError as error:
             self._retry(error)
             return False

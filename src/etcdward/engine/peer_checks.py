@@ -11,17 +11,17 @@ from etcdward.planning.goal import Goal
 
 
 def check_routes(fleet: Fleet, step: CheckPeers) -> None:
-    call, each = fleet.call, fleet.world.each
+    each = fleet.world.each
 
     def dial(source: str) -> list[str]:
         routes = [route for route in step.routes if route.source == source]
-        errors = call(source, "reach.dial", targets=[(route.address, route.port) for route in routes])
+        errors = fleet.on(source).dial(targets=[(route.address, route.port) for route in routes])
         failed = ((route, error) for route, error in zip(routes, errors, strict=True) if error)
         return [f"{source} -> {route.target} at {route.address} port {route.port}: {error}" for route, error in failed]
 
-    each(lambda listener: call(listener[0], "reach.listen", places=listener[1]), step.listeners)
+    each(lambda listener: fleet.on(listener[0]).listen_as_etcd(places=listener[1]), step.listeners)
     failures = [line for lines in each(dial, sorted({route.source for route in step.routes})) for line in lines]
-    each(lambda listener: call(listener[0], "reach.listen", places=()), step.listeners)
+    each(lambda listener: fleet.on(listener[0]).listen_as_etcd(places=()), step.listeners)
     if failures:
         remedy = "Open those ports between the hosts, in their firewalls and the network's, then run the command again."
         raise RefusedError("the members cannot reach each other's ports", remedy, evidence=failures)
@@ -30,7 +30,7 @@ def check_routes(fleet: Fleet, step: CheckPeers) -> None:
 def check_names(fleet: Fleet, s: Goal, step: CheckPeerNames, emit: Callable[[Event], None]) -> None:
     def unrecognised(key: str) -> list[PeerClaim]:
         claims = [claim for claim in step.claims if claim.member != key]
-        known = fleet.call(key, "reach.recognise", peers=[(claim.source, claim.names) for claim in claims])
+        known = fleet.on(key).recognise(peers=[(claim.source, claim.names) for claim in claims])
         return [claim for claim, found in zip(claims, known, strict=True) if not found]
 
     answers = dict(zip(step.hosts, fleet.world.each(unrecognised, step.hosts), strict=True))

@@ -1,8 +1,6 @@
 """Copying the keys under one prefix from a backup back into the live cluster."""
 
-from base64 import b64decode
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from etcdward.adapters.snapshot_keys import Stored, read_snapshot
 from etcdward.engine.fleet import Fleet
@@ -17,18 +15,12 @@ from etcdward.planning.goal import Goal
 from etcdward.planning.identity import existing_cluster, one_cluster
 from etcdward.planning.rebuild_safety import nothing_unfinished
 from etcdward.planning.verdict import NO_SPACE_REMEDY
+from etcdward.protocol.backup import LiveKey
 
 # Within etcd's default limits of 128 operations and 1.5 MiB a request.
 _BATCH_KEYS, _BATCH_BYTES = 100, 1 << 20
 _SHOWN_KEYS = 40
 _POLL_SECONDS = 0.5
-
-
-class Put(NamedTuple):
-    key: bytes
-    value: bytes
-    # Of the live key as previewed; 0 if there is none.
-    revision: int
 
 
 def restore_prefix(
@@ -42,8 +34,7 @@ def restore_prefix(
         saved = read_snapshot(fetched.path, prefix.encode(errors="surrogateescape"))[1]
     if not saved:
         raise RefusedError(f"the backup has no key under {prefix}", "Check the prefix, or use an older backup.")
-    listed = fleet.call(host, "keyspace.read_prefix", prefix=prefix)
-    live = {b64decode(key): Put(b64decode(key), b64decode(value), revision) for key, value, revision in listed}
+    live = {each.key: each for each in fleet.on(host).read_prefix(prefix)}
     puts, warnings = differences(saved, live)
     for warning in warnings:
         emit(Event("warning", warning))
@@ -79,11 +70,11 @@ def _require_all_serving(fleet: Fleet, s: Goal) -> None:
         fleet.world.sleep(_POLL_SECONDS)
 
 
-def differences(saved: dict[bytes, Stored], live: dict[bytes, Put]) -> tuple[list[Put], tuple[str, ...]]:
+def differences(saved: dict[bytes, Stored], live: dict[bytes, LiveKey]) -> tuple[list[LiveKey], tuple[str, ...]]:
     """What to write, and what is left as it is."""
     differing = {key: stored for key, stored in saved.items() if key not in live or live[key].value != stored.value}
     puts = [
-        Put(k, stored.value, live[k].revision if k in live else 0)
+        LiveKey(k, stored.value, live[k].revision if k in live else 0)
         for k, stored in differing.items()
         if not stored.leased
     ]
@@ -97,7 +88,7 @@ def differences(saved: dict[bytes, Stored], live: dict[bytes, Put]) -> tuple[lis
     return puts, tuple(warning for warning in warnings if warning)
 
 
-def _step(host: str, puts: list[Put]) -> PlannedStep:
+def _step(host: str, puts: list[LiveKey]) -> PlannedStep:
     """Values are not shown: they may be secrets."""
     lines = [f"{'~' if put.revision else '+'}{ascii(put.key)[2:-1]}" for put in puts[:_SHOWN_KEYS]]
     lines += [f" and {len(puts) - _SHOWN_KEYS} more"] if len(puts) > _SHOWN_KEYS else []
@@ -106,8 +97,8 @@ def _step(host: str, puts: list[Put]) -> PlannedStep:
     return PlannedStep("put-keys", host, host, description, diff="".join(f"{line}\n" for line in lines))
 
 
-def _batches(puts: list[Put]) -> Iterator[list[Put]]:
-    batch: list[Put] = []
+def _batches(puts: list[LiveKey]) -> Iterator[list[LiveKey]]:
+    batch: list[LiveKey] = []
     size = 0
     for put in puts:
         weight = 2 * len(put.key) + len(put.value)
@@ -119,12 +110,11 @@ def _batches(puts: list[Put]) -> Iterator[list[Put]]:
     yield from filter(None, [batch])
 
 
-def _put_all(fleet: Fleet, host: str, puts: list[Put]) -> None:
+def _put_all(fleet: Fleet, host: str, puts: list[LiveKey]) -> None:
     """A client's write since the preview is never overwritten unseen."""
     done = 0
     for batch in _batches(puts):
-        keys = [(put.key.hex(), put.value.hex(), put.revision) for put in batch]
-        if not fleet.call(host, "keyspace.put_unchanged", keys=keys):
+        if not fleet.on(host).put_unchanged(keys=batch):
             message = f"a client changed one of the keys after the preview; {done} of {len(puts)} were put back"
             raise FailedError(message, "Run the command again, to preview the rest.")
         done += len(batch)

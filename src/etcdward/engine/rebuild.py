@@ -3,10 +3,9 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-import msgspec
 from msgspec.structs import replace
 
-from etcdward.adapters.releases import default_cache
+from etcdward.adapters.releases.cache import default_cache
 from etcdward.adapters.scratch import scratch_folder
 from etcdward.adapters.snapshot_keys import Contents, read_snapshot
 from etcdward.engine import backups
@@ -15,10 +14,11 @@ from etcdward.engine.world import BULK_SECONDS
 from etcdward.model.backup import Fetched
 from etcdward.model.errors import EtcdwardError, UsageError
 from etcdward.model.reports import Event
-from etcdward.model.request import Reading, Rebuild, Request
-from etcdward.model.version import Version
+from etcdward.model.request import Rebuild, Request
 from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety, succession
 from etcdward.planning.goal import Goal
+from etcdward.protocol.backup import Reading
+from etcdward.protocol.version import Version
 
 Emit = Callable[[Event], None]
 Fetch = Callable[[Fleet, Goal, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, Contents]]]
@@ -96,9 +96,7 @@ def with_readings(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]
         if launch is None:
             return Reading(untried=True)
         emit(Event("step", "read a copy of its data", key))
-        reading = msgspec.convert(
-            fleet.call(key, "rebuild.read_survivor", BULK_SECONDS, program=launch.program), Reading
-        )
+        reading = fleet.on(key, BULK_SECONDS).read_survivor(launch.program)
         emit(Event("step-done", "read a copy of its data", key))
         return replace(reading, committed=health.committed if health else None)
 
@@ -107,4 +105,4 @@ def with_readings(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]
     finally:
         for key in survivors:
             with contextlib.suppress(EtcdwardError):
-                fleet.call(key, "rebuild.discard_reading")
+                fleet.on(key).discard_reading()

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Callable
 
-import msgspec
-
 from etcdward.adapters.connection import Upload
 from etcdward.engine.facts import record_text
 from etcdward.engine.fleet import Fleet
@@ -17,6 +15,8 @@ from etcdward.model.version_rules import has_etcdutl
 from etcdward.model.version_table import BUMPS_REVISION
 from etcdward.planning.goal import Goal
 from etcdward.planning.rebuild import asked
+from etcdward.protocol.facts import KeyHash
+from etcdward.protocol.operations import Restoring
 from etcdward.render import host
 
 Emit = Callable[[Event], None]
@@ -31,7 +31,7 @@ def take(fleet: Fleet, s: Goal, step: RebuildStep, emit: Emit) -> None:
                 member, layout.ca_key(step.record.charter.authority.signer.fingerprint), asked(s).ca_key
             )
             record = host.private_file(member, layout.record, record_text(step.record))
-            fleet.call(key, "files.write", entries=msgspec.to_builtins([ca_key, record]))
+            fleet.on(key).write_files(entries=[ca_key, record])
         case StageData():
             _stage(fleet, s, step, emit)
         case FenceMembers():
@@ -43,7 +43,7 @@ def take(fleet: Fleet, s: Goal, step: RebuildStep, emit: Emit) -> None:
             ):
                 fleet.world.each(lambda name: _fence(fleet, s, name, emit), group)
         case ActivateData():
-            fleet.call(key, "rebuild.activate", token=step.token)
+            fleet.on(key).activate_data(step.token)
         case CompareHashes():
             _compare(fleet, step.hosts, emit)
 
@@ -60,50 +60,43 @@ def _stage(fleet: Fleet, s: Goal, step: StageData, emit: Emit) -> None:
     def progress(done: int, total: int) -> None:
         emit(Event("transfer", step.describe(), key, done, total))
 
-    fleet.call(
-        key,
-        "rebuild.stage",
-        # The data is restored twice, and booted in between.
-        3 * BULK_SECONDS,
-        Upload(request.path, progress) if request.path else None,
+    how = Restoring(
         tool=f"{release}/{'etcdutl' if has_etcdutl(step.version) else 'etcdctl'}",
-        data_folder=msgspec.to_builtins(host.data_folder(member)),
+        data_folder=host.data_folder(member),
         token=procedure.token,
-        flags=flags,
+        flags=tuple(flags),
         floor=procedure.floor if step.version in BUMPS_REVISION else None,
-        revision=reading.revision if reading else request.revision,
+        revision=reading.revision if reading else request.revision or 0,
         size=os.path.getsize(request.path) if request.path else 0,
         sha256=request.sha256,
     )
+    # The data is restored twice, and booted in between.
+    fleet.on(key, 3 * BULK_SECONDS).stage_data(how, Upload(request.path, progress) if request.path else None)
 
 
 def _fence(fleet: Fleet, s: Goal, key: str, emit: Emit) -> None:
     if key in asked(s).readings:
-        fleet.call(key, "rebuild.discard_reading")
-    aside = fleet.call(key, "lifecycle.set_aside")["set_aside"]
+        fleet.on(key).discard_reading()
+    aside = fleet.on(key).set_aside().data
     if aside:
         emit(Event("note", f"the old data is kept in {aside}", key))
 
 
 def _compare(fleet: Fleet, keys: tuple[str, ...], emit: Emit) -> None:
-    def hashes(revision: int) -> list[dict[str, int]]:
-        return fleet.world.each(lambda key: fleet.call(key, "rebuild.hash_keys", BULK_SECONDS, revision=revision), keys)
+    def hashes(revision: int) -> list[KeyHash]:
+        return fleet.world.each(lambda key: fleet.on(key, BULK_SECONDS).hash_keys(revision), keys)
 
     # The newest first, since a restored cluster has no older one. Clients may already be writing.
     found = hashes(0)
-    if len({each["revision"] for each in found}) > 1 or len({each["hash"] for each in found}) > 1:
-        revision = min(each["revision"] for each in found)
-        found = hashes(revision) if revision > max(each["compacted"] for each in found) else found
-    evidence = [
-        f"{key}: hash {each['hash']} at revision {each['revision']}" for key, each in zip(keys, found, strict=True)
-    ]
-    if len({(each["revision"], each["compacted"]) for each in found}) > 1:
+    if len({each.revision for each in found}) > 1 or len({each.hash for each in found}) > 1:
+        revision = min(each.revision for each in found)
+        found = hashes(revision) if revision > max(each.compacted for each in found) else found
+    evidence = [f"{key}: hash {each.hash} at revision {each.revision}" for key, each in zip(keys, found, strict=True)]
+    if len({(each.revision, each.compacted) for each in found}) > 1:
         raise PassingError(
             "the members could not be compared at one revision", "Run the command again.", evidence=evidence
         )
-    if len({each["hash"] for each in found}) > 1:
+    if len({each.hash for each in found}) > 1:
         remedy = "Stop the clients, and begin anew: etcdward restore BACKUP --again"
         raise FailedError("the members hold different keys", remedy, evidence=evidence)
-    emit(
-        Event("note", f"{', '.join(keys)}: the same keys at revision {found[0]['revision']} (hash {found[0]['hash']})")
-    )
+    emit(Event("note", f"{', '.join(keys)}: the same keys at revision {found[0].revision} (hash {found[0].hash})"))

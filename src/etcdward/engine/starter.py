@@ -78,7 +78,7 @@ def write_spec(
 
 def write_demo_spec(path: Path) -> tuple[Spec, str]:
     """The spec, and where its etcd comes from."""
-    from etcdward.adapters.releases import find_local_release
+    from etcdward.adapters.releases.fetch import find_local_release
 
     source, version, origin = find_local_release()
     ports = iter(_free_ports(9))

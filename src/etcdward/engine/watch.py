@@ -1,21 +1,16 @@
 """Looking again and again over the same connections. A lost host is dialled again without holding up the rest."""
 
-import contextlib
 import threading
 from collections.abc import Callable, Generator
-from typing import Any
 
-import msgspec
-
-from etcdward.adapters.connection import Upload
 from etcdward.engine.fleet import CONNECT_SECONDS, GLANCE_SECONDS, Fleet
 from etcdward.engine.world import Link, World
-from etcdward.model.doctor import Counters
-from etcdward.model.errors import EtcdwardError, HostLostError
+from etcdward.model.errors import HostLostError
 from etcdward.model.spec import Member, Spec, Ssh
 from etcdward.model.watch import Frame
 from etcdward.planning.goal import Goal
 from etcdward.planning.watch import frame_of
+from etcdward.protocol.doctor import Counters
 
 # The pause between logins grows, so that a refused one does not get this machine banned.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
@@ -31,19 +26,12 @@ class _KeptLink:
         self._link: Link | HostLostError = dial()
         self._ended = threading.Event()
 
-    def call(
-        self,
-        op: str,
-        args: dict[str, Any],
-        patience: Callable[[], float],
-        upload: Upload | None = None,
-        download: Callable[[bytes], None] | None = None,
-    ) -> Any:
+    def call(self, op: str, args: dict[str, object], patience: Callable[[], float]) -> object:
         link = self._link
         if isinstance(link, HostLostError):
             raise link.with_traceback(None)
         try:
-            return link.call(op, args, patience, upload, download)
+            return link.call(op, args, patience)
         except HostLostError as error:
             link.close()
             self._link = error
@@ -55,7 +43,7 @@ class _KeptLink:
         while not self._ended.wait(pause):
             link = self._dial()
             try:
-                link.call("doctor.clock", {}, lambda: CONNECT_SECONDS)
+                link.call("clock", {}, lambda: CONNECT_SECONDS)
             except HostLostError as error:
                 link.close()
                 self._link, pause = error, min(pause * 1.5, _LONGEST_PAUSE)
@@ -95,20 +83,11 @@ def frames(spec: Spec, world: World, interval: float, look: Callable[[Fleet], Go
             began = world.monotonic()
             with Fleet(spec, keeping, hurry=GLANCE_SECONDS) as fleet:
                 s = look(fleet)
-                now = _counters(fleet, [key for key in s.facts if s.health(key)])
+                answering = [key for key in s.facts if s.health(key)]
+                now = fleet.ask_each(answering, _PULSE_SECONDS, lambda agent: agent.read_counters())
             yield frame_of(s, before, now)
             before = now
             world.sleep(max(began + interval - world.monotonic(), 0))
     finally:
         for link in keeping.links.values():
             link.end()
-
-
-def _counters(fleet: Fleet, keys: list[str]) -> dict[str, Counters]:
-    def read(key: str) -> Counters | None:
-        with contextlib.suppress(EtcdwardError):
-            answer = fleet.call(key, "doctor.pulse", _PULSE_SECONDS)
-            return msgspec.convert(answer, Counters) if answer else None
-        return None
-
-    return {key: found for key, found in zip(keys, fleet.world.each(read, keys), strict=True) if found}

@@ -1,7 +1,5 @@
 """Installing, removing and pausing a host's watchdog."""
 
-import msgspec
-
 from etcdward.adapters import agent_source
 from etcdward.engine.fleet import Fleet
 from etcdward.model.errors import EtcdwardError
@@ -18,14 +16,14 @@ _PAUSE_SECONDS = 20.0
 def take(fleet: Fleet, s: Goal, step: WatchdogStep) -> None:
     key = step.host
     if isinstance(step, RemoveWatchdog):
-        fleet.call(key, "watchdog.remove")
+        fleet.on(key).remove_watchdog()
         return
-    entries = msgspec.to_builtins([folder_of(s.hosts[key].member), *wanted_files(s, key)])
+    entries = [folder_of(s.hosts[key].member), *wanted_files(s, key)]
     sources = {
         module.replace(".", "/") + ("/__init__.py" if is_package else ".py"): source.decode()
         for module, (is_package, source) in agent_source.sources().items()
     }
-    fleet.call(key, "watchdog.install", init=wanted_init(s, key), entries=entries, sources=sources)
+    fleet.on(key).install_watchdog(init=wanted_init(s, key), entries=entries, sources=sources)
 
 
 def pause(fleet: Fleet, names: tuple[str, ...], seconds: float) -> tuple[Pause, ...]:
@@ -33,7 +31,7 @@ def pause(fleet: Fleet, names: tuple[str, ...], seconds: float) -> tuple[Pause, 
     done: dict[str, Pause] = {}
 
     def on_host(name: str) -> None:
-        until = fleet.call(name, "watchdog.pause", _PAUSE_SECONDS, length=seconds, by=fleet.world.author())
+        until = fleet.on(name, _PAUSE_SECONDS).pause_watchdog(length=seconds, by=fleet.world.author())
         done[name] = Pause(name, timestamp(until) if until else None)
 
     for member in (member for member in fleet.spec.members if member.name in names):

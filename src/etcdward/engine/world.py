@@ -4,14 +4,14 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from etcdward.adapters.connection import Connection, Trace, Upload
+from etcdward.adapters.connection import Connection, Trace
 from etcdward.model.spec import Member, Source, Spec, Ssh
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 if TYPE_CHECKING:
-    from etcdward.adapters.releases import Release
+    from etcdward.adapters.releases.fetch import Release
 
 # Copying or saving 8 GiB on a slow disk.
 BULK_SECONDS = 3600.0
@@ -21,14 +21,7 @@ R = TypeVar("R")
 
 
 class Link(Protocol):
-    def call(
-        self,
-        op: str,
-        args: dict[str, Any],
-        patience: Callable[[], float],
-        upload: Upload | None = None,
-        download: Callable[[bytes], None] | None = None,
-    ) -> Any:
+    def call(self, op: str, args: dict[str, object], patience: Callable[[], float]) -> object:
         """Raises HostLostError if the agent is gone, and the agent's own error if the operation failed."""
 
     def close(self) -> None: ...

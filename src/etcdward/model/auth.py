@@ -2,39 +2,18 @@
 
 from msgspec import Struct
 
-from etcdward.model.spec import ADMIN_USER, Access, Permission
+from etcdward.model.spec import Permission
 from etcdward.model.steps import Step
+from etcdward.protocol.auth import NO_END, Grant, prefix_end
+from etcdward.protocol.site import ADMIN_USER
 
 # etcd's name for both its built-in role and the user that it will not turn auth on without.
 ROOT = "root"
-# As a range's end, etcd reads this as "no end".
-_OPEN = b"\0"
-
-
-class Grant(Struct, frozen=True):
-    """A role's access to a range of keys. An empty `end` means the one key."""
-
-    key: bytes
-    end: bytes
-    access: Access
-
-    def keys(self) -> str:
-        key, end = (f'"{part.decode(errors="backslashreplace")}"' for part in (self.key, self.end))
-        if self.key == self.end == _OPEN:
-            return "every key"
-        if self.end == _prefix_end(self.key):
-            return f"keys that start with {key}"
-        return f"keys from {key}{'' if self.end == _OPEN else f' up to {end}'}" if self.end else f"the key {key}"
-
-
-def _prefix_end(prefix: bytes) -> bytes:
-    stem = prefix.rstrip(b"\xff")
-    return stem[:-1] + bytes([stem[-1] + 1]) if stem else _OPEN
 
 
 def grant_of(permission: Permission) -> Grant:
     prefix = permission.prefix.encode()
-    return Grant(prefix or _OPEN, _prefix_end(prefix), permission.access)
+    return Grant(prefix or NO_END, prefix_end(prefix), permission.access)
 
 
 class AuthState(Struct, frozen=True):

@@ -2,41 +2,11 @@
 
 from msgspec import Struct
 
-from etcdward.model.spec import Defrag
 from etcdward.model.steps import Step
-from etcdward.model.times import Moment
+from etcdward.protocol.backup import BackupSettings, Manifest, Unreadable
 
 # Where a backup is, when that is not a member's host.
 DESTINATION = "(destination)"
-
-
-class Manifest(Struct, frozen=True):
-    """Stored beside each snapshot. A new field needs a default.
-
-    `keys` and `hash` are the live cluster's at `revision`. The snapshot holds that revision, and may hold later ones.
-    """
-
-    id: str
-    time: Moment
-    member: str
-    cluster: str
-    cluster_id: str
-    etcd_version: str
-    revision: int
-    keys: int
-    hash: int
-    # The hash covers the history since this revision.
-    compact_revision: int
-    size: int
-    sha256: str
-    # "scheduled", "manual", or "before-" and the change that it preceded.
-    reason: str = "manual"
-    omits_v2: bool = False
-    # When it last passed a trial restore.
-    verified: Moment | None = None
-    # Why this copy must not be used.
-    damaged: str | None = None
-    format: int = 1
 
 
 class Listed(Struct, frozen=True):
@@ -47,14 +17,6 @@ class Listed(Struct, frozen=True):
     damaged_places: tuple[str, ...] = ()
     # Its cluster had been replaced by a restore or recovery when it was taken.
     from_replaced_cluster: bool = False
-
-
-class Unreadable(Struct, frozen=True):
-    """A backup of which no place has a manifest that this etcdward can read."""
-
-    id: str
-    problem: str
-    places: tuple[str, ...] = ()
 
 
 class Catalog(Struct, frozen=True):
@@ -84,56 +46,6 @@ class Verification(Struct, frozen=True):
     places: tuple[str, ...]
     # Why the hash could not be compared, if it could not.
     caveat: str | None = None
-
-
-class Mark(Struct, frozen=True):
-    """A backup that a job dealt with, and when that backup was taken."""
-
-    id: str
-    time: float
-    cluster_id: str
-
-
-class JobFailure(Struct, frozen=True):
-    time: float
-    message: str
-    remedy: str
-    evidence: tuple[str, ...] = ()
-
-
-class BackupSettings(Struct, frozen=True):
-    """What a host needs to work without the operator."""
-
-    cluster: str
-    every: int
-    keep: int
-    verify_every: int
-    scheduled: bool = True
-    to: str | None = None
-    rclone_config: str | None = None
-    defrag: Defrag | None = None
-
-
-class SealedHeader(Struct, frozen=True):
-    """Enough of an encrypted copy of the CA to tell which CA it holds, and whether a passphrase opens it."""
-
-    name: str
-    authority: str
-    salt: str
-    check: str
-
-
-class BackupFacts(Struct, frozen=True):
-    """A host's own account. `done` and `failed` are by job: "take", "verify", "copy" or "defrag"."""
-
-    settings: BackupSettings | None = None
-    # When the settings last changed.
-    since: float = 0
-    done: dict[str, Mark] = {}
-    failed: dict[str, JobFailure] = {}
-    ca_copy: SealedHeader | None = None
-    # Whether the destination of its last copy was on another machine.
-    off_host: bool = True
 
 
 class BackupStatus(Struct, frozen=True):

@@ -4,9 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from etcdward.model.certificate import Certificate, Leaf
 from etcdward.model.command import Command
-from etcdward.model.observation import KeyHash
+from etcdward.protocol.doctor import Examination
 
 Severity = Literal["critical", "warning", "advice"]
 SEVERITIES = ("critical", "warning", "advice")
@@ -66,83 +65,6 @@ CODES = (
 )
 # These keep a member from serving, or soon will.
 SERVING_CODES = frozenset(CODES[: CODES.index("bad-version")])
-
-
-class Timings(Struct, frozen=True):
-    """How long some syncs took. `slower` gives, for rising bounds in seconds, how many took longer."""
-
-    count: int = 0
-    seconds: float = 0
-    slower: tuple[tuple[float, int], ...] = ()
-
-    def over(self, seconds: float) -> int:
-        """How many are known to have taken longer."""
-        return next((count for bound, count in self.slower if bound >= seconds), 0)
-
-    def since(self, earlier: "Timings") -> "Timings":
-        slower = tuple((bound, count - earlier.over(bound)) for bound, count in self.slower)
-        return Timings(self.count - earlier.count, self.seconds - earlier.seconds, slower)
-
-
-class Counters(Struct, frozen=True):
-    """etcd's own, from the start of its process. `at` is the host's monotonic clock."""
-
-    at: float = 0
-    uptime: float = 0
-    revision: int = 0
-    compacted: int = 0
-    compactions: int = 0
-    leader_changes: int = 0
-    fsync: Timings = Timings()
-    commit: Timings = Timings()
-
-
-class Probe(Struct, frozen=True):
-    """The seconds that each sync of a temporary file took. `unfinished` if another was still under way at the end."""
-
-    folder: str
-    samples: tuple[float, ...] = ()
-    unfinished: bool = False
-    problem: str | None = None
-
-
-class Trip(Struct, frozen=True):
-    seconds: float | None = None
-    problem: str | None = None
-
-
-class Elections(Struct, frozen=True):
-    terms: tuple[int, ...] = ()
-    handovers: tuple[int, ...] = ()
-
-
-class TlsFiles(Struct, frozen=True):
-    """One port's. `leaf` and `cas` are read from the two texts on the operator's side."""
-
-    path: str
-    chain: str = ""
-    trusted: str = ""
-    problem: str | None = None
-    leaf: Leaf | None = None
-    cas: tuple[Certificate, ...] = ()
-
-
-class Examination(Struct, frozen=True):
-    """One host's. None means unknown."""
-
-    # The counters at the start and end of the look, and whether etcd waited for one sync all that time.
-    first: Counters | None = None
-    last: Counters | None = None
-    stuck: bool = False
-    probe: Probe | None = None
-    trips: dict[str, Trip] = {}
-    elections: Elections | None = None
-    tls: dict[str, TlsFiles] = {}
-    auth_enabled: bool | None = None
-    monit_running: bool | None = None
-    # The least and the most that its clock can be ahead of the operator's.
-    clock: tuple[float, float] | None = None
-    hash: KeyHash | None = None
 
 
 Examinations = dict[str, Examination]

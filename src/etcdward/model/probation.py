@@ -3,14 +3,8 @@
 from msgspec import Struct
 
 from etcdward.model.record import Launch
-from etcdward.model.times import Moment
-
-PROBATION_FORMAT = 1
-
-
-class WentBack(Struct, frozen=True):
-    at: Moment
-    last_words: tuple[str, ...] = ()
+from etcdward.protocol.limits import Moment
+from etcdward.protocol.stored import WentBack
 
 
 class Probation(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from etcdward.model.record import Procedure, Record
 from etcdward.model.steps import Step
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 
 class RebuildStep(Step, frozen=True):

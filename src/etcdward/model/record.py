@@ -4,25 +4,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from etcdward.model.certificate import Certificate
 from etcdward.model.layout import layout_of
 from etcdward.model.spec import Member
-from etcdward.model.times import Moment
-from etcdward.model.version import Version
+from etcdward.protocol.certificates import Certificate
+from etcdward.protocol.facts import Platform
+from etcdward.protocol.limits import Moment
+from etcdward.protocol.stored import generation_of
+from etcdward.protocol.version import Version
 
 RECORD_FORMAT = 1
-# A host that was left behind may go on writing its own record, which must never outrank the next generation's.
-SERIALS_A_GENERATION = 1_000_000
-
-
-class Platform(Struct, frozen=True):
-    """What service files depend on, of the host itself."""
-
-    init: str | None = None
-    # Optional programs that a supervisor uses where they are installed.
-    programs: tuple[str, ...] = ()
-    # The service user's numeric user and group; None until it exists.
-    ids: tuple[int, int] | None = None
 
 
 class Launch(Struct, frozen=True, cache_hash=True):
@@ -135,11 +125,7 @@ class Charter(Struct, frozen=True):
 
     @property
     def generation(self) -> int:
-        """It rises, to the time of day at least, whenever one cluster is put in the place of another.
-
-        An adoption counts too: another tool can make a new cluster with the very ID of one that was replaced.
-        """
-        return max(self.serial // SERIALS_A_GENERATION, int(self.adopted_at))
+        return generation_of(self.serial, self.adopted_at)
 
 
 class Record(Struct, frozen=True):

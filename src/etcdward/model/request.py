@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from etcdward.model.certificate import Certificate, Leaf
 from etcdward.model.record import Authority
-from etcdward.model.version import Version
+from etcdward.protocol.backup import Reading
+from etcdward.protocol.certificates import Certificate, Leaf
+from etcdward.protocol.version import Version
 
 # Long enough for an election and a snapshot transfer on a slow disk; short enough to wait for at 3 a.m.
 DEFAULT_TIMEOUT = 60.0
@@ -20,18 +21,6 @@ class ExternalCertificates(Struct, frozen=True):
     leaves: dict[str, dict[str, Leaf]]
     # What is wrong with the files. Only commands that install no certificate go on with any.
     problems: tuple[str, ...] = ()
-
-
-class Reading(Struct, frozen=True):
-    """What etcd made of a copy of a survivor's data. `problem` says why it could not start on it."""
-
-    revision: int = 0
-    applied: int = 0
-    problem: str | None = None
-    # The running member's commit index when the copy was taken.
-    committed: int | None = None
-    # The host has no etcd to read it with, so it may well be sound.
-    untried: bool = False
 
 
 class Rebuild(Struct, frozen=True):

@@ -5,19 +5,18 @@ from typing import Literal
 from msgspec import Struct
 
 from etcdward.model.errors import Problem
-from etcdward.model.version import Version
+from etcdward.protocol.auth import Access
+from etcdward.protocol.backup import Defrag
+from etcdward.protocol.facts import Flags
+from etcdward.protocol.version import Version
 
 Supervisor = Literal["auto", "systemd", "sysv", "static-pod", "process"]
 TlsMode = Literal["auto", "external", "off"]
 ClientAuth = Literal["login", "certificate", "none"]
-Access = Literal["read", "write", "readwrite"]
-# Names without dashes in front, sorted, and values as etcd reads them ("true", "10000").
-Flags = tuple[tuple[str, str], ...]
 
 LOCAL = "local"
 # The supervisor that every host can offer, since it needs neither root nor an init.
 UNPRIVILEGED: Supervisor = "process"
-ADMIN_USER = "etcdward"
 
 
 class Checksum(Struct, frozen=True):
@@ -110,14 +109,6 @@ class Backup(Struct, frozen=True):
     # A path on the hosts. None leaves it to rclone.
     rclone_config: str | None = None
     passphrase: Secret | None = None
-
-
-class Defrag(Struct, frozen=True):
-    """Hosts store this. `threshold` is the percentage of the file that is free, and `least_gain` is in bytes."""
-
-    threshold: int
-    least_gain: int = 100 << 20
-    every: int = 300
 
 
 class Watchdog(Struct, frozen=True):

@@ -4,10 +4,11 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from etcdward.model.certificate import Certificate, LeafOrder, LeafRole
-from etcdward.model.layout import Entry
+from etcdward.model.certificate import LeafOrder
 from etcdward.model.record import Authority, Launch, Record
-from etcdward.model.version import Version
+from etcdward.protocol.certificates import Certificate, LeafRole
+from etcdward.protocol.site import Entry
+from etcdward.protocol.version import Version
 
 
 class Step(Struct, frozen=True):

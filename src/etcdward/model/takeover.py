@@ -1,8 +1,8 @@
 """The steps that move a member from another tool's service to ours."""
 
-from etcdward.model.certificate import Certificate
 from etcdward.model.record import Record
 from etcdward.model.steps import RestartMember, Step
+from etcdward.protocol.certificates import Certificate
 
 
 class NoteIncumbent(Step, frozen=True):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from etcdward.model.errors import Problem
-from etcdward.model.spec import Flags
-from etcdward.model.version import Version
 from etcdward.model.version_table import COMPACT_HASH_CHECK, INITIAL_CHECK, PERIODIC_CHECK, SETTINGS, Setting, Spelling
+from etcdward.protocol.facts import Flags
+from etcdward.protocol.version import Version
 
 _GATES = "feature-gates"
 _MODE = "auto-compaction-mode"

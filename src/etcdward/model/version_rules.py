@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from etcdward.model.version import Line, Version
 from etcdward.model.version_flags import default_flags, flag_problems, merge_flags
 from etcdward.model.version_table import DEFAULT_VERSION, KNOWN_BAD, LINES, MEMBER_LIST_NEEDS_LOGIN
+from etcdward.protocol.version import Line, Version
 
 __all__ = [
     "Objection",

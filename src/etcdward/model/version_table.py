@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from etcdward.model.version import Line, Version
+from etcdward.protocol.version import Line, Version
 
 # The newest patch of the line before the newest, which has had time to show its faults.
 DEFAULT_VERSION = Version(3, 6, 14)

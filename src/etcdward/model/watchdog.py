@@ -5,42 +5,6 @@ from msgspec import Struct
 from etcdward.model.steps import Step
 
 
-class Fingerprint(Struct, frozen=True):
-    """A file known by its SHA-256, since its content may be secret."""
-
-    digest: str | None
-    mode: int
-    owner: str | None
-
-
-class JournalEntry(Struct, frozen=True):
-    at: float
-    event: str
-    condition: str
-    message: str
-
-
-class WatchdogFacts(Struct, frozen=True):
-    running: bool = False
-    # It runs, but its heartbeat is overdue.
-    silent: bool = False
-    heartbeat_age: float | None = None
-    # The installed program is intact, and is this etcdward's.
-    code_current: bool = False
-    # The process started from the program and settings that are there now.
-    runs_as_installed: bool = False
-    files: dict[str, Fingerprint] = {}
-    # The inits that would start it at boot.
-    enabled: tuple[str, ...] = ()
-    # What it makes of the member now, and why it does not act.
-    condition: str | None = None
-    held_back: str | None = None
-    paused_until: float | None = None
-    paused_by: str | None = None
-    restarts: int = 0
-    events: tuple[JournalEntry, ...] = ()
-
-
 class WatchdogEvent(Struct, frozen=True):
     """Something that a watchdog noticed or did."""
 

@@ -7,9 +7,9 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from etcdward.model.flags import owned_flag_advice
-from etcdward.model.survey import Survey
-from etcdward.model.version import Version
-from etcdward.model.version_rules import flag_problems
+from etcdward.model.version_flags import flag_problems
+from etcdward.protocol.adopt import Survey
+from etcdward.protocol.version import Version
 
 # Other keys of the spec stand for these, or they mean nothing once a member has data.
 _CARRIED = re.compile(
@@ -168,9 +168,9 @@ def _addresses(survey: Survey, neighbours: Sequence[Described], left_out: list[s
 def _place(
     survey: Survey, name: str, neighbours: Sequence[Described], version: Version, left_out: list[str]
 ) -> dict[str, Any]:
-    keeper, data_dir = survey.keeper, survey.settings["data-dir"]
+    definition, data_dir = survey.definition, survey.settings["data-dir"]
     # Under the same name, what depends on the service goes on finding it.
-    before = keeper.name.removesuffix(".service") if keeper else "etcd"
+    before = definition.name.removesuffix(".service") if definition else "etcd"
     service = before if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,50}", before) else "etcd"
     service = _unique(service, [*survey.services, *(m.table.get("service", "etcd") for m in neighbours)])
     if service != before:
@@ -182,7 +182,7 @@ def _place(
     if name != survey.settings["name"]:
         left_out.append(f"its name, {survey.settings['name']!r}, is not allowed in a spec")
     return {
-        "supervisor": keeper.kind if keeper else None,
+        "supervisor": definition.kind if definition else None,
         "service": service,
         "user": None if survey.user == "root" or survey.user.isdigit() else survey.user,
         "data_dir": None if data_dir == f"/var/lib/{service}" else data_dir,
@@ -235,8 +235,8 @@ def warnings(surveys: Sequence[Survey]) -> list[str]:
             "Another etcd on these hosts runs /usr/local/bin/etcd. The service called etcd makes that a link to its "
             "own release, so the other would follow its upgrades. Adopt the other too, or give it a copy of its own."
         )
-    keepers = [survey.keeper for survey in surveys if survey.keeper]
-    if any(keeper.source.startswith(("/lib/", "/usr/lib/")) for keeper in keepers):
+    definitions = [survey.definition for survey in surveys if survey.definition]
+    if any(definition.source.startswith(("/lib/", "/usr/lib/")) for definition in definitions):
         found.append(
             "A package installed this etcd. Hold it (on Debian, apt-mark hold etcd-server): its upgrade restarts the "
             "service and its removal stops it. Never purge it: that deletes /var/lib/etcd with the data."

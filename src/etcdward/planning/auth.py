@@ -6,10 +6,12 @@ from etcdward.model import auth as au
 from etcdward.model.auth import ROOT, AuthState, ChangeAuth, grant_of
 from etcdward.model.layout import layout_of
 from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.spec import ADMIN_USER, Auth, Role, User
+from etcdward.model.spec import Auth, Role, User
 from etcdward.model.steps import StartMember
 from etcdward.planning.goal import Goal
 from etcdward.planning.versions import other_versions
+from etcdward.protocol.auth import Grant
+from etcdward.protocol.site import ADMIN_USER
 
 
 def hosts_with_password(s: Goal) -> list[str]:
@@ -93,7 +95,7 @@ def _users(wanted: Auth, state: AuthState) -> tuple[User, ...]:
 
 
 def _role_steps(role: Role, state: AuthState, host: str) -> list[ChangeAuth]:
-    def having(grants: frozenset[au.Grant]) -> AuthState:
+    def having(grants: frozenset[Grant]) -> AuthState:
         return replace(state, roles={**state.roles, role.name: grants})
 
     held, wanted = state.roles.get(role.name, frozenset()), [grant_of(each) for each in role.permissions]

@@ -6,18 +6,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from etcdward.model.backup import (
-    DESTINATION,
-    BackupFacts,
-    BackupSettings,
-    BackupStatus,
-    ConfigureBackups,
-    Listed,
-    Manifest,
-    Mark,
-    SealedHeader,
-    span,
-)
+from etcdward.model.backup import DESTINATION, BackupStatus, ConfigureBackups, Listed, span
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.record import Authority, Replaced
@@ -25,6 +14,7 @@ from etcdward.model.reports import Finding
 from etcdward.model.spec import Spec
 from etcdward.planning.remedies import APPLY, advised, waiting
 from etcdward.planning.situation import Situation
+from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark, SealedHeader
 
 LATEST = "latest"
 NO_V2 = "enable-v2 is on, and no snapshot holds v2 keys: a restore brings back only the v3 ones"
@@ -91,7 +81,7 @@ def _wanted(s: Situation) -> tuple[BackupSettings | None, str | None]:
     return settings, digest_of(authority) if authority else None
 
 
-def _ours(s: Situation) -> dict[str, BackupFacts]:
+def _ours(s: Situation) -> dict[str, BackupState]:
     return {
         member.name: facts.backups
         for member, facts in s.present
@@ -145,15 +135,8 @@ def summary(s: Situation) -> BackupStatus | None:
     return BackupStatus(*fields) if s.spec.backup.enabled or any(fields) else None  # type: ignore[arg-type]
 
 
-def _overdue(s: Situation, job: str, hosts: Iterable[BackupFacts]) -> bool:
-    """One miss is allowed, though of no more than an hour. The clock of a job never done starts with its settings."""
-    times = []
-    for found in hosts:
-        if settings := found.settings:
-            # A trial restore is of the newest backup, which may itself be a period old.
-            period = settings.every + (settings.verify_every if job == "verify" else 0)
-            last = found.done[job].time if job in found.done else found.since
-            times.append(last + period + min(max(settings.every, 10), 3600))
+def _overdue(s: Situation, job: str, hosts: Iterable[BackupState]) -> bool:
+    times = [time for found in hosts if (time := found.overdue_at(job)) is not None]
     return bool(times) and s.observation.now > max(times)
 
 
@@ -190,7 +173,7 @@ def not_off_host(s: Situation) -> Finding | None:
     return Finding(message, "Mount the share there, or set backup.to to an rclone destination and apply.")
 
 
-def _pressing(s: Situation, job: str, found: BackupFacts) -> bool:
+def _pressing(s: Situation, job: str, found: BackupState) -> bool:
     """The other jobs are soon tried again, and often fail only because a member was restarting."""
     return job == "verify" or _overdue(s, job, [found])
 

@@ -5,12 +5,12 @@ from ipaddress import ip_address
 
 from msgspec.structs import replace
 
-from etcdward.model.certificate import MOST_SKEW_SECONDS, PEER_NAME, Leaf, LeafOrder, LeafRole
+from etcdward.model.certificate import MOST_SKEW_SECONDS, PEER_NAME, LeafOrder
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.record import Authority
-from etcdward.model.spec import ADMIN_USER, Member
+from etcdward.model.spec import Member
 from etcdward.model.steps import (
     CopyAuthorityKey,
     CreateAuthority,
@@ -26,6 +26,8 @@ from etcdward.planning.goal import Goal
 from etcdward.planning.identity import unreachable_host
 from etcdward.planning.records import wanted_charter, wanted_record
 from etcdward.planning.trust import PORT_OF
+from etcdward.protocol.certificates import Leaf, LeafRole
+from etcdward.protocol.site import ADMIN_USER, CA_FILE
 from etcdward.render import host
 
 
@@ -218,6 +220,5 @@ def unused_files(s: Goal, member: Member, facts: Facts) -> list[str]:
     used = {host.bundle(member, trust).path for trust in s.trust.wanted.values()}
     if authority:
         used.add(layout.ca_key(authority.signer.fingerprint))
-    # The folder may hold the user's own files too, with names such as ca-key.pem.
-    ours = re.compile(re.escape(layout.pki_dir) + r"/(ca-[0-9a-f]{16}\.key|trust-[0-9a-f]{16}\.crt)")
+    ours = re.compile(rf"{re.escape(layout.pki_dir)}/({CA_FILE})")
     return [path for path in facts.files if ours.fullmatch(path) and path not in used]

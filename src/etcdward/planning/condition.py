@@ -3,9 +3,7 @@
 from etcdward.model.command import Command, each, typed
 from etcdward.model.record import Seat
 from etcdward.planning.situation import Situation, quorum_of
-
-# etcd keeps its next log file ready, and needs room for another as soon as it begins on that one.
-LEAST_FREE_BYTES = 128_000_000
+from etcdward.protocol.site import LEAST_FREE_BYTES
 
 
 def why_not_serving(s: Situation, seat: Seat) -> str:

@@ -4,9 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import Connection
 from etcdward.planning.preflight import dialled_ports, unlisted_sources
 from etcdward.planning.situation import Situation
+from etcdward.protocol.facts import Connection
 
 
 class Failed(NamedTuple):

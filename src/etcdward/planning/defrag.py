@@ -1,7 +1,6 @@
 """Compacting and defragmenting: one member at a time, the leader last."""
 
 from etcdward.model.defrag import Compact, Defragment
-from etcdward.model.observation import Health
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.planning import identity, rebuild_safety, verdict
 from etcdward.planning.condition import why_not_serving
@@ -11,6 +10,7 @@ from etcdward.planning.planners import Planner
 from etcdward.planning.preflight import MIB
 from etcdward.planning.rollout import next_in_turn
 from etcdward.planning.starting import await_serving
+from etcdward.protocol.facts import Health
 
 # Less than this is not worth a member's pause.
 _LEAST_SHARE, _LEAST_BYTES = 0.1, MIB

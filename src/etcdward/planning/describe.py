@@ -2,14 +2,14 @@
 
 import re
 
-from etcdward.model.layout import Entry
-from etcdward.model.observation import FileFact
 from etcdward.model.outcomes import Blocked
 from etcdward.model.reports import Finding, Plan, PlannedStep
 from etcdward.model.steps import CheckSettings, RestartMember, Soak, StartMember, Step
 from etcdward.planning.advice import warnings
 from etcdward.planning.forecast import Forecast
 from etcdward.planning.goal import Goal
+from etcdward.protocol.facts import FileFact
+from etcdward.protocol.site import Entry
 
 
 def planned(step: Step, tolerates: int | None = None, diff: str = "", lockouts: tuple[str, ...] = ()) -> PlannedStep:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from etcdward.model import steps as st
-from etcdward.model.layout import Entry
-from etcdward.model.observation import FileFact
 from etcdward.model.outcomes import Blocked, Do, Wait
 from etcdward.planning.goal import Goal
 from etcdward.planning.lockouts import lockouts
 from etcdward.planning.planners import Planner, decide
 from etcdward.planning.prediction import Prediction
 from etcdward.planning.safety import Rule, gate
+from etcdward.protocol.facts import FileFact
+from etcdward.protocol.site import Entry
 from etcdward.render.service import service_files
 
 # Nine members with every kind of change at once take about 200 rounds.

@@ -4,13 +4,13 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from etcdward.model.layout import Entry
-from etcdward.model.observation import FileFact
 from etcdward.model.record import Launch
-from etcdward.model.version import Version
 from etcdward.planning.running import running_launch, runs
 from etcdward.planning.situation import Situation
 from etcdward.planning.trust import Trust
+from etcdward.protocol.facts import FileFact
+from etcdward.protocol.site import Entry
+from etcdward.protocol.version import Version
 from etcdward.render.flags import LOOPBACK, launch_of, with_trust
 
 

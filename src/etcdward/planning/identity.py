@@ -95,7 +95,7 @@ def spec_has_every_member(s: Situation) -> Blocked | None:
 def taken_over(s: Situation) -> Blocked | None:
     """Only the takeover itself may stop, start or remove a member whose service is still another tool's."""
     for key, incumbent in s.incumbents.items():
-        reason = f"it has not been taken over from {incumbent.keeper or 'its present service'}"
+        reason = f"it has not been taken over from {incumbent.label or 'its present service'}"
         return Blocked(reason, "See `etcdward plan`, then take the cluster over: etcdward apply", key)
     return None
 
@@ -133,7 +133,7 @@ def cannot_take_back(s: Situation, key: str) -> Blocked | None:
     assert process
     if process.flag("force-new-cluster") == "true":
         reason, remedy = f"{process.describe()} runs its data with force-new-cluster", "Find out who did that, and why."
-    elif service is None or service.keeper is None:
+    elif service is None or service.label is None:
         reason, remedy = f"{process.describe()} runs its data, and etcdward did not start it", ""
     else:
         return None
@@ -151,7 +151,7 @@ def other_etcd_remedy(member: Member) -> str:
 
 def _foreign_service_files(member: Member, facts: Facts) -> list[str]:
     site = site_of(member)
-    paths = [site["defaults_file"], *(path for paths in site["supervisors"].values() for path in paths)]
+    paths = [site.defaults_file, *(path for paths in site.supervisors.values() for path in paths)]
     paths += [layout_of(member).leaf(role) for role in ("server", "peer", "admin")]
     texts = {path: facts.files[path].text or "" for path in paths if path in facts.files}
     # etcdward may have written them for another cluster's member or watchdog, whose paths they then name.

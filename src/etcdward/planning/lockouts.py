@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from etcdward.model import auth as au
-from etcdward.model.certificate import Leaf
 from etcdward.model.record import Launch
 from etcdward.model.steps import InstallCertificates, IssueCertificates, RestartMember, Step
 from etcdward.planning.goal import Goal
+from etcdward.protocol.certificates import Leaf
 
 # Any new value of these can turn clients away. Each has whom.
 _NARROWING = {

@@ -7,20 +7,10 @@ from msgspec.structs import replace
 from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
 from etcdward.model.backup import ConfigureBackups
-from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS, Certificate, Leaf
+from etcdward.model.certificate import CA_SECONDS, LEAF_SECONDS
 from etcdward.model.defrag import Compact, Defragment
-from etcdward.model.layout import Entry, layout_of
-from etcdward.model.observation import (
-    Data,
-    Facts,
-    FileFact,
-    Health,
-    InstalledRelease,
-    LiveMember,
-    Observation,
-    Process,
-    ReplacedMark,
-)
+from etcdward.model.layout import layout_of
+from etcdward.model.observation import Facts, Observation
 from etcdward.model.rebuild import RebuildStep
 from etcdward.model.record import Authority, Launch
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
@@ -29,6 +19,9 @@ from etcdward.model.watchdog import WatchdogStep
 from etcdward.planning import backups, probation, rebuild_prediction, watchdog
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
+from etcdward.protocol.certificates import Certificate, Leaf
+from etcdward.protocol.facts import Data, FileFact, Health, InstalledRelease, LiveMember, Process, ReplacedMark
+from etcdward.protocol.site import Entry
 from etcdward.render import host
 from etcdward.render.service import service_files, supervisor_paths
 

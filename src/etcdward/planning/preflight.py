@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import ip_address
 
-from etcdward.model.certificate import Leaf
-from etcdward.model.observation import Facts, Volume
+from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import LOCAL, UNPRIVILEGED, Member
 from etcdward.model.steps import CheckPeerNames, CheckPeers, PeerClaim, Route
 from etcdward.planning.goal import Goal
 from etcdward.planning.identity import other_etcd_remedy
+from etcdward.protocol.certificates import Leaf
+from etcdward.protocol.facts import Volume
 
 MIB = 1 << 20
 # etcd allocates two 64 MB log files at once, and needs room for its database beside them.

@@ -6,7 +6,7 @@ switch. So with a quorum the procedure goes on to its end without them, and leav
 
 from msgspec.structs import replace
 
-from etcdward.model.observation import Host, Trouble
+from etcdward.model.observation import Host
 from etcdward.model.outcomes import Blocked, Outcome, Wait
 from etcdward.model.rebuild import CompareHashes
 from etcdward.model.record import Seat
@@ -14,6 +14,7 @@ from etcdward.model.steps import LaunchStep
 from etcdward.planning import membership, rebuild, starting
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import quorum_of
+from etcdward.protocol.facts import Trouble
 
 
 def _wiped(s: Goal) -> list[str]:

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import Data, Facts, FileFact, Staged
+from etcdward.model.observation import Facts
 from etcdward.model.rebuild import ActivateData, AdoptAuthority, FenceMembers, RebuildStep, StageData
 from etcdward.planning.situation import Situation
+from etcdward.protocol.facts import Data, FileFact, Staged
 
 
 def predict(s: Situation, step: RebuildStep, hosts: dict[str, Facts]) -> dict[str, Facts]:

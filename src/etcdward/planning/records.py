@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from etcdward.model.observation import former_key
 from etcdward.model.outcomes import Do, Outcome
-from etcdward.model.record import SERIALS_A_GENERATION, Applied, Charter, Record, Replaced, Seat
+from etcdward.model.record import Applied, Charter, Record, Replaced, Seat
 from etcdward.model.spec import Member, Spec
 from etcdward.model.steps import RewriteRecord, Step, WriteRecord
 from etcdward.planning.goal import Goal
 from etcdward.planning.roster import has_place
 from etcdward.planning.situation import Situation
+from etcdward.protocol.stored import SERIALS_A_GENERATION
 
 # The watchdogs go on calling at the addresses of each.
 _REPLACED_KEPT = 8

@@ -58,8 +58,8 @@ def differences(s: Goal, key: str, wanted: Launch) -> str:
     process, running = s.facts[key].process, s.running(key)
     if process is None:
         return "it is not running"
-    if (service := s.facts[key].foreign_service) and service.keeper:
-        return f"take it back from {service.keeper}"
+    if (service := s.facts[key].foreign_service) and service.label:
+        return f"take it back from {service.label}"
     found = []
     if running and running.version != wanted.version:
         found.append(f"etcd {running.version} -> {wanted.version}")

@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from etcdward.model.observation import Facts, Health, Host, Incumbent, LiveMember, former_key
+from etcdward.model.observation import Facts, Host, former_key
 from etcdward.model.record import Charter, Replaced, Seat
 from etcdward.model.spec import Member, Spec
+from etcdward.protocol.facts import Health, Incumbent, LiveMember
 
 
 def _standing(spec: Spec, hosts: dict[str, Host], keep: str | None) -> dict[str, Charter]:

@@ -4,10 +4,11 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from etcdward.model.observation import Facts, Process
+from etcdward.model.observation import Facts, lasting
 from etcdward.model.record import Launch
-from etcdward.model.version import Version
 from etcdward.planning.situation import Situation
+from etcdward.protocol.facts import Process
+from etcdward.protocol.version import Version
 from etcdward.render.service import hot_files
 
 # These act once, or must never be saved.
@@ -15,7 +16,16 @@ _PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-
 
 
 # A plan asks this of the same few processes in every round.
-_process_runs = lru_cache(maxsize=256)(Process.runs)
+@lru_cache(maxsize=256)
+def _process_runs(process: Process, launch: Launch) -> bool:
+    """etcd reads --initial-* only when it has no data, so those make no difference to a running member."""
+    member = launch.member
+    return (
+        process.supervisor == member.supervisor
+        and (member.folder is not None or process.user == member.user)
+        and process.argv[:1] == (launch.program,)
+        and lasting(process.argv[1:]) == lasting(launch.args)
+    )
 
 
 def runs(facts: Facts, launch: Launch) -> bool:

@@ -4,12 +4,13 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import Alarm, Facts, Health, Incumbent, Observation
+from etcdward.model.observation import Facts, Observation
 from etcdward.model.record import Charter, Launch, Record, Seat
 from etcdward.model.request import Request
 from etcdward.model.spec import Member, Spec
 from etcdward.model.steps import AddLearner, LaunchStep, RetireHost, SetDataAside, StartMember, Step
 from etcdward.planning import roster
+from etcdward.protocol.facts import Alarm, Health, Incumbent
 from etcdward.render.flags import same_settings
 
 StepT = TypeVar("StepT", bound=Step)

@@ -4,15 +4,7 @@ from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.spec import Member
-from etcdward.model.steps import (
-    CheckSettings,
-    CreateAccount,
-    InstallRelease,
-    Prune,
-    RepairService,
-    Step,
-    WriteFiles,
-)
+from etcdward.model.steps import CheckSettings, CreateAccount, InstallRelease, Prune, RepairService, Step, WriteFiles
 from etcdward.planning import certificates, records
 from etcdward.planning.goal import Goal
 from etcdward.planning.probation import running_probation
@@ -102,10 +94,9 @@ def prune(s: Goal) -> Outcome | None:
         kept = {launch.version.release_name(launch.arch) for launch in launches}
         releases = tuple(name for name in facts.releases if name not in kept)
         linked = {entry.path for entry in host.links(launches[0])}
-        links = (layout_of(member).link_prefix + program for program in host.PROGRAMS)
         stale_links = [
             path
-            for path in links
+            for path in layout_of(member).links
             if path in facts.files
             and path not in linked
             and (facts.files[path].text or "").startswith(member.install_dir)

@@ -37,7 +37,7 @@ def cluster_found(s: Goal) -> Blocked | None:
 
 
 def _keeper(s: Goal, key: str) -> str:
-    return s.incumbents[key].keeper or "its old service"
+    return s.incumbents[key].label or "its old service"
 
 
 def finish(s: Goal) -> Outcome | None:
@@ -88,7 +88,7 @@ def _faults(s: Goal, key: str, facts: Facts) -> Iterator[Fault]:
         return
     yield from ((obstacle.message, obstacle.remedy) for obstacle in incumbent.obstacles)
     if seat is None or not s.holds_own_data(key) or key in s.request.replace:
-        note = f"{layout_of(desired.member).config_dir}/takeover.json"
+        note = layout_of(desired.member).takeover_note
         remedy = (
             f"To rebuild it, stop and remove its old service, delete {note} "
             f"if that is there, move {facts.data.path}/member away, and run `etcdward apply --replace {key}`."

@@ -7,10 +7,11 @@ once every member trusts its CA; so each change of CA passes through the same sa
 from functools import cached_property
 from typing import Literal
 
-from etcdward.model.certificate import PEER_NAME, Certificate, Leaf, LeafRole
+from etcdward.model.certificate import PEER_NAME
 from etcdward.model.record import Launch
 from etcdward.planning.running import running_launch
 from etcdward.planning.situation import Situation
+from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
 from etcdward.render.flags import Posture
 from etcdward.render.host import bundle_name
 

@@ -4,12 +4,12 @@ from collections import Counter
 from typing import Literal
 
 from etcdward.model.command import each, typed
-from etcdward.model.observation import KeyHash
 from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
 from etcdward.model.steps import DisarmAlarms, RemoveMember
 from etcdward.planning import connections
 from etcdward.planning.goal import Goal
 from etcdward.planning.situation import Situation, quorum_of
+from etcdward.protocol.facts import KeyHash
 from etcdward.render.flags import quota_of
 
 # Disarming any closer to the quota would only bring the alarm straight back.

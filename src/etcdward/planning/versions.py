@@ -4,8 +4,8 @@ from etcdward.model import version_rules
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.model.record import Launch
 from etcdward.model.steps import CancelDowngrade, EnableDowngrade, SaveSnapshot
-from etcdward.model.version import Version
 from etcdward.planning.goal import Goal
+from etcdward.protocol.version import Version
 from etcdward.render.flags import with_tuning
 
 # The leader looks at the members' versions every 4 s, and each member at its storage's version as often.

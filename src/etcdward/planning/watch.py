@@ -1,10 +1,10 @@
 """Rates, from two readings of each member's counters."""
 
-from etcdward.model.doctor import Counters
 from etcdward.model.times import timestamp
 from etcdward.model.watch import Frame
 from etcdward.planning.goal import Goal
 from etcdward.planning.status import status_of
+from etcdward.protocol.doctor import Counters
 
 
 def frame_of(s: Goal, before: dict[str, Counters], now: dict[str, Counters]) -> Frame:

@@ -5,22 +5,15 @@ from hashlib import sha256
 
 from msgspec.structs import replace
 
-from etcdward.model.layout import Entry
 from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.reports import Finding
 from etcdward.model.times import timestamp
-from etcdward.model.watchdog import (
-    Fingerprint,
-    InstallWatchdog,
-    RemoveWatchdog,
-    WatchdogEvent,
-    WatchdogFacts,
-    WatchdogStatus,
-    WatchdogStep,
-)
+from etcdward.model.watchdog import InstallWatchdog, RemoveWatchdog, WatchdogEvent, WatchdogStatus, WatchdogStep
 from etcdward.planning.goal import Goal
 from etcdward.planning.remedies import APPLY, advised
+from etcdward.protocol.site import Entry
+from etcdward.protocol.watchdog import Fingerprint, WatchdogFacts
 from etcdward.render import watchdog as render
 
 

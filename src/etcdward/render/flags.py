@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from etcdward.model.certificate import PEER_NAME
 from etcdward.model.flags import owned_flag_advice
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch, Platform
-from etcdward.model.spec import ClientAuth, Flags, Member
+from etcdward.model.record import Launch
+from etcdward.model.spec import ClientAuth, Member
 from etcdward.model.steps import Bootstrap
-from etcdward.model.version import Version
-from etcdward.model.version_rules import merge_flags
+from etcdward.model.version_flags import merge_flags
+from etcdward.protocol.facts import Flags, Platform
+from etcdward.protocol.version import Version
 
 LOOPBACK = "127.0.0.1"
 _DEFAULT_QUOTA = 2 << 30

@@ -3,13 +3,12 @@
 from functools import lru_cache
 from hashlib import sha256
 
-from etcdward.model.certificate import Certificate, LeafRole
-from etcdward.model.layout import Entry, layout_of
+from etcdward.model.layout import layout_of
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
 from etcdward.model.version_rules import has_etcdutl
-
-PROGRAMS = ("etcd", "etcdctl", "etcdutl")
+from etcdward.protocol.certificates import Certificate, LeafRole
+from etcdward.protocol.site import PROGRAMS, Entry
 
 
 @lru_cache(maxsize=256)

@@ -3,11 +3,12 @@
 import re
 from shlex import quote
 
-from etcdward.model.layout import Entry, layout_of
+from etcdward.model.layout import layout_of
 from etcdward.model.record import Launch
 from etcdward.model.version_rules import start_environment
+from etcdward.protocol.site import MANAGED, Entry
 
-HEADER = "# Managed by etcdward. Change the spec and run `etcdward apply`; edits here are undone."
+HEADER = f"{MANAGED} Change the spec and run `etcdward apply`; edits here are undone."
 
 
 def launcher_files(launch: Launch) -> tuple[Entry, ...]:

@@ -1,34 +1,20 @@
 """The file from which a host's watchdog can put a member back on its earlier settings."""
 
-from typing import Any
-
 import msgspec
 
-from etcdward.model.layout import Entry, layout_of
-from etcdward.model.probation import PROBATION_FORMAT, Probation
-from etcdward.model.record import Launch
+from etcdward.model.layout import layout_of
+from etcdward.model.probation import Probation
+from etcdward.protocol.site import Entry
+from etcdward.protocol.stored import ProbationFile
 from etcdward.render import host
-from etcdward.render.service import service_files
-
-
-def start_arguments(launch: Launch) -> dict[str, Any]:
-    """What the agent needs to run the member this way."""
-    return {
-        "supervisor": launch.member.supervisor,
-        "entries": msgspec.to_builtins(service_files(launch)),
-        "data_folder": msgspec.to_builtins(host.data_folder(launch.member)),
-        "require_mount": launch.member.require_mount,
-    }
+from etcdward.render.service import service_files, service_of
 
 
 def probation_file(probation: Probation) -> Entry:
-    fallback = probation.fallback
-    stored = {
-        "format": PROBATION_FORMAT,
-        **msgspec.to_builtins(probation),
-        "tried": {entry.path: entry.text for entry in service_files(probation.launch)},
-        "needs": [fallback.program, *fallback.trust_files],
-        "start": start_arguments(fallback),
-    }
+    launch, fallback = probation.launch, probation.fallback
+    tried = {entry.path: entry.text or "" for entry in service_files(launch)}
+    needs = (fallback.program, *fallback.trust_files)
+    both = msgspec.to_builtins(launch), msgspec.to_builtins(fallback)
+    stored = ProbationFile(*both, probation.until, probation.went_back, tried, needs, service_of(fallback))
     text = msgspec.json.encode(stored).decode() + "\n"
     return host.private_file(fallback.member, layout_of(fallback.member).probation, text)

@@ -1,8 +1,8 @@
 """A member that runs as a plain detached process needs the launcher and nothing more."""
 
-from etcdward.model.layout import Entry
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
+from etcdward.protocol.site import Entry
 from etcdward.render.launcher import launcher_files
 
 WATCHES_FILES = False

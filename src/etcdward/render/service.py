@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Protocol
 
-from etcdward.model.layout import Entry
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
-from etcdward.render import process, static_pod, systemd, sysv
+from etcdward.protocol.site import Entry, Service
+from etcdward.render import host, process, static_pod, systemd, sysv
 
 
 class Renderer(Protocol):
@@ -52,3 +52,8 @@ def hot_files(launch: Launch) -> tuple[Entry, ...]:
 def service_warnings(launch: Launch) -> tuple[str, ...]:
     renderer = _renderers(launch.member).get(launch.member.supervisor)
     return renderer.warnings(launch) if renderer else ()
+
+
+def service_of(launch: Launch) -> Service:
+    member = launch.member
+    return Service(member.supervisor, service_files(launch), host.data_folder(member), member.require_mount)

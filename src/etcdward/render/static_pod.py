@@ -5,11 +5,12 @@ import re
 from posixpath import dirname
 from typing import Any
 
-from etcdward.model.layout import Entry, layout_of
+from etcdward.model.layout import layout_of
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
-from etcdward.model.version import Version
 from etcdward.model.version_rules import start_environment
+from etcdward.protocol.site import Entry
+from etcdward.protocol.version import Version
 from etcdward.render.launcher import HEADER
 
 WATCHES_FILES = True

@@ -2,9 +2,10 @@
 
 from posixpath import dirname
 
-from etcdward.model.layout import Entry, layout_of
+from etcdward.model.layout import layout_of
 from etcdward.model.record import Launch
 from etcdward.model.spec import Member
+from etcdward.protocol.site import Entry
 from etcdward.render.launcher import HEADER, launcher_files
 
 WATCHES_FILES = False

@@ -3,13 +3,16 @@
 import json
 from shlex import quote
 
-from etcdward.model.layout import Entry, layout_of
-from etcdward.model.record import Platform
+from msgspec import to_builtins
+
+from etcdward.model.layout import layout_of
 from etcdward.model.spec import Member, Spec
+from etcdward.protocol.facts import Platform
+from etcdward.protocol.site import Entry
+from etcdward.protocol.watchdog import WatchdogPaths, WatchdogSettings
 from etcdward.render.launcher import HEADER
 from etcdward.render.site import site_of
 
-SETTINGS_FORMAT = 1
 # With no init to hold it, it runs as a detached process.
 DETACHED = "process"
 
@@ -20,36 +23,30 @@ def init_of(member: Member, platform: Platform) -> str:
 
 def folder_of(member: Member) -> Entry:
     layout = layout_of(member)
-    return Entry(f"{layout.config_dir}/watchdog", "folder", 0o700, layout.root, layout.root)
+    return Entry(_paths(member).folder, "folder", 0o700, layout.root, layout.root)
 
 
 def files(spec: Spec, member: Member, platform: Platform) -> tuple[Entry, ...]:
     """One of these may hold a secret, so none of them belongs in a step."""
-    folder, root, name = folder_of(member).path, layout_of(member).root, f"{member.service}-watchdog"
-    settings = {
-        "format": SETTINGS_FORMAT,
-        "cluster": spec.name,
-        "watching": spec.watchdog.enabled,
-        "hang_seconds": spec.watchdog.hang_seconds,
-        "site": site_of(member),
-    }
-    if spec.watchdog.metrics_dir:
-        settings["metrics_file"] = f"{spec.watchdog.metrics_dir}/etcdward-{spec.name}-{member.name}.prom"
-    texts = [(f"{folder}/settings.json", 0o600, json.dumps(settings, indent=1) + "\n")]
-    if spec.watchdog.on_event:
-        texts.append((f"{folder}/on-event", 0o600, spec.watchdog.on_event.replace("\r\n", "\n") + "\n"))
+    paths, root, wanted = _paths(member), layout_of(member).root, spec.watchdog
+    metrics_file = wanted.metrics_dir and f"{wanted.metrics_dir}/etcdward-{spec.name}-{member.name}.prom"
+    site = to_builtins(site_of(member))
+    settings = WatchdogSettings(1, spec.name, wanted.enabled, wanted.hang_seconds, site, metrics_file)
+    texts = [(paths.settings, 0o600, json.dumps(to_builtins(settings), indent=1) + "\n")]
+    if wanted.on_event:
+        texts.append((paths.on_event, 0o600, wanted.on_event.replace("\r\n", "\n") + "\n"))
     init = init_of(member, platform)
     if init == "systemd":
-        texts.append((f"/etc/systemd/system/{name}.service", 0o644, _unit(member)))
+        texts.append((paths.unit, 0o644, _unit(member)))
     if init == "sysv":
-        texts.append((f"/etc/init.d/{name}", 0o755, _script(member)))
+        texts.append((paths.script, 0o755, _script(member)))
     if init == "sysv" and "monit" in platform.programs:
-        texts.append((f"/etc/monit/conf.d/{name}", 0o644, _monit_check(member)))
+        texts.append((paths.monit_check, 0o644, _monit_check(member)))
     return tuple(Entry(path, "file", mode, root, root, text) for path, mode, text in texts)
 
 
-def _state_prefix(member: Member) -> str:
-    return f"{layout_of(member).lock.removesuffix('.lock')}.watchdog"
+def _paths(member: Member) -> WatchdogPaths:
+    return WatchdogPaths(site_of(member))
 
 
 def _unit(member: Member) -> str:
@@ -60,7 +57,7 @@ Description=etcdward watchdog of etcd member {member.name}
 StartLimitIntervalSec=0
 
 [Service]
-ExecStart=/bin/sh {folder_of(member).path}/launch
+ExecStart=/bin/sh {_paths(member).launcher}
 SyslogIdentifier={member.service}-watchdog
 Restart=always
 RestartSec=2
@@ -73,9 +70,9 @@ WantedBy=multi-user.target
 
 
 def _monit_check(member: Member) -> str:
-    run = f"/bin/sh /etc/init.d/{member.service}-watchdog"
+    run = f"/bin/sh {_paths(member).script}"
     return f"""{HEADER}
-check process "{member.service}-watchdog" with pidfile "{_state_prefix(member)}.pid"
+check process "{member.service}-watchdog" with pidfile "{_paths(member).pid_file}"
   start program = "{run} start"
   stop program = "{run} stop"
   # Not monit's own restart, which would undo a deliberate stop.
@@ -99,7 +96,7 @@ def _script(member: Member) -> str:
 
 service={quote(f"{member.service}-watchdog")}
 folder={quote(folder_of(member).path)}
-state={quote(_state_prefix(member))}
+state={quote(_paths(member).run_prefix)}
 {_BODY}"""
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from etcdward.adapters.releases.archive import program_names
 from etcdward.adapters.releases.on_path import local_arch
 from etcdward.model.errors import FailedError, RefusedError
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 _PACKAGES = ("etcd-server", "etcd-client")
 # apt gives up on a silent server by itself. This bounds a slow one: the lists and packages are tens of megabytes.

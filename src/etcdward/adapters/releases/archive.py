@@ -14,8 +14,8 @@ from typing import IO
 from msgspec import Struct
 
 from etcdward.model.errors import RefusedError
-from etcdward.model.version import Version
 from etcdward.model.version_rules import has_etcdutl
+from etcdward.protocol.version import Version
 
 ELF_MAGIC = b"\x7fELF"
 # The two bytes of an ELF header that name the machine, in that machine's byte order.

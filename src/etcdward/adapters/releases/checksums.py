@@ -9,7 +9,7 @@ from etcdward.adapters.releases.cache import file_digest
 from etcdward.adapters.releases.location import Location
 from etcdward.model.errors import RefusedError
 from etcdward.model.spec import Source
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 SUMS_NAME = "SHA256SUMS"
 # Upstream's is under 1 KiB.

@@ -16,9 +16,9 @@ from etcdward.adapters.releases.checksums import SUMS_MOST_BYTES, SUMS_NAME, Exp
 from etcdward.adapters.releases.location import Location
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError
 from etcdward.model.spec import Source
-from etcdward.model.version import Version
 from etcdward.model.version_rules import known_bad
 from etcdward.model.version_table import DEFAULT_VERSION
+from etcdward.protocol.version import Version
 
 UPSTREAM = ("https://github.com/etcd-io/etcd/releases/download", "https://storage.googleapis.com/etcd")
 _LIMITS = Limits()

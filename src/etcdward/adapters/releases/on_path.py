@@ -9,7 +9,7 @@ from pathlib import Path
 
 from etcdward.adapters.releases.archive import ELF_MAGIC, program_names
 from etcdward.model.errors import RefusedError
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 # Printing a version takes milliseconds; the rest is for a cold disk on a busy machine.
 _VERSION_SECONDS = 20

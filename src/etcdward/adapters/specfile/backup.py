@@ -6,7 +6,8 @@ from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.findings import Findings
 from etcdward.adapters.specfile.form import BackupTable, DefragTable
 from etcdward.adapters.specfile.security import resolve_secret
-from etcdward.model.spec import LOCAL, Backup, Defrag, Member, Tls
+from etcdward.model.spec import LOCAL, Backup, Member, Tls
+from etcdward.protocol.backup import Defrag
 
 
 def resolve_backup(table: BackupTable, members: tuple[Member, ...], tls: Tls, base: str, found: Findings) -> Backup:

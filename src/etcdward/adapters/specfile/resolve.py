@@ -14,7 +14,7 @@ from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
 from etcdward.model.spec import LOCAL, Adopt, Member, Rollout, Spec, Ssh, Watchdog
-from etcdward.model.version_rules import flag_problems
+from etcdward.model.version_flags import flag_problems
 
 MAX_MEMBERS = 9
 MOST_ADVISED_MEMBERS = 7

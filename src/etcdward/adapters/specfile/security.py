@@ -9,7 +9,9 @@ from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.findings import Findings, child, quoted, suggest
 from etcdward.adapters.specfile.form import AuthTable, RoleTable, SecretTable, TlsTable, UserTable
 from etcdward.adapters.specfile.reader import SECRET_FORMS
-from etcdward.model.spec import ADMIN_USER, Access, Auth, ExternalFiles, Permission, Role, Secret, Tls, User
+from etcdward.model.spec import Auth, ExternalFiles, Permission, Role, Secret, Tls, User
+from etcdward.protocol.auth import Access
+from etcdward.protocol.site import ADMIN_USER
 
 _ROOT_ROLE = "root"
 

@@ -8,8 +8,8 @@ from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.findings import Findings, child, closest, quoted, suggest
 from etcdward.adapters.specfile.form import EtcdTable
 from etcdward.model.spec import Checksum, Source
-from etcdward.model.version import Version
 from etcdward.model.version_table import LINES
+from etcdward.protocol.version import Version
 
 OLDEST_LINE, NEWEST_LINE = min(LINES), max(LINES)
 _NAMED: dict[str, Literal["upstream", "apt", "path"]] = {"upstream": "upstream", "apt": "apt", "path": "path"}

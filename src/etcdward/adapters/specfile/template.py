@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from etcdward.adapters.specfile.form import FORMAT
-from etcdward.model.version import Version
+from etcdward.protocol.version import Version
 
 
 def spec_text(

@@ -6,11 +6,14 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import NamedTuple
 
-from .. import commands, data, room
-from ..failure import Failure
-from ..site import Site
+from etcdward.agent.etcd import data
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import commands, room
+from etcdward.protocol.backup import Manifest
+from etcdward.protocol.facts import KeyHash
+from etcdward.protocol.site import Site
 
 # A slow disk moves 10 MB/s, and a database may be 8 GiB.
 BULK_SECONDS = 1200
@@ -18,6 +21,12 @@ _TRAILER = 32
 
 # Runs etcdctl with these arguments, and gives its output or raises Failure.
 Etcdctl = Callable[..., str]
+
+
+class Counted(NamedTuple):
+    cluster_id: str
+    revision: int
+    keys: int
 
 
 def checksum(chunks: Iterable[bytes]) -> tuple[int, str, bool]:
@@ -33,11 +42,11 @@ def checksum(chunks: Iterable[bytes]) -> tuple[int, str, bool]:
     return size, digest.hexdigest(), whole
 
 
-def flaw(chunks: Iterable[bytes], manifest: dict[str, Any]) -> str | None:
+def flaw(chunks: Iterable[bytes], manifest: Manifest) -> str | None:
     size, sha256, _ = checksum(chunks)
-    if size != manifest["size"]:
-        return f"it has {size} bytes, not {manifest['size']}"
-    return None if sha256 == manifest["sha256"] else "it does not match its checksum"
+    if size != manifest.size:
+        return f"it has {size} bytes, not {manifest.size}"
+    return None if sha256 == manifest.sha256 else "it does not match its checksum"
 
 
 def require_room(site: Site, folder: str, size: int, log_files: int = 0) -> None:
@@ -71,14 +80,14 @@ def etcdctl_for(release_dir: str, url: str) -> Etcdctl:
     return run
 
 
-def count(run: Etcdctl, revision: int = 0) -> dict[str, Any]:
+def count(run: Etcdctl, revision: int = 0) -> Counted:
     """A linearizable read: a member answers it only when it is in touch with a quorum and has caught up."""
     reply = json.loads(run("get", "", "--from-key", "--keys-only", "--limit=1", f"--rev={revision}", "-w", "json"))
     header = reply["header"]
-    return {"cluster_id": f"{header['cluster_id']:x}", "revision": header["revision"], "keys": reply.get("count", 0)}
+    return Counted(f"{header['cluster_id']:x}", header["revision"], reply.get("count", 0))
 
 
-def hash_at(run: Etcdctl, revision: int) -> dict[str, int] | None:
+def hash_at(run: Etcdctl, revision: int) -> KeyHash | None:
     """None if compaction has put that revision out of reach."""
     # An idle cluster is compacted up to its newest revision. Asked for that by number, some releases refuse, and
     # others repeat a hash from before the compaction; so it is asked for as "the newest".
@@ -87,7 +96,7 @@ def hash_at(run: Etcdctl, revision: int) -> dict[str, int] | None:
     reply = answer and json.loads(answer)[0]["HashKV"]
     if not reply or not (by_number or reply["header"]["revision"] == revision):
         return None
-    return {"hash": reply.get("hash", 0), "compact_revision": reply.get("compact_revision", 0)}
+    return KeyHash(revision, reply.get("compact_revision", 0), reply.get("hash", 0))
 
 
 def _unless_compacted(run: Etcdctl, *arguments: str) -> str | None:

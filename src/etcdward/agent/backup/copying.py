@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any
 
-from .. import files, machine
-from ..failure import Failure
-from ..site import Site
-from . import contents, retention, state, store
-from .store import Manifest
+from etcdward.agent.backup import contents, retention, state, store
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files, machine
+from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, SealedHeader
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import replace
 
 # Another host may be writing a younger one.
 _ABANDONED_SECONDS = 86400
 
 
-def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) -> bool:
-    here, cluster = store.Folder(site.backup_dir), settings["cluster"]
+def copy(site: Site, settings: BackupSettings, there: store.Store, backup: str) -> bool:
+    here, cluster = store.Folder(site.backup_dir), settings.cluster
     with state.job(site, "copy"):
         known = state.read(site)
         local = retention.sound(store.manifests(here), cluster)
-        newest = next((manifest for manifest in local if manifest["id"] == backup), None)
+        newest = next((manifest for manifest in local if manifest.id == backup), None)
         if newest is None:
             raise Failure(f"{backup} is no longer on this host", "Take another: etcdward backup now")
         if isinstance(there, store.Folder):
@@ -30,41 +30,41 @@ def copy(site: Site, settings: dict[str, Any], there: store.Store, backup: str) 
         # A share that is not mounted leaves a plain folder in its place.
         off_host = not isinstance(there, store.Folder) or machine.is_remote(there.path)
         found = store.manifests(there)
-        wanted = retention.to_copy(newest, local, found, settings["every"])
+        wanted = retention.to_copy(newest, local, found, settings.every)
         # It is looked at again with each backup that this host sends, in case it was lost there.
-        if known["ca_copy"] and (wanted or known["ca_copy"]["name"] not in (known.get("offered") or ())):
-            _copy_authority(site, there, known["ca_copy"])
+        if known.ca_copy and (wanted or known.ca_copy.name not in (known.offered or ())):
+            _copy_authority(site, there, known.ca_copy)
         for manifest in wanted:
             _copy_backup(site, there, manifest)
-        found = sorted({each["id"]: each for each in [*found, *wanted]}.values(), key=lambda each: each["time"])
-        if (known["settings"] or settings)["to"] == settings["to"]:
-            ours = [each for each in retention.sound(found, cluster) if each["cluster_id"] == newest["cluster_id"]]
+        found = sorted({each.id: each for each in [*found, *wanted]}.values(), key=lambda each: each.time)
+        if (known.settings or settings).to == settings.to:
+            ours = [each for each in retention.sound(found, cluster) if each.cluster_id == newest.cluster_id]
             state.note_done(site, "copy", ours[-1], offered=state.offer(known, backup), off_host=off_host)
         if wanted:
-            store.drop(there, retention.expired(found, cluster, settings["keep"], backup))
+            store.drop(there, retention.expired(found, cluster, settings.keep, backup))
     return off_host
 
 
 def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:
-    name = f"{manifest['id']}.db"
+    name = f"{manifest.id}.db"
     if isinstance(there, store.Folder):
-        contents.require_room(site, there.path, manifest["size"])
+        contents.require_room(site, there.path, manifest.size)
     there.put(f"{site.backup_dir}/{name}", name)
     if flaw := contents.flaw(there.read(name), manifest):
         with contextlib.suppress(Failure):
             there.delete(name)
         if own := contents.flaw(store.Folder(site.backup_dir).read(name), manifest):
             raise condemn(site, store.Folder(site.backup_dir), manifest, own)
-        message = f"the copy of {manifest['id']} at {there.path} did not read back whole: {flaw}"
+        message = f"the copy of {manifest.id} at {there.path} did not read back whole: {flaw}"
         raise Failure(message, "Check the destination and the network. The backup on this host is sound.")
     rewrite(site, there, manifest)
 
 
 def rewrite(site: Site, place: store.Store, manifest: Manifest) -> None:
-    note = f"{site.backup_dir}/.{manifest['id']}.{os.getpid()}"
+    note = f"{site.backup_dir}/.{manifest.id}.{os.getpid()}"
     try:
         files.replace(note, store.manifest_text(manifest))
-        place.put(note, f"{manifest['id']}.json")
+        place.put(note, f"{manifest.id}.json")
     finally:
         files.unlink(note)
 
@@ -72,19 +72,22 @@ def rewrite(site: Site, place: store.Store, manifest: Manifest) -> None:
 def condemn(site: Site, place: store.Store, manifest: Manifest, flaw: str) -> Failure:
     """From now on this copy counts for nothing, so the job that made it is due again."""
     with contextlib.suppress(Failure, OSError):
-        rewrite(site, place, {**manifest, "damaged": flaw})
-    with contextlib.suppress(OSError), state.changing(site) as known:
-        for job in ("take", "verify") if place.path == site.backup_dir else ("copy",):
-            if known["done"].get(job, {}).get("id") == manifest["id"]:
-                del known["done"][job]
-        known.pop("offered", None)
+        rewrite(site, place, replace(manifest, damaged=flaw))
+
+    def forget(known: BackupState) -> BackupState:
+        jobs = ("take", "verify") if place.path == site.backup_dir else ("copy",)
+        undone = (job for job in jobs if job in known.done and known.done[job].id == manifest.id)
+        return replace(known, done=state.without(known.done, *undone), offered=None)
+
+    with contextlib.suppress(OSError):
+        state.update(site, forget)
     remedy = "Check that disk or service, and take a new backup: etcdward backup now"
-    return Failure(f"the copy of {manifest['id']} in {place.path} is damaged: {flaw}", remedy)
+    return Failure(f"the copy of {manifest.id} in {place.path} is damaged: {flaw}", remedy)
 
 
-def _copy_authority(site: Site, there: store.Store, header: dict[str, str]) -> None:
+def _copy_authority(site: Site, there: store.Store, header: SealedHeader) -> None:
     """Copies of the same CA under an earlier passphrase go, as that may have leaked. Those of other CAs stay."""
-    name, signer = header["name"], header["authority"].partition(".")[0]
+    name, signer = header.name, header.authority.partition(".")[0]
     alike = [other for other in store.ca_copies(there) if signer in other]
     if any(other > name for other in alike):
         return

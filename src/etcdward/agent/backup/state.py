@@ -3,49 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import re
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
-from .. import files, lock
-from ..failure import Failure
-from ..site import Site
-
-FORMAT = 1
-State = dict[str, Any]
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files, lock
+from etcdward.agent.os.custody import require_out_of_reach
+from etcdward.protocol.backup import BackupState, JobFailure, Manifest, Mark
+from etcdward.protocol.site import Site
+from etcdward.protocol.stored import RecordedCluster, RecordWithCluster
+from etcdward.protocol.values import replace
 
 # Its holder only rewrites one small file.
 _CHANGE_SECONDS = 60
 # Long enough for another job to save, or to try, 8 GiB on a slow disk.
 _JOB_SECONDS = 3600
-
-_POSITIVE = range(1, 1 << 60)
-_TEXT = re.compile(".+")
-_SETTINGS = {
-    "cluster": _TEXT,
-    "every": _POSITIVE,
-    "keep": _POSITIVE,
-    "verify_every": _POSITIVE,
-    "scheduled": bool,
-    "to": (_TEXT, None),
-    "rclone_config": (files.PATH, None),
-    "defrag?": ({"threshold": _POSITIVE, "least_gain": _POSITIVE, "every": _POSITIVE}, None),
-}
-_STATE = {
-    "format": FORMAT,
-    "settings?": (_SETTINGS, None),
-    "since?": float,
-    "done?": {"*": {"id": _TEXT, "time": float, "cluster_id": str}},
-    "failed?": {"*": {"time": float, "message": str, "remedy": str, "evidence?": [str]}},
-    "ca_copy?": ({"name": _TEXT, "authority": str, "salt": str, "check": str}, None),
-    "offered?": (list, None),
-    "off_host?": bool,
-    "defrag_looked?": float,
-}
-_CHARTER = {"name?": str, "cluster_id?": (str, None), "seats?": [{"name": str}]}
+T = TypeVar("T")
 
 
 def path(site: Site) -> str:
@@ -62,36 +37,34 @@ def ca_copy_path(site: Site) -> str:
     return f"{site.config_dir}/ca-copy.sealed"
 
 
-def read(site: Site) -> State:
+def read(site: Site) -> BackupState:
     """A file that cannot be understood reads as empty: `status` says so, and `apply` writes it anew."""
-    empty: State = {"format": FORMAT, "settings": None, "since": 0, "done": {}, "failed": {}, "ca_copy": None}
-    return {**empty, **(files.understood(files.read_text(path(site)), _STATE) or {})}
+    return files.load(path(site), BackupState) or BackupState()
 
 
-def offer(known: State, backup: str) -> list[str | None]:
+def offer(known: BackupState, backup: str) -> tuple[str, str | None]:
     """What the destination should have had its chance at. When this changes, it is time to copy."""
-    return [backup, known["ca_copy"] and known["ca_copy"]["name"]]
+    return backup, known.ca_copy.name if known.ca_copy else None
 
 
-def charter(site: Site) -> dict[str, Any]:
-    record = files.understood(files.read_text(site.record) or "{}", {"charter?": _CHARTER})
+def recorded_cluster(site: Site) -> RecordedCluster:
+    record = files.understood(files.read_text(site.record) or "{}", RecordWithCluster)
     if record is None:
         raise Failure(f"{site.record} is damaged", "See `etcdward status`.", kind="refused")
-    return dict(record.get("charter", {}))
+    return record.cluster
 
 
-@contextlib.contextmanager
-def changing(site: Site) -> Iterator[State]:
+def update(site: Site, change: Callable[[BackupState], BackupState]) -> None:
     with lock.held(lock_path(site), _CHANGE_SECONDS):
-        state = read(site)
-        yield state
-        files.replace(path(site), json.dumps(state) + "\n")
+        files.replace(path(site), files.json_text(change(read(site))))
+
+
+def without(by_job: dict[str, T], *jobs: str) -> dict[str, T]:
+    return {job: each for job, each in by_job.items() if job not in jobs}
 
 
 def claim(site: Site, folder: str) -> None:
     """Make a folder for backups, unless it is there. The service user must not be able to forge or divert them."""
-    from ..custody import require_out_of_reach
-
     why = "Root keeps backups there"
     require_out_of_reach(folder, site.user, why)
     if not os.path.isdir(folder):
@@ -100,20 +73,21 @@ def claim(site: Site, folder: str) -> None:
         require_out_of_reach(folder, site.user, why)
 
 
-def note_done(site: Site, job: str, manifest: dict[str, Any], **more: object) -> None:
+def note_done(site: Site, job: str, manifest: Manifest, **more: object) -> None:
+    def change(known: BackupState) -> BackupState:
+        mark, last = Mark(manifest.id, manifest.time, manifest.cluster_id), known.done.get(job)
+        newest = last if last and manifest.time < last.time <= time.time() else mark
+        return replace(known, done={**known.done, job: newest}, failed=without(known.failed, job), **more)
+
     # The work stands even if this cannot be written; `status` then errs on the side of alarm.
-    with contextlib.suppress(OSError), changing(site) as state:
-        last = state["done"].get(job)
-        if not (last and manifest["time"] < last["time"] <= time.time()):
-            state["done"][job] = {key: manifest[key] for key in ("id", "time", "cluster_id")}
-        state["failed"].pop(job, None)
-        state.update(more)
+    with contextlib.suppress(OSError):
+        update(site, change)
 
 
 def note_failure(site: Site, job: str, failure: Failure) -> None:
-    with contextlib.suppress(OSError), changing(site) as state:
-        told = {"message": failure.message, "remedy": failure.remedy, "evidence": failure.evidence[-3:]}
-        state["failed"][job] = {"time": time.time(), **told}
+    told = JobFailure(time.time(), failure.message, failure.remedy, tuple(failure.evidence[-3:]))
+    with contextlib.suppress(OSError):
+        update(site, lambda known: replace(known, failed={**known.failed, job: told}))
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import pwd
 import re
@@ -13,39 +12,18 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, Union
+from typing import Union
 
-from .. import commands, custody, files
-from ..failure import Failure
-from ..site import Site
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import commands, custody, files
+from etcdward.agent.os.children import die_with_parent
+from etcdward.protocol.backup import BACKUP_ID, BackupSettings, Manifest, Unreadable
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import replace
 
-FORMAT = 1
 CHUNK = 1 << 20
-ID = r"\d{8}T\d{6}Z-[\w.-]+"
 CA_COPY = r"ca-[\w.-]+\.sealed"
-Manifest = dict[str, Any]
 
-_COUNT = range(1 << 63)
-# Printable, since these reach the operator's terminal from a destination that others may write to.
-_SHOWN = re.compile(".*")
-_MANIFEST = {
-    "format": FORMAT,
-    "id": re.compile(ID, re.ASCII),
-    "time": float,
-    "cluster": _SHOWN,
-    "cluster_id": _SHOWN,
-    "size": _COUNT,
-    "sha256": str,
-    "reason?": _SHOWN,
-    "verified?": (float, None),
-    "damaged?": (str, None),
-    "member": _SHOWN,
-    "etcd_version": _SHOWN,
-    "revision": _COUNT,
-    "keys": _COUNT,
-    "hash": _COUNT,
-    "compact_revision": range(-1, 1 << 63),
-}
 # One try, as the job is retried as a whole; a destination that is down should say so in seconds.
 _RCLONE_FLAGS = ("--contimeout=10s", "--timeout=60s", "--retries=1", "--low-level-retries=2", "--ask-password=false")
 # rclone's own limits cover only its connections, and have run out by then.
@@ -68,7 +46,7 @@ class Folder:
         return found
 
     def manifest_lines(self) -> list[str]:
-        names = [name for name in files.names_in(self.path) if re.fullmatch(rf"{ID}\.json", name)]
+        names = [name for name in files.names_in(self.path) if re.fullmatch(rf"{BACKUP_ID}\.json", name)]
         return [files.read_text(path) or "" for name in names if os.path.isfile(path := f"{self.path}/{name}")]
 
     def read(self, name: str) -> Iterator[bytes]:
@@ -99,7 +77,7 @@ class Folder:
         """Delete the unfinished snapshots that a killed job left."""
         for name in files.names_in(self.path):
             with contextlib.suppress(FileNotFoundError):
-                if re.fullmatch(rf"{ID}\.partial(\.part)?", name) and (
+                if re.fullmatch(rf"{BACKUP_ID}\.partial(\.part)?", name) and (
                     older_than is None or time.time() - os.path.getmtime(f"{self.path}/{name}") > older_than
                 ):
                     self.delete(name)
@@ -110,8 +88,6 @@ class Remote:
         self.path, self._config = path, config
 
     def _run(self, arguments: Sequence[str], may_be_empty: bool = False, sending: int = 0) -> Iterator[bytes]:
-        from ..children import die_with_parent
-
         program = shutil.which("rclone")
         if not program:
             remedy = "Install it on each host (apt install rclone), or name a folder in backup.to."
@@ -192,37 +168,39 @@ def _last_words(log: bytes) -> list[str]:
     return [re.sub(r"^[\d/]+ [\d:]+ |(?<=://)[^/\s]*@|\?[^\s\"]*=[^\s\"]*", "", line.strip()) for line in lines]
 
 
-def destination(site: Site, settings: dict[str, Any]) -> Store:
+def destination(site: Site, settings: BackupSettings) -> Store:
     """Each cluster's name has a folder of its own."""
-    to = settings["to"].rstrip("/")
-    path = f"{to}{'' if to.endswith(':') else '/'}{settings['cluster']}"
+    to = (settings.to or "").rstrip("/")
+    path = f"{to}{'' if to.endswith(':') else '/'}{settings.cluster}"
     if path.startswith("/"):
         return Folder(path)
-    if config := settings["rclone_config"]:
+    if config := settings.rclone_config:
         custody.require_out_of_reach(config, site.user, "rclone's configuration can name commands, which root runs")
     return Remote(path, config)
 
 
 def manifest_text(manifest: Manifest) -> str:
     """One line between line ends: rclone hands over all manifests as one stream, and any may be cut off."""
-    return f"\n{json.dumps(manifest)}\n"
+    return f"\n{files.json_text(manifest)}"
 
 
 def manifests(store: Store) -> list[Manifest]:
     """Oldest first. One that cannot be understood is left out, and so is never pruned."""
-    found = [manifest for line in store.manifest_lines() if (manifest := files.understood(line, _MANIFEST))]
+    found = [manifest for line in store.manifest_lines() if (manifest := files.understood(line, Manifest))]
     sizes = store.sizes() if found else {}
-    for manifest in found:
-        size = sizes.get(f"{manifest['id']}.db")
-        if size != manifest["size"]:
-            manifest["damaged"] = "its snapshot is missing" if size is None else f"it has {size} bytes"
-    return sorted(found, key=lambda manifest: (manifest["time"], manifest["id"]))
+
+    def measured(manifest: Manifest) -> Manifest:
+        size = sizes.get(f"{manifest.id}.db")
+        flaw = "its snapshot is missing" if size is None else f"it has {size} bytes"
+        return manifest if size == manifest.size else replace(manifest, damaged=flaw)
+
+    return sorted(map(measured, found), key=lambda manifest: (manifest.time, manifest.id))
 
 
-def unreadable(store: Store, readable: Sequence[Manifest]) -> list[dict[str, str]]:
+def unreadable(store: Store, readable: Sequence[Manifest]) -> list[Unreadable]:
     """The backups that `manifests` leaves out, and why."""
     names = store.sizes()
-    ids = {found[1] for name in names if (found := re.fullmatch(rf"({ID})\.(json|db)", name, re.ASCII))}
+    ids = {found[1] for name in names if (found := re.fullmatch(rf"({BACKUP_ID})\.(json|db)", name))}
 
     def problem(backup: str) -> str:
         if f"{backup}.json" not in names:
@@ -230,17 +208,17 @@ def unreadable(store: Store, readable: Sequence[Manifest]) -> list[dict[str, str
         with contextlib.suppress(OSError, Failure):
             if names[f"{backup}.json"] < CHUNK:
                 text = b"".join(store.read(f"{backup}.json")).decode(errors="replace")
-                if files.is_newer(text, FORMAT):
+                if files.is_newer(text):
                     return "it is too new: a later etcdward wrote its manifest"
         return "its manifest is damaged"
 
-    return [{"id": backup, "problem": problem(backup)} for backup in sorted(ids - {each["id"] for each in readable})]
+    return [Unreadable(backup, problem(backup)) for backup in sorted(ids - {each.id for each in readable})]
 
 
 def drop(store: Store, manifests: Sequence[Manifest]) -> None:
     """The manifests go last, so that the next pruning finishes one that was killed."""
     for ending in (".db", ".json"):
-        store.delete(*(manifest["id"] + ending for manifest in manifests))
+        store.delete(*(manifest.id + ending for manifest in manifests))
 
 
 def ca_copies(store: Store) -> list[str]:

@@ -7,14 +7,16 @@ import os
 import time
 from collections.abc import Callable
 from concurrent import futures
-from typing import Any
 
-from .. import data, etcdctl, files, probes
-from ..failure import Failure
-from ..processes import Process
-from ..site import Site
-from . import contents, retention, state, store
-from .store import Manifest
+from etcdward.agent.backup import contents, retention, state, store
+from etcdward.agent.etcd import data, probes
+from etcdward.agent.failure import Failure
+from etcdward.agent.member import requests
+from etcdward.agent.os import files
+from etcdward.agent.os.processes import Process
+from etcdward.protocol.backup import Manifest
+from etcdward.protocol.facts import Health, KeyHash
+from etcdward.protocol.site import Site
 
 Progress = Callable[[int, int], None]
 # Counting millions of keys takes seconds; a member without quorum gives up after 7.
@@ -34,7 +36,7 @@ def take(site: Site, cluster: str, keep: int, reason: str, progress: Progress = 
                 here.sweep()
             if manifest:
                 state.note_done(site, "take", manifest)
-                _prune(here, cluster, keep, manifest["id"])
+                _prune(here, cluster, keep, manifest.id)
                 return manifest
     raise Failure("the cluster was compacted during each try at a backup", "Try again.", kind="retry")
 
@@ -46,10 +48,10 @@ def _prune(here: store.Folder, cluster: str, keep: int, spare: str | None = None
 def _attempt(
     site: Site, here: store.Folder, cluster: str, keep: int, reason: str, progress: Progress
 ) -> Manifest | None:
-    process = etcdctl.running_member(site)
+    process = requests.running_member(site)
     member = _fit_member(site, process)
     size = os.path.getsize(f"{data.location(site)}/member/snap/db")
-    size = min(size, member.get("size") or size)
+    size = min(size, member.size or size)
     try:
         contents.require_room(site, here.path, size)
     except Failure:
@@ -58,21 +60,24 @@ def _attempt(
         contents.require_room(site, here.path, size)
     began, backup = _fresh_id(site, here)
     live = _prove_quorum(site)
-    measured = _save(site, here, f"{backup}.partial", live["revision"], lambda done: progress(min(done, size), size))
-    if measured is None:
+    saved = _save(site, here, f"{backup}.partial", live.revision, lambda done: progress(min(done, size), size))
+    hashed, length, sha256 = saved
+    if hashed is None:
         return None
-    manifest = {
-        "format": store.FORMAT,
-        "id": backup,
-        "time": began,
-        "member": site.name,
-        "cluster": cluster,
-        "etcd_version": ".".join(map(str, member["version"])),
-        "reason": reason,
-        "omits_v2": process.flag("enable-v2") == "true",
-        **live,
-        **measured,
-    }
+    manifest = Manifest(
+        id=backup,
+        time=began,
+        member=site.name,
+        cluster=cluster,
+        etcd_version=str(member.version),
+        reason=reason,
+        omits_v2=process.flag("enable-v2") == "true",
+        hash=hashed.hash,
+        compact_revision=hashed.compacted,
+        size=length,
+        sha256=sha256,
+        **live._asdict(),
+    )
     files.rename(f"{here.path}/{backup}.partial", f"{here.path}/{backup}.db")
     try:
         files.replace(f"{here.path}/{backup}.json", store.manifest_text(manifest))
@@ -91,32 +96,34 @@ def _fresh_id(site: Site, here: store.Folder) -> tuple[float, str]:
         time.sleep(1 - now % 1)
 
 
-def _fit_member(site: Site, process: Process) -> dict[str, Any]:
+def _fit_member(site: Site, process: Process) -> Health:
     """An isolated member gives a snapshot as readily as any, and stale or corrupt ones would push out the good."""
-    health: dict[str, Any] = probes.health(site, process).get("health", {})
-    if not health.get("quorate") or health.get("learner"):
-        why = "is a learner" if health.get("learner") else "is not in touch with a quorum"
+    health = probes.health(site, process).health
+    if not (health and health.quorate) or health.learner:
+        why = "is a learner" if health and health.learner else "is not in touch with a quorum"
         raise Failure(f"the member {why}, so its snapshot could be stale", "See `etcdward status`.", kind="retry")
-    for alarm in health.get("alarms") or ():
-        if alarm["kind"] == "CORRUPT" and alarm.get("member_id") in (None, "", health["member_id"]):
+    for alarm in health.alarms:
+        if alarm.kind == "CORRUPT" and alarm.member_id in (None, "", health.member_id):
             raise Failure("etcd suspects this member's data of corruption", "See `etcdward status`.", kind="refused")
     return health
 
 
-def _prove_quorum(site: Site) -> dict[str, Any]:
-    live = contents.count(lambda *arguments: etcdctl.request(site, *arguments, seconds=_COUNT_SECONDS))
-    recorded = state.charter(site).get("cluster_id")
-    if recorded not in (None, live["cluster_id"]):
-        message = f"the member is in cluster {live['cluster_id']}, not in the recorded {recorded}"
+def _prove_quorum(site: Site) -> contents.Counted:
+    live = contents.count(lambda *arguments: requests.request(site, *arguments, seconds=_COUNT_SECONDS))
+    recorded = state.recorded_cluster(site).cluster_id
+    if recorded not in (None, live.cluster_id):
+        message = f"the member is in cluster {live.cluster_id}, not in the recorded {recorded}"
         raise Failure(message, "See `etcdward status`.", kind="refused")
     return live
 
 
 def _save(
     site: Site, here: store.Folder, name: str, revision: int, progress: Callable[[int], None]
-) -> dict[str, Any] | None:
+) -> tuple[KeyHash | None, int, str]:
+    """The hash of the keys, unless a compaction came between, and the size and SHA-256 of the file."""
+
     def run(*arguments: str) -> str:
-        return etcdctl.request(site, *arguments, seconds=contents.BULK_SECONDS)
+        return requests.request(site, *arguments, seconds=contents.BULK_SECONDS)
 
     def written() -> int:
         with contextlib.suppress(FileNotFoundError):
@@ -137,5 +144,4 @@ def _save(
         if not whole:
             message = f"the snapshot was cut short or damaged: its {size} bytes do not match their own checksum"
             raise Failure(message, f"Check the host's disk and `etcdward logs {site.name}`, then try again.")
-        hashed = hashing.result()
-    return hashed and {**hashed, "size": size, "sha256": sha256}
+        return hashing.result(), size, sha256

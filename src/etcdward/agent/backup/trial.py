@@ -6,21 +6,23 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-from .. import files, machine, releases, throwaway
-from ..failure import Failure
-from ..site import Site
-from . import contents, state, store
-from .copying import condemn, rewrite
-from .store import Manifest
+from etcdward.agent.backup import contents, state, store
+from etcdward.agent.backup.copying import condemn, rewrite
+from etcdward.agent.etcd import releases, throwaway
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files, machine
+from etcdward.protocol.backup import Manifest, Trial
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import replace
 
 
-def verify(site: Site, place: store.Store, backup: str, boot: bool = True) -> dict[str, Any]:
+def verify(site: Site, place: store.Store, backup: str, boot: bool = True) -> Trial:
     """Without `boot`, only the checksum: for a copy whose twin has been booted."""
     local, scratch = place.path == site.backup_dir, f"{site.backup_dir}/.trial"
     with state.job(site, "verify"):
-        manifest = next((each for each in store.manifests(place) if each["id"] == backup), None)
+        manifest = next((each for each in store.manifests(place) if each.id == backup), None)
         if manifest is None:
             raise Failure(f"{backup} is no longer in {place.path}", "See `etcdward backup list`.")
         shutil.rmtree(scratch, ignore_errors=True)
@@ -32,25 +34,25 @@ def verify(site: Site, place: store.Store, backup: str, boot: bool = True) -> di
         if flaw:
             raise condemn(site, place, manifest, flaw)
         if boot:
-            manifest.update(verified=time.time(), damaged=None)
+            manifest = replace(manifest, verified=time.time(), damaged=None)
             # Unless it was pruned meanwhile. The destination may be one that this host can only read.
             if local and os.path.exists(f"{place.path}/{backup}.db"):
                 rewrite(site, place, manifest)
-            if manifest["cluster"] == state.charter(site).get("name"):
+            if manifest.cluster == state.recorded_cluster(site).name:
                 state.note_done(site, "verify", manifest)
-        return {"manifest": manifest, "caveat": caveat}
+        return Trial(manifest, caveat)
 
 
 def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | None) -> tuple[str | None, str | None]:
     """What is wrong with it, and what could not be compared."""
-    name = f"{manifest['id']}.db"
+    name = f"{manifest.id}.db"
     if name not in place.sizes():
         return "its snapshot is missing", None
     if scratch is None:
         return contents.flaw(place.read(name), manifest), None
-    release_dir, snapshot = _release_for(site, manifest["etcd_version"]), f"{scratch}/{name}"
+    release_dir, snapshot = _release_for(site, manifest.etcd_version), f"{scratch}/{name}"
     local = place.path == site.backup_dir
-    contents.require_room(site, scratch, manifest["size"] * (1 if local else 2), log_files=2)
+    contents.require_room(site, scratch, manifest.size * (1 if local else 2), log_files=2)
     # Through a descriptor, since the backup may be pruned meanwhile.
     with files.open_plain(f"{place.path}/{name}") if local else open(snapshot, "w+b") as file:
         chunks = iter(lambda: file.read(store.CHUNK), b"") if local else _saving(place.read(name), file)
@@ -61,7 +63,7 @@ def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | 
     files.unlink(snapshot)
     throwaway.switch_auth_off(f"{scratch}/data")
     with throwaway.running(site, f"{release_dir}/etcd", f"{scratch}/data") as urls:
-        same_release = f"-v{manifest['etcd_version']}-" in os.path.basename(release_dir)
+        same_release = f"-v{manifest.etcd_version}-" in os.path.basename(release_dir)
         return compare(contents.etcdctl_for(release_dir, urls.client_url), manifest, same_release)
 
 
@@ -73,7 +75,7 @@ def _saving(chunks: Iterator[bytes], file: BinaryIO) -> Iterator[bytes]:
 
 def _release_for(site: Site, version: str) -> str:
     """The one that took the snapshot, or else the newest here."""
-    intact = [name for name, release in releases.installed(site).items() if release["intact"]]
+    intact = releases.intact(site)
     if not intact:
         raise Failure("this host has no etcd to try the backup with", "Run `etcdward apply`.", kind="refused")
     own = f"etcd-v{version}-linux-{machine.arch()}"
@@ -82,21 +84,21 @@ def _release_for(site: Site, version: str) -> str:
 
 
 def compare(run: contents.Etcdctl, manifest: Manifest, same_release: bool) -> tuple[str | None, str | None]:
-    revision = manifest["revision"]
-    newest = contents.count(run)["revision"]
+    revision = manifest.revision
+    newest = contents.count(run).revision
     if newest < revision:
         return f"it ends at revision {newest}, and the cluster was at {revision}", None
-    keys = contents.count(run, revision)["keys"]
-    if keys != manifest["keys"]:
-        return f"it has {keys} keys at revision {revision}, and the cluster had {manifest['keys']}", None
+    keys = contents.count(run, revision).keys
+    if keys != manifest.keys:
+        return f"it has {keys} keys at revision {revision}, and the cluster had {manifest.keys}", None
     found = contents.hash_at(run, revision)
-    if found and found["compact_revision"] < manifest["compact_revision"]:
-        run("compaction", "--physical", str(manifest["compact_revision"]))
+    if found and found.compacted < manifest.compact_revision:
+        run("compaction", "--physical", str(manifest.compact_revision))
         found = contents.hash_at(run, revision)
-    if not found or found["compact_revision"] != manifest["compact_revision"]:
+    if not found or found.compacted != manifest.compact_revision:
         return None, "its history is compacted to another point than the cluster's was"
-    if found["hash"] == manifest["hash"]:
+    if found.hash == manifest.hash:
         return None, None
     if not same_release:
-        return None, f"releases differ in how they hash, and etcd {manifest['etcd_version']} is not on this host"
-    return f"its hash at revision {revision} is {found['hash']}, and the cluster's was {manifest['hash']}", None
+        return None, f"releases differ in how they hash, and etcd {manifest.etcd_version} is not on this host"
+    return f"its hash at revision {revision} is {found.hash}, and the cluster's was {manifest.hash}", None

@@ -11,10 +11,12 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from .. import commands, etcdctl, grpc, probes
-from ..children import die_with_parent
-from ..failure import Failure
-from ..site import Site
+from etcdward.agent.etcd import endpoints, etcdctl
+from etcdward.agent.failure import Failure
+from etcdward.agent.member import requests
+from etcdward.agent.os import commands, grpc
+from etcdward.agent.os.children import die_with_parent
+from etcdward.protocol.site import Site
 
 LEASE = int.from_bytes(b"etcdward", "big")
 # How long a host that dies keeps the others waiting.
@@ -27,7 +29,7 @@ def taken(site: Site, patience: float, ttl: int = _TTL_SECONDS) -> Iterator[bool
     if not _await_lease(site, patience, ttl):
         yield False
         return
-    process, quiet = etcdctl.running_member(site), subprocess.DEVNULL
+    process, quiet = requests.running_member(site), subprocess.DEVNULL
     argv = [etcdctl.tool(process, "etcdctl"), "lease", "keep-alive", f"{LEASE:x}"]
     env = etcdctl.environment(site, process)
     keeper = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, preexec_fn=die_with_parent())
@@ -39,7 +41,7 @@ def taken(site: Site, patience: float, ttl: int = _TTL_SECONDS) -> Iterator[bool
         commands.end(keeper)
         with contextlib.suppress(Failure):
             if held:
-                etcdctl.request(site, "lease", "revoke", f"{LEASE:x}")
+                requests.request(site, "lease", "revoke", f"{LEASE:x}")
 
 
 def _await_lease(site: Site, patience: float, ttl: int) -> bool:
@@ -47,7 +49,7 @@ def _await_lease(site: Site, patience: float, ttl: int) -> bool:
     with contextlib.suppress(OSError, Failure):
         while not _grant(site, ttl):
             # Once can mean that its holder has only just let go.
-            refusals = refusals + 1 if "expired" in etcdctl.request(site, "lease", "timetolive", f"{LEASE:x}") else 0
+            refusals = refusals + 1 if "expired" in requests.request(site, "lease", "timetolive", f"{LEASE:x}") else 0
             if refusals == 3 or time.monotonic() > deadline:
                 return False
             time.sleep(0 if refusals else 0.5)
@@ -56,8 +58,8 @@ def _await_lease(site: Site, patience: float, ttl: int) -> bool:
 
 
 def _grant(site: Site, ttl: int) -> bool:
-    process = etcdctl.running_member(site)
-    url, login = probes.local_url(process, "client"), etcdctl.environment(site, process).get("ETCDCTL_USER")
+    process = requests.running_member(site)
+    url, login = endpoints.local_url(process, "client"), etcdctl.environment(site, process).get("ETCDCTL_USER")
     token = None
     if login:
         name, _, password = login.encode().partition(b":")

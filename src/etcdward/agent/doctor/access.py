@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import os
 import ssl
-from typing import Any
 
-from .. import files, probes
-from ..processes import Process
-from ..site import Site
+from etcdward.agent.etcd import credentials, endpoints
+from etcdward.agent.os import files, http
+from etcdward.agent.os.processes import Process
+from etcdward.protocol.doctor import TlsFiles
+from etcdward.protocol.site import Site
 
 _LOCAL_READ = '{"key": "AA==", "serializable": true, "count_only": true}'
 
 
-def tls_files(process: Process) -> dict[str, dict[str, Any]]:
+def tls_files(process: Process) -> dict[str, TlsFiles]:
     """By port. Only certificates leave the host, never keys."""
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, TlsFiles] = {}
     for port, prefix in (("client", ""), ("peer", "peer-")):
         cert, key, ca = (process.flag(f"{prefix}{name}-file") for name in ("cert", "key", "trusted-ca"))
         if cert and key:
-            found[port] = {
-                "path": cert,
-                "chain": _certificates(cert),
-                "trusted": _certificates(ca) if ca else "",
-                "problem": _unusable(cert, key),
-            }
+            found[port] = TlsFiles(cert, _certificates(cert), _certificates(ca) if ca else "", _unusable(cert, key))
     return found
 
 
@@ -51,9 +47,9 @@ def _unusable(cert: str, key: str) -> str | None:
 
 def auth_enabled(site: Site, process: Process) -> bool | None:
     """By whether a read without a login is turned away. Unknown where the JSON gateway is off."""
-    url = probes.local_url(process, "client")
+    url = endpoints.local_url(process, "client")
     try:
-        status, _, body = probes.request(url, "/v3/kv/range", probes.client_identity(site, process), _LOCAL_READ)
+        status, _, body = http.request(url, "/v3/kv/range", credentials.client_identity(site, process), _LOCAL_READ)
     except OSError:
         return None
     turned_away = any(text in body for text in ("user name is empty", "CommonName of client", "permission denied"))

@@ -6,13 +6,15 @@ import os
 import tempfile
 import threading
 import time
-from typing import Any
 
-from .. import custody, data
-from ..processes import Process
-from ..site import Site
-from ..watchdog.sensing import activity
-from . import metrics
+from etcdward.agent.doctor import metrics
+from etcdward.agent.etcd import data
+from etcdward.agent.os import custody
+from etcdward.agent.os.processes import Process
+from etcdward.agent.watchdog.sensing import activity
+from etcdward.protocol.doctor import Examination, Probe
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import replace
 
 # A quick disk is done within the first. A slow one gets up to the second, to tell it from one that hiccups.
 _WATCH_SECONDS, _LIMIT_SECONDS = 0.5, 5.0
@@ -23,23 +25,24 @@ _ENTRY_BYTES = 2300
 _SUSPECT_SECONDS = 0.02
 
 
-def examine(site: Site, process: Process | None, probe: bool) -> dict[str, Any]:
+def examine(site: Site, process: Process | None, probe: bool) -> Examination:
     deadline = time.monotonic() + _LIMIT_SECONDS
     folder = (process and process.flag("wal-dir")) or data.location(site)
-    found: dict[str, Any] = {"folder": folder, "samples": []}
+    samples: list[float] = []
+    problems: list[str] = []
     # A daemon, since a sync cannot be interrupted and the answer must not wait for it.
-    prober = threading.Thread(target=_probe, args=(found, deadline), daemon=True)
+    prober = threading.Thread(target=_probe, args=(folder, deadline, samples, problems), daemon=True)
     if probe:
         prober.start()
-    watched = _watch(site, process, deadline) if process else {}
+    watched = _watch(site, process, deadline) if process else Examination()
     if not probe:
         return watched
     prober.join(max(deadline - time.monotonic(), 0) + _WATCH_SECONDS)
-    return {**watched, "probe": {**found, "samples": list(found["samples"]), "unfinished": prober.is_alive()}}
+    return replace(watched, probe=Probe(folder, tuple(samples), prober.is_alive(), next(iter(problems), None)))
 
 
-def _probe(found: dict[str, Any], deadline: float) -> None:
-    folder, samples, soonest = found["folder"], found["samples"], time.monotonic() + _WATCH_SECONDS
+def _probe(folder: str, deadline: float, samples: list[float], problems: list[str]) -> None:
+    soonest = time.monotonic() + _WATCH_SECONDS
     while not os.path.isdir(folder):
         folder = os.path.dirname(folder) or "/"
     # Random, so that a volume that compresses has as much to write.
@@ -53,27 +56,27 @@ def _probe(found: dict[str, Any], deadline: float) -> None:
                 os.fdatasync(file.fileno())
                 samples.append(time.monotonic() - start)
     except OSError as error:
-        found["problem"] = f"{folder}: {error.strerror}"
+        problems.append(f"{folder}: {error.strerror}")
 
 
 def _in_doubt(samples: list[float]) -> bool:
     return len(samples) < _FEWEST or sum(samples) > len(samples) * _SUSPECT_SECONDS
 
 
-def _watch(site: Site, process: Process, deadline: float) -> dict[str, Any]:
+def _watch(site: Site, process: Process, deadline: float) -> Examination:
     """etcd counts a sync only when it ends, so one that never does shows only as a thread that waits for the disk."""
     first = last = metrics.read(site, process)
     stuck = True
     while first and last:
         for _ in range(5):
-            stuck = stuck and activity(process.pid)["on_disk"]
+            stuck = stuck and activity(process.pid).on_disk
             time.sleep(_WATCH_SECONDS / 5)
         last = metrics.read(site, process)
         if last is None:
             break
-        count, seconds = (last["fsync"][key] - first["fsync"][key] for key in ("count", "seconds"))
-        stuck = stuck and not count and not last["defragmenting"] and last["commit"] == first["commit"]
-        suspect = stuck or seconds > count * _SUSPECT_SECONDS
+        syncs = last.fsync.since(first.fsync)
+        stuck = stuck and not syncs.count and not last.defragmenting and last.commit == first.commit
+        suspect = stuck or syncs.seconds > syncs.count * _SUSPECT_SECONDS
         if not suspect or time.monotonic() > deadline:
-            return {"first": first, "last": last, "stuck": stuck}
-    return {"first": first, "last": first}
+            return Examination(first, last, stuck)
+    return Examination(first, first)

@@ -8,11 +8,12 @@ import re
 import time
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
-from .. import commands, logfile, machine, supervisors
-from ..processes import Process
-from ..site import Site
+from etcdward.agent import supervisors
+from etcdward.agent.os import commands, logfile, machine
+from etcdward.agent.os.processes import Process
+from etcdward.protocol.doctor import Elections
+from etcdward.protocol.site import Site
 
 _LINES = 3000
 _TIME = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d:\d\d:\d\d)[.\d]*(?:(Z)|([+-]\d\d):?(\d\d))?")
@@ -20,7 +21,7 @@ _ELECTED = re.compile(r"raft\.node: \w+ (?:elected leader|changed leader from \w
 _HANDED_OVER = re.compile(r"\[term (\d+)\] (?:received MsgTimeoutNow|starts to transfer leadership)")
 
 
-def recent(site: Site, process: Process, held_by: str | None, seconds: float) -> dict[str, Any] | None:
+def recent(site: Site, process: Process, held_by: str | None, seconds: float) -> Elections | None:
     """None where the log cannot be read, or leaves out elections."""
     lines = _log(site, process, held_by) if (process.flag("log-level") or "info") in ("info", "debug") else []
     return read(lines, time.time() - seconds) if any(map(_TIME.search, lines)) else None
@@ -39,7 +40,7 @@ def _log(site: Site, process: Process, held_by: str | None) -> list[str]:
     return []
 
 
-def read(lines: Iterable[str], since: float) -> dict[str, Any]:
+def read(lines: Iterable[str], since: float) -> Elections:
     """The terms in which one leader followed another, and those that a leader began by handing over."""
     terms, handovers = [], []
     # The first leader that a process hears of is no change, and nor is the same one heard again.
@@ -53,7 +54,7 @@ def read(lines: Iterable[str], since: float) -> dict[str, Any]:
             term = int(elected[1])
             terms += [term] if known is not None and term > known and _when(line) >= since else []
             known = term
-    return {"terms": terms, "handovers": handovers}
+    return Elections(tuple(terms), tuple(handovers))
 
 
 def _when(line: str) -> float:

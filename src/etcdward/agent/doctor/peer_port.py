@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
 import json
 import time
-from typing import Any
+from http import client
 
-from .. import probes
-from ..processes import Process
+from etcdward.agent.etcd import endpoints
+from etcdward.agent.os import http
+from etcdward.agent.os.processes import Process
+from etcdward.protocol.doctor import Trip
+from etcdward.protocol.facts import KeyHash
 
 _TRIPS = 5
 # Longer than the slowest round trip that etcd could be tuned for.
@@ -18,21 +20,21 @@ _TRIP_SECONDS = 5.0
 _HASH_SECONDS = 600.0
 
 
-def _connection(process: Process, url: str, timeout: float) -> http.client.HTTPConnection:
+def _connection(process: Process, url: str, timeout: float) -> client.HTTPConnection:
     scheme, _, authority = url.split(",")[0].partition("://")
     if scheme != "https":
-        return http.client.HTTPConnection(authority, timeout=timeout)
-    context = probes.tls_context(probes.peer_identity(process))
-    return http.client.HTTPSConnection(authority, timeout=timeout, context=context)
+        return client.HTTPConnection(authority, timeout=timeout)
+    context = http.tls_context(endpoints.peer_identity(process))
+    return client.HTTPSConnection(authority, timeout=timeout, context=context)
 
 
-def round_trip(process: Process, url: str) -> dict[str, Any]:
+def round_trip(process: Process, url: str) -> Trip:
     """The quickest of several on one connection, so that neither a handshake nor a busy moment counts as distance."""
     try:
         connection = _connection(process, url, _TRIP_SECONDS)
-    except (OSError, http.client.HTTPException):
+    except (OSError, client.HTTPException):
         # Our own certificate is at fault, which says nothing about the way there.
-        return {}
+        return Trip()
     times = []
     try:
         with contextlib.closing(connection):
@@ -42,22 +44,22 @@ def round_trip(process: Process, url: str) -> dict[str, Any]:
                 connection.request("GET", "/raft/probing")
                 connection.getresponse().read()
                 times.append(time.monotonic() - began)
-    except (OSError, http.client.HTTPException) as error:
+    except (OSError, client.HTTPException) as error:
         if not times:
-            return {"problem": f"{url}: {error}"}
-    return {"seconds": min(times)}
+            return Trip(problem=f"{url}: {error}")
+    return Trip(min(times))
 
 
-def hash_keys(process: Process, revision: int) -> dict[str, Any] | None:
+def hash_keys(process: Process, revision: int) -> KeyHash | None:
     """At a revision, or with 0 at the newest. None if the member does not have that revision, or does not answer."""
     try:
-        with contextlib.closing(_connection(process, probes.local_url(process, "peer"), _HASH_SECONDS)) as connection:
+        with contextlib.closing(
+            _connection(process, endpoints.local_url(process, "peer"), _HASH_SECONDS)
+        ) as connection:
             connection.request("GET", "/members/hashkv", json.dumps({"revision": revision}).encode())
             answer = json.loads(connection.getresponse().read())
-        return {
-            "revision": revision or answer["header"]["revision"],
-            "compacted": answer.get("compact_revision", 0),
-            "hash": answer.get("hash", 0),
-        }
-    except (OSError, http.client.HTTPException, ValueError, KeyError):
+        return KeyHash(
+            revision or answer["header"]["revision"], answer.get("compact_revision", 0), answer.get("hash", 0)
+        )
+    except (OSError, client.HTTPException, ValueError, KeyError):
         return None

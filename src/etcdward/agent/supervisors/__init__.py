@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
 import os
-import re
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
-from .. import data, files, incumbent, processes
-from ..processes import Process
-from ..site import Site
+from etcdward.agent.etcd import data
+from etcdward.agent.os import processes
+from etcdward.agent.os.processes import Process
+from etcdward.agent.supervisors import process as plain
+from etcdward.agent.supervisors import service_files, static_pod, systemd, sysv
+from etcdward.protocol.facts import Trouble
+from etcdward.protocol.site import Entry, Site
 
 
 class Supervisor(Protocol):
@@ -18,8 +21,8 @@ class Supervisor(Protocol):
     # Optional programs that it uses where the host has them.
     PROGRAMS: tuple[str, ...]
 
-    def obstacles(self, site: Site) -> list[dict[str, str]]:
-        """What else it has been told to run that would collide with the member: a `message` and `remedy` each."""
+    def obstacles(self, site: Site) -> list[Trouble]:
+        """What else it has been told to run that would collide with the member."""
 
     def wanted(self, site: Site) -> bool:
         """The member is meant to be running: it was started, and nobody has stopped it on purpose."""
@@ -59,13 +62,13 @@ class Supervisor(Protocol):
 class RunsImages(Protocol):
     """A supervisor that runs an image in place of the host's release, and does so as soon as its files appear."""
 
-    def rehearse(self, site: Site, entries: list[dict[str, Any]]) -> None:
+    def rehearse(self, site: Site, entries: Sequence[Entry]) -> None:
         """Refuse unless the image can be had and holds the right etcd. Disturbs no running process."""
 
-    def stamped(self, site: Site, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    def stamped(self, site: Site, entries: Sequence[Entry]) -> list[Entry]:
         """The service files as they are to be written: see `as_rendered`."""
 
-    def seed(self, site: Site, entries: list[dict[str, Any]], bootstrap: list[str]) -> None:
+    def seed(self, site: Site, entries: Sequence[Entry], bootstrap: list[str]) -> None:
         """Run etcd just until it has its first data, or fails, without writing the service files."""
 
 
@@ -75,17 +78,9 @@ class CountsExits(Protocol):
         """The times at which it found etcd gone, and started it again."""
 
 
-def as_rendered(text: str, stamp: str = "") -> str:
-    """A service file may carry the time of its start, which is no part of the member's settings."""
-    return re.sub(r'(?<="etcdward/started": ")[^"]*', stamp, text)
-
-
-def is_ours(path: str) -> bool:
-    return os.path.isfile(path) and "# Managed by etcdward." in (files.read_text(path) or "")
-
-
 def named(name: str) -> Supervisor:
-    return importlib.import_module(f".{name.replace('-', '_')}", __name__)
+    known: dict[str, Supervisor] = {"systemd": systemd, "sysv": sysv, "static-pod": static_pod, "process": plain}
+    return known[name]
 
 
 def candidates(site: Site) -> dict[str, Supervisor]:
@@ -100,14 +95,18 @@ def find_member(site: Site) -> tuple[Process | None, str | None]:
             held = supervisor.holds(site, process)
             if held and _set_up_by_us(site, name):
                 return held, name
-    stranger = incumbent.using(site, running, data.location(site)) if running else None
+    if not running:
+        return None, None
+    from etcdward.agent.etcd.running import using
+
+    stranger = using(site, running, data.location(site))
     # One of ours that was exiting meanwhile is held by nobody, and is no stranger.
     return (stranger if stranger and processes.inspect(stranger.pid) else None), None
 
 
 def _set_up_by_us(site: Site, name: str) -> bool:
     """Another tool's service may have the very name that ours would."""
-    return bool(site.folder) or os.path.exists(site.ledger) or any(map(is_ours, site.supervisors[name]))
+    return bool(site.folder) or os.path.exists(site.ledger) or any(map(service_files.is_ours, site.supervisors[name]))
 
 
 def installed(site: Site) -> dict[str, Supervisor]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import signal
 
-from .. import files, logfile, processes
-from ..processes import Process
-from ..site import Site
+from etcdward.agent.os import files, logfile, processes
+from etcdward.agent.os.processes import Process
+from etcdward.protocol.facts import Trouble
+from etcdward.protocol.site import Site
 
 IS_INIT = False
 PROGRAMS: tuple[str, ...] = ()
@@ -29,7 +30,7 @@ def holds(site: Site, process: Process) -> Process | None:
     return process if ours else None
 
 
-def obstacles(site: Site) -> list[dict[str, str]]:
+def obstacles(site: Site) -> list[Trouble]:
     return []
 
 

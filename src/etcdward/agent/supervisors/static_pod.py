@@ -7,13 +7,15 @@ import os
 import re
 import signal
 import time
-from typing import Any
+from collections.abc import Sequence
 
-from .. import files, processes
-from ..failure import Failure
-from ..processes import Process
-from ..site import Site
-from . import as_rendered
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files, logfile, processes
+from etcdward.agent.os.processes import Process
+from etcdward.agent.supervisors.service_files import as_rendered
+from etcdward.protocol.facts import Trouble
+from etcdward.protocol.site import Entry, Site
+from etcdward.protocol.values import replace
 
 IS_INIT = False
 PROGRAMS: tuple[str, ...] = ()
@@ -72,7 +74,7 @@ def holds(site: Site, process: Process) -> Process | None:
     return process._replace(argv=[environment.get("ETCDWARD_PROGRAM", process.argv[0]), *process.argv[1:]])
 
 
-def obstacles(site: Site) -> list[dict[str, str]]:
+def obstacles(site: Site) -> list[Trouble]:
     """The kubelet loads every file whose name has no dot in front, whatever its extension."""
     folder, found = os.path.dirname(_manifest(site)), []
     for name in files.names_in(folder):
@@ -81,7 +83,7 @@ def obstacles(site: Site) -> list[dict[str, str]]:
             continue
         if not enabled(site) if path == _manifest(site) else _runs_this_etcd(site, files.read_text(path) or ""):
             remedy = f"Move it out of {folder}: the kubelet loads every file there, whatever its extension."
-            found.append({"message": f"{path} is another manifest for this etcd", "remedy": remedy})
+            found.append(Trouble(f"{path} is another manifest for this etcd", remedy, path=path))
     return found
 
 
@@ -105,7 +107,7 @@ def wanted(site: Site) -> bool:
 
 def revive(site: Site) -> None:
     """The kubelet restarts at once after a first crash, then backs off for up to 5 minutes; but not for a new pod."""
-    from ..kubelet import output
+    from etcdward.agent.supervisors.kubelet import output
 
     if processes.wait_until(lambda: _running(site), _REACTION_SECONDS) or not enabled(site):
         return
@@ -120,33 +122,33 @@ def _stamp(text: str) -> str:
     return as_rendered(text, repr(time.time()))
 
 
-def stamped(site: Site, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def stamped(site: Site, entries: Sequence[Entry]) -> list[Entry]:
     """A manifest that is already right keeps its stamp, and so its pod."""
     (entry,), present = entries, files.read_text(_manifest(site)) or ""
-    return [{**entry, "text": present if as_rendered(present) == entry["text"] else _stamp(entry["text"])}]
+    return [replace(entry, text=present if as_rendered(present) == entry.text else _stamp(entry.text or ""))]
 
 
-def rehearse(site: Site, entries: list[dict[str, Any]]) -> None:
-    from ..kubelet import manifest, trial
+def rehearse(site: Site, entries: Sequence[Entry]) -> None:
+    from etcdward.agent.supervisors.kubelet import manifest, trial
 
     def image(environment: dict[str, str]) -> tuple[str | None, str | None]:
         return environment.get("ETCDWARD_IMAGE"), environment.get("ETCDWARD_PROGRAM")
 
-    pod = manifest.parse(entries[0]["text"])
+    pod = manifest.parse(entries[0].text or "")
     _proven.update(image(_environment(process)) for process in _running(site))
     if image(manifest.environment(pod)) not in _proven:
         trial.check_image(pod, _trial(site))
         _proven.add(image(manifest.environment(pod)))
 
 
-def seed(site: Site, entries: list[dict[str, Any]], bootstrap: list[str]) -> None:
-    from ..kubelet import manifest, seed
+def seed(site: Site, entries: Sequence[Entry], bootstrap: list[str]) -> None:
+    from etcdward.agent.supervisors.kubelet import first_start, manifest
 
-    seed.run(manifest.parse(entries[0]["text"]), bootstrap, _seed_log(site))
+    first_start.run(manifest.parse(entries[0].text or ""), bootstrap, _seed_log(site))
 
 
 def load(site: Site) -> None:
-    from ..kubelet import manifest
+    from etcdward.agent.supervisors.kubelet import manifest
 
     for marker in manifest.mount_markers(files.read_text(_manifest(site)) or ""):
         files.make_folder(marker)
@@ -155,7 +157,7 @@ def load(site: Site) -> None:
 
 
 def unload(site: Site) -> None:
-    from ..kubelet import manifest
+    from etcdward.agent.supervisors.kubelet import manifest
 
     _park(site)
     for marker in manifest.mount_markers(files.read_text(_parked(site)) or ""):
@@ -174,7 +176,7 @@ def start(site: Site) -> bool:
 
 
 def launching(site: Site) -> bool:
-    from ..kubelet import output
+    from etcdward.agent.supervisors.kubelet import output
 
     # Asking costs a program, and the kubelet takes a second or two.
     time.sleep(0.2)
@@ -194,7 +196,7 @@ def _park(site: Site) -> bool:
 
 def stop(site: Site) -> None:
     for obstacle in obstacles(site):
-        raise Failure(obstacle["message"], obstacle["remedy"], kind="refused")
+        raise Failure(obstacle.message, obstacle.remedy, kind="refused")
     between_runs = not _running(site)
     if _park(site) and between_runs:
         # The kubelet may be in the middle of starting it.
@@ -216,8 +218,7 @@ def _end(site: Site, pid: int) -> None:
 
 def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:
     """Positions are times."""
-    from .. import logfile
-    from ..kubelet import output
+    from etcdward.agent.supervisors.kubelet import output
 
     if not lines:
         return [], repr(time.time())

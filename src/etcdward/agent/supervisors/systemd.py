@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 
-from .. import files
-from ..processes import Process
-from ..site import Site
+from etcdward.agent.os import files
+from etcdward.agent.os.commands import attempt, run
+from etcdward.agent.os.processes import Process
+from etcdward.protocol.facts import Trouble
+from etcdward.protocol.site import Site
 
 IS_INIT = True
 PROGRAMS: tuple[str, ...] = ()
@@ -21,8 +23,6 @@ def _unit(site: Site) -> str:
 
 
 def _systemctl(site: Site, *arguments: str) -> str:
-    from ..commands import run
-
     return run(["systemctl", *arguments], f"See `systemctl status {site.service}` on the host.")
 
 
@@ -36,7 +36,7 @@ def holds(site: Site, process: Process) -> Process | None:
     return process if named and all(process.flag(name) for name in _ALWAYS_GIVEN) else None
 
 
-def obstacles(site: Site) -> list[dict[str, str]]:
+def obstacles(site: Site) -> list[Trouble]:
     return []
 
 
@@ -61,8 +61,6 @@ def load(site: Site) -> None:
 
 
 def unload(site: Site) -> None:
-    from ..commands import attempt
-
     files.remove(site, [f"/etc/systemd/system/multi-user.target.wants/{_unit(site)}", *site.supervisors["systemd"]])
     if available(site):
         _systemctl(site, "daemon-reload")
@@ -70,8 +68,6 @@ def unload(site: Site) -> None:
 
 
 def start(site: Site) -> bool:
-    from ..commands import attempt
-
     return attempt(["systemctl", "start", _unit(site)], 60).returncode == 0
 
 
@@ -81,8 +77,6 @@ def launching(site: Site) -> bool:
 
 
 def stop(site: Site) -> None:
-    from ..commands import attempt
-
     # A unit that requires etcd, as Patroni's often does, would be stopped too, and nothing would start it again.
     arguments = ("stop", "--job-mode=ignore-dependencies", _unit(site))
     # Status 5 means that there is no such unit, and so nothing to stop.
@@ -91,16 +85,12 @@ def stop(site: Site) -> None:
 
 
 def exits(site: Site, since: float) -> list[float]:
-    from ..commands import attempt
-
     matches = [f"UNIT={_unit(site)}", f"MESSAGE_ID={_RESTART_SCHEDULED}"]
     argv = ["journalctl", "--quiet", "--boot", "--output=short-unix", f"--since=@{since:.6f}", *matches]
     return [float(line.split()[0]) for line in attempt(argv, 5).stdout.splitlines() if line[:1].isdigit()]
 
 
 def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:
-    from ..commands import attempt
-
     # The last words of a process that exits at once lose their unit, but keep their identifier.
     matches = [f"_SYSTEMD_UNIT={_unit(site)}", "+", f"UNIT={_unit(site)}", "+", f"SYSLOG_IDENTIFIER={site.service}"]
     since = f"--after-cursor={after}" if after else f"--lines={max(lines, 1)}"

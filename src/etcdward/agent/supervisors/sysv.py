@@ -6,11 +6,14 @@ import os
 import re
 import signal
 
-from .. import files, incumbent, machine, processes
-from ..failure import Failure
-from ..processes import Process
-from ..site import Site
-from . import is_ours
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files, logfile, machine, monit, processes
+from etcdward.agent.os.commands import attempt, run
+from etcdward.agent.os.processes import Process
+from etcdward.agent.supervisors.service_files import is_ours
+from etcdward.protocol.facts import Trouble
+from etcdward.protocol.limits import Pid
+from etcdward.protocol.site import Site
 
 IS_INIT = True
 PROGRAMS: tuple[str, ...] = ("monit", "logrotate")
@@ -18,15 +21,10 @@ PROGRAMS: tuple[str, ...] = ("monit", "logrotate")
 STOP_SECONDS = 30
 
 
-def _state(site: Site, kind: str) -> str:
-    """One of the files that the init script keeps beside the lock."""
-    return f"{site.lock.removesuffix('.lock')}.{kind}"
-
-
 def _pid(site: Site) -> int | None:
     """The process that the script started, known by its start time too, since IDs are used again."""
-    noted = (files.read_text(_state(site, "process")) or "").split()
-    if len(noted) != 2 or not files.understood(noted[0], files.PIDS):
+    noted = (files.read_text(site.run_file("process")) or "").split()
+    if len(noted) != 2 or not files.understood(noted[0], Pid):
         return None
     try:
         born = (files.read_text(f"/proc/{noted[0]}/stat") or "").rpartition(") ")[2].split()[19:20]
@@ -36,8 +34,6 @@ def _pid(site: Site) -> int | None:
 
 
 def _script(site: Site, action: str) -> bool:
-    from ..commands import attempt
-
     # Longer than the script waits for its turn.
     return attempt(["/bin/sh", site.supervisors["sysv"][0], action], 100).returncode == 0
 
@@ -56,17 +52,17 @@ def holds(site: Site, process: Process) -> Process | None:
     return process if process.pid == _pid(site) else None
 
 
-def obstacles(site: Site) -> list[dict[str, str]]:
+def obstacles(site: Site) -> list[Trouble]:
     """Under another init, a file at one of our paths would be taken for a leftover of ours, and removed."""
     if available(site) or not os.path.exists(site.record):
         return []
     remedy = "It could start a second etcd. Remove it, or give it another name."
     foreign = (path for path in site.supervisors["sysv"] if os.path.exists(path) and not is_ours(path))
-    return [{"message": f"{path} was not written by etcdward", "remedy": remedy} for path in foreign]
+    return [Trouble(f"{path} was not written by etcdward", remedy, path=path) for path in foreign]
 
 
 def wanted(site: Site) -> bool:
-    return os.path.exists(_state(site, "wanted"))
+    return os.path.exists(site.run_file("wanted"))
 
 
 def revive(site: Site) -> None:
@@ -92,8 +88,6 @@ def disable_at_boot(script_name: str) -> None:
 
 
 def _change_links(debian: list[str], red_hat: list[str]) -> None:
-    from ..commands import run
-
     run(debian if machine.has_program(debian[0]) else red_hat, "Correct that on the host, then run the command again.")
 
 
@@ -102,8 +96,6 @@ def enabled(site: Site) -> bool:
 
 
 def load(site: Site) -> None:
-    from .. import monit
-
     enable_at_boot(site.service)
     try:
         monit.load(site.supervisors["sysv"][1])
@@ -114,8 +106,6 @@ def load(site: Site) -> None:
 
 
 def unload(site: Site) -> None:
-    from .. import monit
-
     script, check, rotation = site.supervisors["sysv"]
     if not available(site) and not any(map(is_ours, (script, check, rotation))):
         return
@@ -123,10 +113,10 @@ def unload(site: Site) -> None:
     disable_at_boot(site.service)
     folder, log_name = os.path.split(site.log)
     # Until a takeover is done, the log may be the old service's, which may be unable to make it anew.
-    names = [] if os.path.exists(incumbent.note_path(site)) else files.names_in(folder)
+    names = [] if os.path.exists(site.takeover_note) else files.names_in(folder)
     logs = [name for name in names if re.fullmatch(rf"{re.escape(log_name)}(\.\d+(\.gz)?)?", name)]
     _forget(site)
-    files.remove(site, [*(f"{folder}/{name}" for name in logs), _state(site, "turn"), rotation, script])
+    files.remove(site, [*(f"{folder}/{name}" for name in logs), site.run_file("turn"), rotation, script])
 
 
 def start(site: Site) -> bool:
@@ -139,9 +129,9 @@ def launching(site: Site) -> bool:
 
 def stop(site: Site, patience: float = STOP_SECONDS) -> None:
     """Not through the script, which may have been edited or deleted."""
-    files.unlink(_state(site, "wanted"))
+    files.unlink(site.run_file("wanted"))
     pid = _pid(site)
-    if pid is None and not os.path.exists(_state(site, "process")):
+    if pid is None and not os.path.exists(site.run_file("process")):
         return
     for signals in ((signal.SIGTERM, signal.SIGCONT), (signal.SIGKILL,)):
         if pid and _pid(site) == pid:
@@ -153,10 +143,8 @@ def stop(site: Site, patience: float = STOP_SECONDS) -> None:
 
 
 def _forget(site: Site) -> None:
-    files.remove(site, [site.pid_file, *(_state(site, kind) for kind in ("wanted", "restarts", "process"))])
+    files.remove(site, [site.pid_file, *(site.run_file(kind) for kind in ("wanted", "restarts", "process"))])
 
 
 def log(site: Site, after: str | None, lines: int) -> tuple[list[str], str]:
-    from .. import logfile
-
     return logfile.tail(site.log, after, lines)

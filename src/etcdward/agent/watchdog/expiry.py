@@ -6,7 +6,7 @@ import base64
 import calendar
 from typing import NamedTuple
 
-from .. import files
+from etcdward.agent.os import files
 
 _VERSION_TAG = 0xA0
 

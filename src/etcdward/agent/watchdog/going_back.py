@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 import time
-from typing import Any
 
-from .. import exits, logs, machine, probation, supervisors
-from ..failure import Failure
-from ..site import Site
-from . import policy
-from .sensing import Sensor
+from etcdward.agent import supervisors
+from etcdward.agent.failure import Failure
+from etcdward.agent.member import exits, lifecycle, logs, probation
+from etcdward.agent.os import machine
+from etcdward.agent.watchdog import policy
+from etcdward.agent.watchdog.sensing import Sensor
+from etcdward.protocol.site import LEAST_FREE_BYTES, Site
+from etcdward.protocol.stored import ProbationFile
 
 # A start logs about a hundred lines, and a crash loop may have made several since the last look.
 _LINES = 2000
-# What etcd needs for its next log file, and the one after.
-_LEAST_FREE_BYTES = 128_000_000
 # In etcd's words, and in systemd's.
 _TOLD_TO_STOP = r"received signal; shutting down|^Stopping "
 
@@ -44,28 +44,26 @@ class Probation:
         self._counted_until = max([self._counted_until, *ends])
         lines, self._position = logs.read(site, None, self._position, _LINES)
         told = exits.read(lines, even_if_it_ran_since=True)
-        full = machine.volume(site.data_dir, None)["free"] < _LEAST_FREE_BYTES
+        full = machine.volume(site.data_dir, None).free < LEAST_FREE_BYTES
         stopped = any(re.search(_TOLD_TO_STOP, line) for line in lines)
-        self._tally = policy.tally(self._tally, len(ends), told["last_words"], bool(told["cause"] or full), stopped)
+        self._tally = policy.tally(self._tally, len(ends), told.last_words, bool(told.cause or full), stopped)
         # One that is marked already was cut short, by a boot for instance.
-        return bool(found["went_back"]) or policy.keeps_failing(self._tally)
+        return bool(found.went_back) or policy.keeps_failing(self._tally)
 
-    def _in_force(self) -> dict[str, Any] | None:
+    def _in_force(self) -> ProbationFile | None:
         found = probation.read(self._site)
-        lasts = found and (found["went_back"] or time.time() < found["until"])
+        lasts = found and (found.went_back or time.time() < found.until)
         return found if found and lasts and probation.is_in_force(self._site, found) else None
 
     def go_back(self) -> bool:
         """With the host's lock held. False if a command has seen to the member meanwhile."""
-        from .. import lifecycle
-
         site, found, supervisor = self._site, self._in_force(), self._sensor.supervisor
         if not (found and supervisor and supervisor.wanted(site) and self._launched == exits.launched_at(site)):
             return False
         probation.require_fallback(site, found)
-        probation.note_going_back(site, found, list(self._tally.last_words))
+        probation.note_going_back(site, found, self._tally.last_words)
         try:
-            lifecycle.start(site, **found["start"], restart=True)
+            lifecycle.start(site, found.start, restart=True)
         except (Failure, OSError):
             # It must not be left stopped, whichever settings it has now.
             next(iter(supervisors.installed(site).values()), supervisor).start(site)

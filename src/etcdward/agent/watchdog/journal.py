@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from typing import Any
 
-from .. import files
-from .places import read, text_of
+from etcdward.agent.os import files
+from etcdward.agent.watchdog.places import read
+from etcdward.protocol.watchdog import JournalEntry, JournalFile
 
 KEPT = 200
 # A healthy disk takes milliseconds. The watchdog must go on when this is the disk that has stalled.
@@ -18,9 +18,9 @@ _WRITE_SECONDS = 0.5
 class Journal:
     def __init__(self, path: str) -> None:
         self._path = path
-        stored = read(path)
-        self.events: list[dict[str, Any]] = stored.get("events", [])
-        self.acts: list[tuple[float, str]] = [(at, act) for at, act in stored.get("acts", ())]
+        stored = read(path, JournalFile) or JournalFile()
+        self.events = list(stored.events)
+        self.acts = list(stored.acts)
         self._writer: threading.Thread | None = None
         self._unsaved = False
 
@@ -28,8 +28,8 @@ class Journal:
         self.acts = [*self.acts, (time.time(), act)][-KEPT:]
         self._unsaved = True
 
-    def note(self, event: str, condition: str, message: str) -> dict[str, Any]:
-        entry = {"at": round(time.time(), 3), "event": event, "condition": condition, "message": message[:500]}
+    def note(self, event: str, condition: str, message: str) -> JournalEntry:
+        entry = JournalEntry(round(time.time(), 3), event, condition, message[:500])
         self.events = [*self.events, entry][-KEPT:]
         self._unsaved = True
         return entry
@@ -38,7 +38,7 @@ class Journal:
         """What a full or stalled disk does not take still counts in memory, and is written by a later call."""
         if self._unsaved and not (self._writer and self._writer.is_alive()):
             self._unsaved = False
-            text = text_of(acts=self.acts, events=self.events)
+            text = files.json_text(JournalFile(tuple(self.acts), tuple(self.events)))
             self._writer = threading.Thread(target=self._write, args=(text,), daemon=True)
             self._writer.start()
             self._writer.join(_WRITE_SECONDS)

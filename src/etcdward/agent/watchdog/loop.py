@@ -8,19 +8,20 @@ import os
 import signal
 import sys
 import time
-from typing import Any
 
-from .. import exits, files, lock, processes, replaced, supervisors
-from ..backup import schedule
-from ..failure import Failure
-from ..incumbent import returned
-from ..site import Site
-from . import inspection, metrics, policy, remedies, succession
-from .going_back import Probation
-from .jobs import Jobs
-from .journal import Journal
-from .places import Places, read, text_of
-from .sensing import Sensor
+from etcdward.agent import supervisors
+from etcdward.agent.failure import Failure
+from etcdward.agent.member import exits, lifecycle, replaced, returned
+from etcdward.agent.os import files, lock, processes
+from etcdward.agent.watchdog import inspection, metrics, policy, remedies, schedule, succession
+from etcdward.agent.watchdog.going_back import Probation
+from etcdward.agent.watchdog.jobs import Jobs
+from etcdward.agent.watchdog.journal import Journal
+from etcdward.agent.watchdog.places import Places, read
+from etcdward.agent.watchdog.sensing import Sensor
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import convert, to_builtins
+from etcdward.protocol.watchdog import Heartbeat, WatchdogSettings
 
 # Each look has etcd render all its metrics.
 _LOOK_SECONDS = 2.0
@@ -55,16 +56,16 @@ _REASONS = {
 
 
 class Watchdog:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._site = Site(**settings["site"])
+    def __init__(self, settings: WatchdogSettings) -> None:
+        self._site = convert(settings.site, Site)
         self._places = places = Places(self._site)
-        self._cluster, self._hang = settings["cluster"], settings["hang_seconds"]
+        self._cluster, self._hang = settings.cluster, settings.hang_seconds
         self._interval = min(_LOOK_SECONDS, self._hang / 4)
         self._sensor = Sensor(self._site, patience=self._interval, read_every=self._hang)
-        self._loaded = [inspection.digest(places.program), inspection.digest(places.settings)]
+        self._loaded = (inspection.digest(places.program), inspection.digest(places.settings))
         self._journal, self._jobs = Journal(places.journal), Jobs()
         # False where the process runs only for the scheduled jobs.
-        self._watching = settings["watching"]
+        self._watching = settings.watching
         self._backups = schedule.Jobs(self._site, self._announce)
         self._notifier = succession.Notifier(self._site)
         self._probation = Probation(self._site, self._sensor)
@@ -75,7 +76,7 @@ class Watchdog:
         # What was reported since the member was last well, so that nobody is paged twice for it.
         self._reported: set[str] = set()
         self._acts: dict[str, int] = dict.fromkeys(policy.BUDGET, 0)
-        self._metrics_file = path = settings.get("metrics_file")
+        self._metrics_file = path = settings.metrics_file
         self._metrics = metrics.Publisher(self._site, self._cluster, path) if path else None
 
     def run(self) -> None:
@@ -120,7 +121,7 @@ class Watchdog:
 
         def generation() -> int | None:
             if (mark := replaced.read(self._site)) is not None:
-                return int(mark.get("generation", 0))
+                return mark.generation
             return sample.successor if sample.successor and succession.overrules(self._site, sample.successor) else None
 
         if not (self._sensor.supervisor or self._sensor.stranger) or generation() is None:
@@ -129,8 +130,6 @@ class Watchdog:
         if not isinstance(held, int):
             return False
         try:
-            from .. import lifecycle
-
             # A command may have had the lock since the sample was taken, and given the host other data.
             seen = self._sensor.process or self._sensor.stranger
             if not (seen and processes.ended(seen.pid)) and (successor := generation()) is not None:
@@ -229,23 +228,18 @@ class Watchdog:
     def _announce(self, event: str, message: str) -> None:
         entry = self._journal.note(event, self._condition, message)
         if os.path.exists(self._places.on_event):
-            fields = {**entry, "cluster": self._cluster, "member": self._site.name}
+            fields = {**to_builtins(entry), "cluster": self._cluster, "member": self._site.name}
             env = {f"ETCDWARD_{name.upper()}": str(value) for name, value in fields.items()}
             self._jobs.start("on_event", ["/bin/sh", self._places.on_event], env, _ON_EVENT_SECONDS)
 
     def _beat(self, next_within: float) -> None:
         condition = self._condition if self._watching else None
-        state = {
-            "condition": condition,
-            "held_back": self._held_back,
-            "lives": self._sensor.lives,
-            "loaded": self._loaded,
-            "metrics_file": self._metrics_file,
-        }
+        state = condition, self._held_back, tuple(self._sensor.lives), self._loaded, self._metrics_file
+        beat = Heartbeat(os.getpid(), time.monotonic(), next_within, *state)
         path = self._places.heartbeat
         with contextlib.suppress(OSError):
             with open(f"{path}.new", "w") as file:
-                file.write(text_of(pid=os.getpid(), at=time.monotonic(), next_within=next_within, **state))
+                file.write(files.json_text(beat))
             os.replace(f"{path}.new", path)
         if self._metrics:
             troubles = {name: name in self._troubles for name in _TROUBLES}
@@ -258,10 +252,10 @@ def main(folder: str) -> None:
     os.environ.clear()
     os.environ.update(PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", LC_ALL="C.UTF-8")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    settings = read(f"{folder}/settings.json")
+    settings = read(f"{folder}/settings.json", WatchdogSettings)
     if not settings:
         sys.exit(f"{folder}/settings.json is missing or damaged. Run `etcdward apply`.")
-    _be_the_only_one(Places(Site(**settings["site"])))
+    _be_the_only_one(Places(convert(settings.site, Site)))
     Watchdog(settings).run()
 
 

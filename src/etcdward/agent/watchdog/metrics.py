@@ -9,13 +9,15 @@ import contextlib
 import os
 import threading
 import time
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
-from .. import data, files, machine
-from ..backup import state
-from ..site import Site
-from . import policy
-from .expiry import expiries
+from etcdward.agent.backup import state
+from etcdward.agent.etcd import data
+from etcdward.agent.os import files, machine
+from etcdward.agent.watchdog import policy
+from etcdward.agent.watchdog.expiry import expiries
+from etcdward.protocol.backup import BackupState
+from etcdward.protocol.site import Site
 
 # Under Prometheus's shortest usual scrape interval.
 _EVERY_SECONDS = 10.0
@@ -70,7 +72,7 @@ class Publisher:
             readings: Readings = {
                 "heartbeat_timestamp_seconds": {"": time.time()},
                 **_of_watch(watch),
-                "data_volume_free_bytes": {"": machine.volume(data.location(self._site), None)["free"]},
+                "data_volume_free_bytes": {"": machine.volume(data.location(self._site), None).free},
                 **of_jobs(state.read(self._site)),
                 "certificate_expiry_timestamp_seconds": {**expiries(self._site.pki_dir)},
             }
@@ -98,22 +100,15 @@ def _of_watch(watch: Watch) -> Readings:
     }
 
 
-def of_jobs(known: dict[str, Any]) -> Readings:
-    """Overdue as `status` has it: one miss is allowed, though of no more than an hour."""
-    settings = known["settings"] or {}
-    stages = ["take", "verify", *["copy"] * bool(settings["to"])] if settings.get("scheduled") else []
-    done = {stage: known["done"].get(stage, {}).get("time", 0) for stage in stages}
-
-    def due(stage: str) -> float:
-        period = settings["every"] + (settings["verify_every"] if stage == "verify" else 0)
-        return float((done[stage] or known["since"]) + period + min(max(settings["every"], 10), 3600))
-
-    jobs = stages + ["defrag"] * bool(settings.get("defrag"))
+def of_jobs(known: BackupState) -> Readings:
+    settings = known.settings
+    stages = ["take", "verify", *["copy"] * bool(settings.to)] if settings and settings.scheduled else []
+    jobs = stages + ["defrag"] * bool(settings and settings.defrag)
     return {
-        "backup_timestamp_seconds": done,
-        "backup_due_timestamp_seconds": {stage: due(stage) for stage in stages},
-        "backup_off_host": {"": known["off_host"]} if "copy" in stages and "off_host" in known else {},
-        "job_failing": {job: job in known["failed"] for job in jobs},
+        "backup_timestamp_seconds": {stage: known.done[stage].time if stage in known.done else 0 for stage in stages},
+        "backup_due_timestamp_seconds": {stage: known.overdue_at(stage) or 0 for stage in stages},
+        "backup_off_host": {"": known.off_host} if "copy" in stages and "copy" in known.done else {},
+        "job_failing": {job: job in known.failed for job in jobs},
     }
 
 

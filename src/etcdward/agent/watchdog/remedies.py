@@ -6,16 +6,16 @@ stop that arrives at any moment has the last word.
 
 from __future__ import annotations
 
-import contextlib
 import re
 import signal
 from typing import Literal
 
-from .. import data, etcdctl, machine, probes, processes
-from ..failure import Failure
-from ..processes import Process
-from ..site import Site
-from ..supervisors import Supervisor
+from etcdward.agent.etcd import data, etcdctl, probes
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import machine, processes
+from etcdward.agent.os.processes import Process
+from etcdward.agent.supervisors import Supervisor
+from etcdward.protocol.site import Site
 
 # Time to hand on leadership and close the store. One that has hung for long is unlikely to use it.
 GRACE_SECONDS = 3.0
@@ -54,13 +54,10 @@ def restart(site: Site, supervisor: Supervisor, process: Process, frozen: bool) 
 
 
 def hand_over(site: Site, process: Process) -> None:
-    members = []
-    with contextlib.suppress(OSError):
-        found = probes.members_at(probes.local_url(process, "peer"), probes.peer_identity(process))
-        members = found.get("members", [])
-    voters = [member for member in members if member["name"] not in ("", site.name) and not member["learner"]]
+    members = probes.membership(process).members
+    voters = [member for member in members if member.name not in ("", site.name) and not member.learner]
     for voter in voters[:4]:
-        moved = etcdctl.attempt(site, ["move-leader", voter["id"]], _HAND_OVER_SECONDS, process=process)
+        moved = etcdctl.attempt(site, process, ["move-leader", voter.id], _HAND_OVER_SECONDS)
         if moved.returncode == 0:
             return
     raise Failure("no other voter took over leadership at its request", "Look at the host's disks.")

@@ -6,13 +6,16 @@ import contextlib
 import os
 import socket
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import files, probes, processes, supervisors
-from ..processes import Process
-from ..site import Site
-from . import succession
-from .policy import Sample
+from etcdward.agent import supervisors
+from etcdward.agent.etcd import credentials, endpoints
+from etcdward.agent.os import files, http, processes
+from etcdward.agent.os.processes import Process
+from etcdward.agent.watchdog import succession
+from etcdward.agent.watchdog.policy import Sample
+from etcdward.protocol.site import Site
+from etcdward.protocol.watchdog import Life
 
 # The numbers of fsync, fdatasync and pwrite64. A local disk shows as state D; one behind FUSE, say, only by these.
 _DISK_CALLS = {
@@ -35,7 +38,7 @@ class Sensor:
         # The member, while something else runs it.
         self.stranger: Process | None = None
         # When each of the latest processes began and ended, of those that nobody stopped.
-        self.lives: list[tuple[float, float]] = []
+        self.lives: list[Life] = []
         self._began = 0.0
 
     def died(self) -> bool:
@@ -56,9 +59,9 @@ class Sensor:
         if self.process is None:
             return Sample(at, wanted=self.supervisor is not None, successor=self._successor_of_stranger())
         threads = activity(self.process.pid)
+        seen = Sample(at, self.process.pid, **threads._asdict())
         # Waiting for the answer of a suspended process would only put off its restart.
-        answers: dict[str, Any] = {"metrics": "hung"} if threads["suspended"] else self._ask(self.process)
-        return Sample(at, self.process.pid, **threads, **answers)
+        return seen._replace(metrics="hung") if threads.suspended else self._ask(self.process, seen)
 
     def _find(self) -> None:
         """An etcd that none of our supervisors holds is not ours to touch, nor to start a second beside."""
@@ -75,29 +78,29 @@ class Sensor:
     def _successor_of_stranger(self) -> int:
         with contextlib.suppress(OSError):
             if process := self.stranger:
-                identity = probes.client_identity(self._site, process)
-                return succession.noticed(probes.request(probes.metrics_url(process), "/metrics", identity)[2])
+                identity = credentials.client_identity(self._site, process)
+                return succession.noticed(http.request(endpoints.metrics_url(process), "/metrics", identity)[2])
         return 0
 
-    def _ask(self, process: Process) -> dict[str, Any]:
+    def _ask(self, process: Process, seen: Sample) -> Sample:
         try:
-            text = probes.request(probes.local_url(process, "metrics"), "/metrics", timeout=self._patience)[2]
+            text = http.request(endpoints.local_url(process, "metrics"), "/metrics", timeout=self._patience)[2]
         except socket.timeout:
-            return {"metrics": "hung"}
+            return seen._replace(metrics="hung")
         except OSError:
-            return {"metrics": "closed"}
-        found = read_metrics(text)
+            return seen
+        found = seen._replace(metrics="answered", **read_metrics(text))
         # Without a leader, or while occupied, the read may hang and would prove nothing.
-        worth_reading = found["has_leader"] and found["occupied"] is False and time.monotonic() >= self._next_read
-        return {"metrics": "answered", "read_hung": worth_reading and self._read_hangs(process), **found}
+        worth_reading = found.has_leader and found.occupied is False and time.monotonic() >= self._next_read
+        return found._replace(read_hung=worth_reading and self._read_hangs(process))
 
     def _read_hangs(self, process: Process) -> bool:
         """Any answer will do, even a refusal: only silence is a symptom."""
         try:
-            if probes.request(probes.local_url(process, "metrics"), "/livez", timeout=self._patience)[0] == 404:
+            if http.request(endpoints.local_url(process, "metrics"), "/livez", timeout=self._patience)[0] == 404:
                 # Before 3.5.11, and 3.4's /health never reads the store.
-                client = probes.local_url(process, "client")
-                probes.request(client, "/v3/kv/range", self._site.admin_leaf, _LOCAL_READ, self._patience)
+                client = endpoints.local_url(process, "client")
+                http.request(client, "/v3/kv/range", self._site.admin_leaf, _LOCAL_READ, self._patience)
         except socket.timeout:
             return True
         except OSError:
@@ -143,7 +146,14 @@ def _fields(path: str) -> list[str]:
         return []
 
 
-def activity(pid: int) -> dict[str, Any]:
+class Activity(NamedTuple):
+    cpu: int
+    suspended: bool
+    runnable: bool
+    on_disk: bool
+
+
+def activity(pid: int) -> Activity:
     cpu, states, on_disk = 0, set(), False
     with contextlib.suppress(ProcessLookupError):
         for thread in files.names_in(f"/proc/{pid}/task"):
@@ -153,4 +163,4 @@ def activity(pid: int) -> dict[str, Any]:
                 # A suspended thread still shows the last call that it made.
                 call = _fields(f"/proc/{pid}/task/{thread}/syscall") if stat[0] in "St" else []
                 on_disk = on_disk or stat[0] == "D" or (bool(call) and call[0] in _DISK_CALLS)
-    return {"cpu": cpu, "suspended": states == {"T"}, "runnable": "R" in states, "on_disk": on_disk}
+    return Activity(cpu, states == {"T"}, "R" in states, on_disk)

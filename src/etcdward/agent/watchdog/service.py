@@ -9,14 +9,17 @@ import shutil
 import signal
 import subprocess
 import sys
-from typing import Any
+import time
+import zipfile
+from collections.abc import Sequence
 
-from .. import commands, files, monit, processes
-from ..failure import Failure
-from ..site import Site
-from ..supervisors import systemd, sysv
-from . import inspection, metrics
-from .places import Places, read, text_of
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import commands, files, monit, processes
+from etcdward.agent.supervisors import systemd, sysv
+from etcdward.agent.watchdog import inspection, metrics
+from etcdward.agent.watchdog.places import Places, read
+from etcdward.protocol.site import Entry, Site
+from etcdward.protocol.watchdog import Heartbeat, PauseFile, Receipt, WatchdogSettings
 
 # Python has to compile it, and its first look may run into a frozen member.
 _FIRST_BEAT_SECONDS = 30
@@ -29,18 +32,18 @@ program = sys.path[0]
 # Modules are imported when first needed, by which time the file may have been replaced or deleted.
 # Not /proc/self: a forked job closes its own descriptors.
 sys.path[0] = f"/proc/{os.getpid()}/fd/{os.open(program, os.O_RDONLY)}"
-from etcdward_agent.watchdog.loop import main
+from etcdward.agent.watchdog.loop import main
 main(os.path.dirname(program))
 """
 
 
-def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[str, str]) -> None:
+def install(site: Site, init: str, entries: Sequence[Entry], sources: dict[str, str]) -> None:
     """Returns once the new watchdog has taken its first look."""
     places = Places(site)
-    paths = [entry["path"] for entry in entries]
+    paths = [entry.path for entry in entries]
     for path in places.taken:
         raise Failure(f"{path} belongs to another service", "Give the member another `service` name.", kind="refused")
-    metrics_file = json.loads(entries[paths.index(places.settings)]["text"]).get("metrics_file")
+    metrics_file = json.loads(entries[paths.index(places.settings)].text or "").get("metrics_file")
     if metrics_file:
         _require_writable(metrics_file)
     abandoned = _metrics_files(places) - {metrics_file}
@@ -51,11 +54,11 @@ def install(site: Site, init: str, entries: list[dict[str, Any]], sources: dict[
     launcher = f"#!/bin/sh\nexec {shlex.join([_python(), '-IS', places.program])}\n"
     files.unlink(places.launcher)
     files.replace(places.launcher, launcher, 0o755)
-    files.replace(places.receipt, text_of(code=inspection.code_of(site, places)))
+    files.replace(places.receipt, files.json_text(Receipt(inspection.code_of(site, places))))
     _end(places)
     files.remove(site, [*abandoned, places.heartbeat])
     _start(places, init)
-    if not processes.wait_until(lambda: read(places.heartbeat), _FIRST_BEAT_SECONDS):
+    if not processes.wait_until(lambda: read(places.heartbeat, Heartbeat), _FIRST_BEAT_SECONDS):
         remedy = f"Run `sh {places.launcher}` on the host to see why. etcd is not affected."
         raise Failure("the watchdog did not start", remedy)
 
@@ -70,7 +73,8 @@ def _require_writable(metrics_file: str) -> None:
 
 def _metrics_files(places: Places) -> set[str]:
     """One that was left behind would raise the alert for a dead watchdog for ever."""
-    return {path for source in (places.settings, places.heartbeat) if (path := read(source).get("metrics_file"))}
+    sources = read(places.settings, WatchdogSettings), read(places.heartbeat, Heartbeat)
+    return {source.metrics_file for source in sources if source and source.metrics_file}
 
 
 def _python() -> str:
@@ -80,8 +84,6 @@ def _python() -> str:
 
 
 def _write_program(path: str, sources: dict[str, str]) -> None:
-    import zipfile
-
     temporary = f"{path}.new"
     files.unlink(temporary)
     with zipfile.ZipFile(temporary, "x") as archive:
@@ -146,3 +148,16 @@ def remove(site: Site) -> None:
     if os.path.lexists(places.folder):
         shutil.rmtree(places.folder)
     files.remove(site, [places.pid_file, f"{places.heartbeat}.new", places.heartbeat])
+
+
+def pause(site: Site, length: float, by: str) -> float | None:
+    """When the pause ends. `length` is in seconds, and zero ends it now."""
+    places = Places(site)
+    if not os.path.exists(places.settings):
+        raise Failure("no watchdog is installed", "`etcdward apply` installs it, unless the spec turns it off.")
+    if not length:
+        files.unlink(places.pause)
+        return None
+    until = time.time() + length
+    files.replace(places.pause, files.json_text(PauseFile(until, by)))
+    return until

@@ -14,33 +14,27 @@ import os
 import re
 import threading
 import time
-from typing import Any
 
-from .. import data, files, grpc, probes
-from ..site import Site
+from etcdward.agent.etcd import data, probes
+from etcdward.agent.os import files, grpc, http
+from etcdward.agent.os.http import Identity
+from etcdward.protocol.site import Site
+from etcdward.protocol.stored import RecordedCluster, RecordWithCluster, generation_of
 
 # The upper half of the sender's ID. The lower half is the generation of the cluster that sends it.
 _SENDER = 0xE7CD0BAD
 _NOTICE = re.compile(rf'\netcd_network_peer_received_bytes_total\{{From="{_SENDER:x}([0-9a-f]{{8}})"\}}')
 # With a connection's time limit and the other watchdog's next look, this stays well under 15 s.
 _EVERY_SECONDS = 4.0
-# A record's serial number is its generation times this, and a count of its changes since.
-_SERIALS_A_GENERATION = 1_000_000
-_CHARTER = {
-    "cluster_id": str,
-    "serial": range(1 << 63),
-    "adopted_at?": float,
-    "replaced?": [{"cluster_id": re.compile("[0-9a-f]+"), "peer_urls": [re.compile(r"\S+")]}],
-}
 
 
-def _charter(site: Site) -> dict[str, Any] | None:
-    record = files.understood(files.read_text(site.record), {"charter": _CHARTER})
-    return dict(record["charter"]) if record else None
+def _charter(site: Site) -> RecordedCluster | None:
+    record = files.load(site.record, RecordWithCluster)
+    return record.cluster if record and record.cluster.cluster_id else None
 
 
-def _generation(charter: dict[str, Any]) -> int:
-    return max(int(charter["serial"] // _SERIALS_A_GENERATION), int(charter.get("adopted_at", 0)))
+def _generation(charter: RecordedCluster) -> int:
+    return generation_of(charter.serial, charter.adopted_at)
 
 
 def noticed(metrics: str) -> int:
@@ -51,10 +45,10 @@ def noticed(metrics: str) -> int:
 def overrules(site: Site, generation: int) -> bool:
     """False on doubt, and if the operator has chosen this cluster since."""
     charter, home = _charter(site), data.location(site)
-    own = data.identity(home).get("cluster_id") if data.wal_files(home) else None
+    own = data.identity(home).cluster_id if data.wal_files(home) else None
     if charter is None or own is None:
         return False
-    return generation > _generation(charter) if own == charter["cluster_id"] else generation >= _generation(charter)
+    return generation > _generation(charter) if own == charter.cluster_id else generation >= _generation(charter)
 
 
 class Notifier:
@@ -71,24 +65,24 @@ class Notifier:
         self._due = time.monotonic() + _EVERY_SECONDS - 1
         charter = None if os.path.lexists(self._site.replaced) else _charter(self._site)
         self._calls = {url: call for url, call in self._calls.items() if call.is_alive()}
-        for url in {url for old in (charter or {}).get("replaced", ()) for url in old["peer_urls"]} - set(self._calls):
+        for url in {url for old in (charter.replaced if charter else ()) for url in old.peer_urls} - set(self._calls):
             self._calls[url] = threading.Thread(target=self._call, args=(url, charter), daemon=True)
             self._calls[url].start()
 
-    def _call(self, url: str, charter: dict[str, Any]) -> None:
-        leaf = f"{self._site.pki_dir}/peer.pem"
+    def _call(self, url: str, charter: RecordedCluster) -> None:
+        leaf = self._site.leaf("peer")
         identity = leaf if os.path.exists(leaf) else None
         with contextlib.suppress(OSError, UnicodeError):
             found = probes.members_at(url, identity)
-            if any(old["cluster_id"] == found.get("cluster_id") for old in charter["replaced"]):
+            if found.cluster_id and any(old.cluster_id == found.cluster_id for old in charter.replaced):
                 # It may have gained members that the record never knew.
-                for each in dict.fromkeys([url, *(member["peer_url"].split(",")[0] for member in found["members"])]):
+                for each in dict.fromkeys([url, *(member.peer_url.split(",")[0] for member in found.members)]):
                     with contextlib.suppress(OSError):
-                        notify(each, identity, found["cluster_id"], _generation(charter))
+                        notify(each, identity, found.cluster_id, _generation(charter))
 
 
-def notify(url: str, identity: probes.Identity, cluster_id: str, generation: int) -> None:
+def notify(url: str, identity: Identity, cluster_id: str, generation: int) -> None:
     """Field 3 is the sender. With no type and no recipient, raft drops it."""
     message = b"\x18" + grpc.varint(_SENDER << 32 | generation)
     headers = f"X-Etcd-Cluster-ID: {cluster_id}\r\nX-Server-Version: 3.4.0\r\nX-Min-Cluster-Version: 3.0.0\r\n"
-    probes.request(url, "/raft", identity, message, headers=headers, until=probes.END_OF_HEADERS)
+    http.request(url, "/raft", identity, message, headers=headers, until=http.END_OF_HEADERS)

@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from etcdward.model.doctor import CODES, Checkup, Diagnosis, Examination, Examinations, Measurement
+from etcdward.model.doctor import CODES, Checkup, Diagnosis, Examinations, Measurement
 from etcdward.model.reports import Plan
 from etcdward.planning.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
 from etcdward.planning.findings.cluster import overriding
 from etcdward.planning.findings.vetting import vetted
 from etcdward.planning.goal import Goal
+from etcdward.protocol.doctor import Examination
 
 _SEEN_TWICE = ("disk-stalled", "certificate-mismatch", "peer-unreachable")
 

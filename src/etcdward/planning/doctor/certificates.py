@@ -5,13 +5,14 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from etcdward.model.certificate import Certificate
 from etcdward.model.command import typed
-from etcdward.model.doctor import Diagnosis, Examinations, TlsFiles
+from etcdward.model.doctor import Diagnosis, Examinations
 from etcdward.model.times import timestamp
 from etcdward.planning.advice import DAY
 from etcdward.planning.findings.certificates import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS, renewal
 from etcdward.planning.goal import Goal
+from etcdward.protocol.certificates import Certificate
+from etcdward.protocol.doctor import TlsFiles
 
 _THEIR_REMEDY = "Issue it again as you did before etcdward; etcd reads a member's certificate without a restart."
 

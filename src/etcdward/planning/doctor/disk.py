@@ -5,9 +5,10 @@ from math import ceil
 from typing import NamedTuple
 
 from etcdward.model.backup import span
-from etcdward.model.doctor import SEVERITIES, Diagnosis, Examination, Examinations, Probe, Severity, Timings
+from etcdward.model.doctor import SEVERITIES, Diagnosis, Examinations, Severity
 from etcdward.planning.doctor.wording import duration
 from etcdward.planning.goal import Goal
+from etcdward.protocol.doctor import Examination, Probe, Timings
 
 
 class Limit(NamedTuple):

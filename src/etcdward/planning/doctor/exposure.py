@@ -5,8 +5,8 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.model.observation import Process
 from etcdward.planning.goal import Goal
+from etcdward.protocol.facts import Process
 
 
 def _exposed(process: Process, port: str, scheme: str) -> list[str]:

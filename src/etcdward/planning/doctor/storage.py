@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from etcdward.model.command import typed
-from etcdward.model.doctor import Counters, Diagnosis, Examinations
-from etcdward.model.observation import KeyHash
+from etcdward.model.doctor import Diagnosis, Examinations
 from etcdward.planning.condition import disk_is_full
 from etcdward.planning.doctor.wording import mebibytes
 from etcdward.planning.goal import Goal
 from etcdward.planning.preflight import DATA_BYTES, MIB
 from etcdward.planning.verdict import UNDECIDED_REMEDY
+from etcdward.protocol.doctor import Counters
+from etcdward.protocol.facts import KeyHash
 
 # Upstream alerts when under half of the file is in use, and leaves small files alone.
 _LEAST_WASTE = 100 * MIB

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from etcdward.model import version_rules
 from etcdward.model.doctor import Diagnosis, Examinations, Severity
-from etcdward.model.version import Version
 from etcdward.model.version_table import LINES
 from etcdward.planning.goal import Goal
+from etcdward.protocol.version import Version
 
 
 def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:

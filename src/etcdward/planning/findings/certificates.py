@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.certificate import Certificate
 from etcdward.model.command import Command
 from etcdward.model.reports import CertificateStatus, Finding
 from etcdward.model.times import timestamp
@@ -11,6 +10,7 @@ from etcdward.planning.advice import DAY
 from etcdward.planning.certificates import keep_certificates
 from etcdward.planning.goal import Goal
 from etcdward.planning.remedies import APPLY, advised
+from etcdward.protocol.certificates import Certificate
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21
 _ROTATE: Command = ("cert", "rotate-ca")

@@ -79,7 +79,7 @@ def findings(s: Goal) -> Iterator[Finding]:
         yield advised("cluster-version", message, APPLY, None, tuple(lagging))
     if s.incumbents:
         message = "it has not been taken over yet, so etcdward neither watches it nor backs it up"
-        keepers = tuple(f"{key} is still run by {held.keeper or 'hand'}" for key, held in s.incumbents.items())
+        keepers = tuple(f"{key} is still run by {held.label or 'hand'}" for key, held in s.incumbents.items())
         yield advised("not-adopted", message, APPLY, None, keepers, "See `etcdward plan`, then run `{}`.")
 
 

@@ -6,13 +6,14 @@ from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts
 from etcdward.model.reports import Finding
 from etcdward.planning import identity, watchdog
-from etcdward.planning.condition import LEAST_FREE_BYTES, disk_is_full
+from etcdward.planning.condition import disk_is_full
 from etcdward.planning.describe import finding
 from etcdward.planning.goal import Goal
 from etcdward.planning.preflight import MIB
 from etcdward.planning.remedies import APPLY, advised
 from etcdward.planning.safety import is_copy
 from etcdward.planning.trust import PORT_OF
+from etcdward.protocol.site import LEAST_FREE_BYTES
 from etcdward.render.host import bundle_name
 from etcdward.render.service import service_files
 
@@ -78,8 +79,8 @@ def _foreign_service(s: Goal, key: str, facts: Facts) -> Iterator[Finding]:
         yield finding(refusal, "foreign-service")
     elif service:
         message = "another tool has put its service back, and that would run the member at the next start"
-        if service.keeper:
-            message = f"another tool's service runs this member: {service.keeper}"
+        if service.label:
+            message = f"another tool's service runs this member: {service.label}"
         evidence = tuple(f"{path} is not etcdward's" for path in service.paths)
         remedy = "Run `{}`, which takes the member back. Then keep the other tool from managing etcd on this host."
         yield advised("foreign-service", message, APPLY, name, evidence, remedy)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from etcdward.model.backup import span
-from etcdward.model.observation import Exits, Facts
+from etcdward.model.observation import Facts
 from etcdward.model.record import Seat
 from etcdward.model.reports import Finding
 from etcdward.planning.condition import has_sound_data, host_is_unfit, why_not_serving, worth_starting
@@ -17,6 +17,7 @@ from etcdward.planning.remedies import APPLY, advised, waiting
 from etcdward.planning.rollout import differences
 from etcdward.planning.safety import is_copy
 from etcdward.planning.verdict import NO_SPACE_REMEDY
+from etcdward.protocol.facts import Exits
 
 # Upstream alerts at 95%; this leaves time to act.
 _NEARLY_FULL = 0.85

@@ -1,0 +1,1 @@
+"""An etcd that another tool installed: describing it, and taking it over."""

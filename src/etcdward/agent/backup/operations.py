@@ -1,0 +1,80 @@
+"""The backup operations, as the agent offers them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+
+from etcdward.agent.backup import copying, state, store, taking, trial
+from etcdward.agent.os import files
+from etcdward.protocol.backup import BackupSettings, BackupState, Listing, Manifest, SealedHeader, Trial
+from etcdward.protocol.operations import Download
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import replace
+
+
+def configure(site: Site, settings: BackupSettings | None, ca_copy: SealedHeader | None, sealed: str | None) -> None:
+    """`ca_copy` describes the encrypted copy of the CA that the host should hold; `sealed` is its text, if new."""
+
+    def change(known: BackupState) -> BackupState:
+        if sealed:
+            files.replace(state.ca_copy_path(site), sealed)
+        elif not ca_copy:
+            files.unlink(state.ca_copy_path(site))
+        if (known.settings and known.settings.to) != (settings and settings.to):
+            known = replace(known, done=state.without(known.done, "copy"), off_host=True)
+        if known.settings != settings:
+            known = replace(known, since=time.time(), failed={}, offered=None)
+        return replace(known, settings=settings, ca_copy=ca_copy)
+
+    state.update(site, change)
+
+
+def now(site: Site, cluster: str, keep: int, reason: str, download: Download) -> Manifest:
+    """`download` is sent lines of "DONE TOTAL", in bytes."""
+    return taking.take(site, cluster, keep, reason, lambda *sizes: download(b"%d %d\n" % sizes))
+
+
+def _place(site: Site, to: BackupSettings | None) -> store.Store:
+    return store.Folder(site.backup_dir) if to is None else store.destination(site, to)
+
+
+def copy(site: Site, to: BackupSettings, backup: str) -> bool:
+    """Whether the destination is off this host."""
+    return copying.copy(site, to, store.destination(site, to), backup)
+
+
+def verify(site: Site, to: BackupSettings | None, backup: str, boot: bool) -> Trial:
+    return trial.verify(site, _place(site, to), backup, boot)
+
+
+def remove(site: Site, delete_data: bool) -> None:
+    """Backups outlive their cluster unless its data is to be deleted. The destination is never touched."""
+    here, cluster = store.Folder(site.backup_dir), state.recorded_cluster(site).name
+    if delete_data:
+        store.drop(here, [manifest for manifest in store.manifests(here) if manifest.cluster == cluster])
+    shutil.rmtree(f"{here.path}/.trial", ignore_errors=True)
+    here.sweep()
+    locks = [f"{here.path}/.{job}.lock" for job in ("take", "copy", "verify")]
+    files.remove(site, [*locks, state.ca_copy_path(site), state.path(site), state.lock_path(site)])
+    with contextlib.suppress(OSError):
+        os.rmdir(here.path)
+
+
+def catalog(site: Site, to: BackupSettings | None) -> Listing:
+    found = store.manifests(place := _place(site, to))
+    return Listing(found, store.unreadable(place, found))
+
+
+def send(site: Site, to: BackupSettings | None, backup: str, download: Download) -> None:
+    for chunk in _place(site, to).read(f"{backup}.db"):
+        download(chunk)
+
+
+def send_authority(site: Site, to: BackupSettings) -> tuple[str, str] | None:
+    """The name and text of the newest encrypted copy of the CA."""
+    place = store.destination(site, to)
+    name = max(store.ca_copies(place), default=None)
+    return (name, b"".join(place.read(name)).decode(errors="replace")) if name else None

@@ -1,0 +1,1 @@
+"""etcd's releases, data and ports, whatever runs it."""

@@ -1,0 +1,1 @@
+"""Files, processes, locks and sockets of a Linux host."""

@@ -1,0 +1,52 @@
+"""Removing all that etcdward put on a host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+
+from etcdward.agent.backup import operations
+from etcdward.agent.etcd import data, releases
+from etcdward.agent.member import exits, lifecycle
+from etcdward.agent.os import files
+from etcdward.agent.watchdog import service
+from etcdward.protocol.operations import Kept
+from etcdward.protocol.site import CA_FILE, Site
+
+
+def retire(site: Site, delete_data: bool) -> Kept:
+    """The record goes last: while it is there, a second run knows that the rest is ours to remove."""
+    service.remove(site)
+    operations.remove(site, delete_data)
+    lifecycle.stop_all(site)
+    lifecycle.unload_others(site, None)
+    data_dir = data.location(site)
+    aside = data.set_aside(data_dir)
+    if delete_data:
+        _delete_data(data_dir)
+    ours = [link for link in site.links if os.path.islink(link) and os.readlink(link).startswith(site.install_dir)]
+    pki = [f"{site.pki_dir}/{name}" for name in files.names_in(site.pki_dir)]
+    keys = [path for path in pki if _is_ours(os.path.basename(path))]
+    files.remove(site, [*ours, *keys, site.admin_password, site.launcher, site.defaults_file, site.first_start])
+    releases.prune(site, list(releases.installed(site)))
+    exits.remove(site)
+    files.remove(site, [site.takeover_note, site.probation, site.replaced, site.ledger, site.record])
+    empty = [site.pki_dir, site.config_dir]
+    if site.folder:
+        files.remove(site, [site.lock, *([site.log] if delete_data else [])])
+        empty += [os.path.dirname(site.links[0]), site.install_dir, site.folder, os.path.dirname(site.folder)]
+    for folder in empty:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+    return Kept(None if delete_data else aside)
+
+
+def _is_ours(name: str) -> bool:
+    return bool(re.fullmatch(rf"(server|peer|admin)\.pem|{CA_FILE}", name))
+
+
+def _delete_data(data_dir: str) -> None:
+    files.discard(data_dir, data.ASIDE_PREFIX, "member.incoming")
+    with contextlib.suppress(OSError):
+        os.rmdir(data_dir)
