@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from etcdward.adapters.specfile import load_spec
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.engine.world import World
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
@@ -55,15 +55,15 @@ def watched(process):
 
 def measure(cluster):
     bare, ours, scratch = [], [], cluster.folder / "scratch.db"
-    with Fleet(load_spec(cluster.spec_path), World()) as fleet:
-        fleet.observe()
+    with Agents(load_spec(cluster.spec_path), World()) as agents:
+        agents.observe()
         for _ in range(ROUNDS):
             bare.append(timed(lambda: cluster.etcdctl("snapshot", "save", scratch)))
             size = scratch.stat().st_size
             scratch.unlink()
             # Two backups cannot share a second.
             time.sleep(1)
-            ours.append(timed(lambda: fleet.call("a", "backup.now", 3600, cluster="test", keep=1, reason="manual")))
+            ours.append(timed(lambda: agents.call("a", "backup.now", 3600, cluster="test", keep=1, reason="manual")))
     peaks = [watched(cluster.spawn("backup", *words)) for words in (["now"], ["fetch", "latest", "-o", scratch])]
     scratch.unlink()
     return size / 1e6, statistics.median(bare), statistics.median(ours), *peaks

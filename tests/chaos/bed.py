@@ -123,8 +123,8 @@ class Bed:
 
     def runs_as_declared(self):
         promise, etcd = "success is true", self.spec["etcd"]
-        seats = {name: member.get("isLearner", False) for name, member in self.membership().items()}
-        promises.require(seats == {host.name: False for host in self.members}, promise, f"learner or not: {seats}")
+        peers = {name: member.get("isLearner", False) for name, member in self.membership().items()}
+        promises.require(peers == {host.name: False for host in self.members}, promise, f"learner or not: {peers}")
         for host in self.members:
             process, version = host.etcd(), self.status(host)["version"]
             supervisor = self.spec["members"][host.name].get("supervisor", "sysv" if host.kind == "sysv" else "systemd")

@@ -237,7 +237,7 @@ class Rebuild(Operation):
         require(announced, "no write is lost", "the loss was not announced")
         require(announced[-1] >= self.safe_up_to, "no write is lost", f"revision {self.safe_up_to} could be had")
         bed.excused |= promises.excusable(bed.clients.writes, self.old_cluster, announced[-1])
-        for host in self.keepers:
+        for host in self.services:
             require(host.set_aside(), SET_ASIDE, f"{host.name} has no copy of its old data")
 
 
@@ -246,7 +246,7 @@ class Restore(Rebuild):
 
     def prepare(self):
         self.begin()
-        self.keepers, self.safe_up_to = self.targets, self.bed.clients.writes[-1].revision
+        self.services, self.safe_up_to = self.targets, self.bed.clients.writes[-1].revision
         self.command = ("restore", self.bed.run("backup", "now").json()["manifest"]["id"], *CONFIRM)
         self.later = encoded(f"/after-backup/{self.safe_up_to}")
         eventually(lambda: self.bed.clients.ask(self.targets[0], "kv/put", key=self.later), "the cluster takes writes")
@@ -266,11 +266,11 @@ class Recover(Rebuild):
     def prepare(self):
         self.begin()
         bed, lost = self.bed, self.random.sample(self.targets, 2)
-        self.keepers = [host for host in self.targets if host not in lost]
+        self.services = [host for host in self.targets if host not in lost]
         self.declared = dict(bed.spec["members"])
         self.fenced = lost[0] if self.random.random() < 0.4 and not lost[0].has_volume else None
         # A member knows a write to be committed only once it has synced a later one.
-        seen = int(bed.status(self.keepers[0])["header"]["revision"])
+        seen = int(bed.status(self.services[0])["header"]["revision"])
         eventually(lambda: self._has_passed(seen + 4), "the cluster takes writes")
         self.safe_up_to, self.command = seen, ("recover", *CONFIRM)
         for host in lost:
@@ -284,7 +284,7 @@ class Recover(Rebuild):
         bed.absent = {self.fenced.name} if self.fenced else set()
 
     def _has_passed(self, revision):
-        reached = int(self.bed.status(self.keepers[0])["header"]["revision"])
+        reached = int(self.bed.status(self.services[0])["header"]["revision"])
         require(reached >= revision, "the cluster takes writes", f"it stays at revision {reached}")
 
     def next_command(self, failed):

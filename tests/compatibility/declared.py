@@ -16,7 +16,7 @@ import msgspec.inspect as types
 from click.testing import CliRunner
 
 import etcdward
-from tests.compatibility.fleets import PROJECT, ROOT, ansible_module, salt_states
+from tests.compatibility.integrations import PROJECT, ROOT, ansible_module, salt_states
 from tests.compatibility.internals import internal_class
 
 SMALLEST_SPEC = """
@@ -183,7 +183,7 @@ def actions():
 
     def named(step):
         if "describe" in vars(step) or not step.__subclasses__():
-            yield re.sub(r"(?<=.)([A-Z])", r"-\1", step.__name__).lower(), True
+            yield step.action(), True
         for kind in step.__subclasses__():
             yield from named(kind)
 

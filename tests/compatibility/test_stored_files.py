@@ -60,8 +60,8 @@ def test_a_record_loses_no_field_when_it_is_written_again(samples):
 
 
 def test_a_record_names_the_cluster_and_its_member(samples):
-    status, charter = status_with_record(samples), samples.json(RECORD)["charter"]
-    assert (status["cluster_id"], status["members"][0]["id"]) == (charter["cluster_id"], charter["seats"][0]["id"])
+    status, cluster = status_with_record(samples), samples.json(RECORD)["charter"]
+    assert (status["cluster_id"], status["members"][0]["id"]) == (cluster["cluster_id"], cluster["seats"][0]["id"])
 
 
 def test_a_ledger_alone_keeps_a_member_from_starting_empty(samples):
@@ -145,6 +145,9 @@ def test_a_restore_brings_back_the_keys_and_the_ca_and_keeps_the_watchdogs_files
     assert cluster.json("status", expect=(0, 4))["members"][0]["watchdog"]["paused_by"] == pause["by"]
     stored = {name: samples.json(f"{WATCHDOG}/{name}.json") for name in files}
     today = {name: json.loads(file.read_text()) for name, file in files.items()}
+    # These paths follow from the others, and are no longer written out.
+    site = msgspec.convert(today["settings"]["site"], internal_class("Site"))
+    today["settings"]["site"] |= {name: getattr(site, name) for name in ("admin_leaf", "admin_password", "links")}
     assert lost(stored["settings"], today["settings"]) == lost(stored["journal"], today["journal"]) == []
     # The hashes are those of today's program.
     assert leaves(stored["installed"]).keys() <= leaves(today["installed"]).keys()

@@ -10,7 +10,7 @@ from collections import defaultdict
 from unittest import mock
 
 import etcdward
-from tests.compatibility.fleets import ansible_module, salt_states
+from tests.compatibility.integrations import ansible_module, salt_states
 from tests.support.waiting import wait_until
 from tests.support.watchdog import Watchdog, turn_on
 
@@ -79,7 +79,7 @@ class _Tour:
             self.found["exceptions"].update((f"{case} raises {kind}", True) for kind in kinds)
             self.found["exceptions"].update((f"{case} has .{key}", True) for key in vars(error) if key[0] != "_")
 
-    def fleets(self, case, dry_run, **options):
+    def integrations(self, case, dry_run, **options):
         path = str(self.cluster.spec_path)
         salt = salt_states(test=dry_run)["etcdward.applied"](path, **options)
         ansible = ansible_module({"path": path, **options}, dry_run).result
@@ -103,8 +103,8 @@ class _Tour:
         self.raised("a mistaken spec", lambda: etcdward.Cluster.load(text="colour = 1"))
         self.raised("an unknown member", lambda: etcdward.Cluster.load(self.cluster.spec_path).stop("z"))
         self.raised("apply without create", etcdward.Cluster.load(self.cluster.spec_path).apply)
-        self.fleets("refused", dry_run=False)
-        self.fleets("would create", dry_run=True, create=True)
+        self.integrations("refused", dry_run=False)
+        self.integrations("would create", dry_run=True, create=True)
         self.run("apply --create", "no terminal")
         steps = self.run("apply --create --yes", expect=0)["steps"]
         self.found["plan-actions"].update((step["action"], True) for step in steps)
@@ -113,7 +113,7 @@ class _Tour:
         self.await_metric(r'backup_timestamp_seconds\{.*stage="copy".*\} [1-9]')
         self.await_metric(r'backup_timestamp_seconds\{.*stage="verify".*\} [1-9]')
         self.cluster.await_status()
-        self.fleets("nothing to change", dry_run=False)
+        self.integrations("nothing to change", dry_run=False)
         for line in (
             *("demo .", "status", "plan --check", "can-stop a", "logs a", "env", "ctl -- put key value"),
             *("ctl -- no-such-command", "cert list", "cert issue web", "cert issue db --for patroni"),

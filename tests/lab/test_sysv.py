@@ -37,8 +37,8 @@ class Host:
 
     def let_monit_say(self, text, times=2):
         """Wait until monit has logged this so many more times."""
-        goal = self.count(text, "/var/log/monit.log") + times
-        wait_until(lambda: self.count(text, "/var/log/monit.log") >= goal, f"monit: {text}", interval=0.5)
+        situation = self.count(text, "/var/log/monit.log") + times
+        wait_until(lambda: self.count(text, "/var/log/monit.log") >= situation, f"monit: {text}", interval=0.5)
 
     def await_new_process(self, old=None):
         wait_until(lambda: self.pid() not in (None, old), "a new etcd", interval=0.3)

@@ -10,11 +10,11 @@ import pytest
 from etcdward.adapters import pki
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine import backups
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.engine.world import World
 from etcdward.model.errors import RefusedError
 from etcdward.model.request import Request
-from etcdward.planning.situation import Situation
+from etcdward.planning.observed import Observed
 from tests.support.bulk import fill
 from tests.support.files import files_holding
 from tests.support.waiting import wait_until
@@ -40,8 +40,8 @@ def places(cluster):
 
 def authority_at_destination(cluster):
     spec = load_spec(cluster.spec_path)
-    with Fleet(spec, World()) as fleet:
-        return backups.fetch_authority(fleet, Situation(spec, Request(), fleet.observe()))
+    with Agents(spec, World()) as agents:
+        return backups.fetch_authority(agents, Observed(spec, Request(), agents.observe()))
 
 
 @pytest.mark.parametrize("line", ["3.4", "3.5"])

@@ -3,7 +3,7 @@
 from http.client import HTTPConnection
 
 from etcdward.agent.supervisors.kubelet import manifest
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.protocol.version import Version
 from etcdward.render import static_pod
@@ -15,8 +15,8 @@ from tests.support.waiting import wait_until
 def passes_probes(cluster, name):
     """Returns the last answer, which is a page of metrics and so shows the state that it was given in."""
     member = Member(name, "127.0.0.1", "local", metrics_port=cluster.setting(name, "metrics_port"), watchdog=False)
-    launch = Launch(member, Version.parse(cluster.spec["etcd"]["version"]), "amd64", ())
-    container = manifest.parse(static_pod.files(launch)[0].text)["spec"]["containers"][0]
+    config = RunConfig(member, Version.parse(cluster.spec["etcd"]["version"]), "amd64", ())
+    container = manifest.parse(static_pod.files(config)[0].text)["spec"]["containers"][0]
     for probe in (container["startupProbe"], container["livenessProbe"]):
         request = probe["httpGet"]
         connection = HTTPConnection(request["host"], request["port"], timeout=probe["timeoutSeconds"])

@@ -26,7 +26,7 @@ from tests.simulation.host import (
     SETTINGS,
     UNIT,
 )
-from tests.simulation.incumbent import TakingOver
+from tests.simulation.old_service import TakingOver
 from tests.simulation.rebuild_agent import Rebuilding
 from tests.simulation.requests import Requests
 from tests.simulation.upkeep import Upkeep

@@ -151,7 +151,7 @@ def _watchdogs_stop_it(strike):
         strike(trial, host)
         trial.wait(5)
         for other in _others(trial, host):
-            Agent(trial.sim.etcd, other, None).lifecycle_stop_replaced(trial.generation_on(host))
+            Agent(trial.sim.etcd, other, None).stop_replaced(trial.generation_on(host))
 
     return both
 

@@ -12,7 +12,7 @@ from etcdward.protocol.version import Version
 from tests.simulation.agent import DEFAULT_QUOTA, UNKNOWN_FLAG
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG, LATE_FLAG
 from tests.simulation.host import Data, Log, Peer
-from tests.simulation.incumbent import CA_KEY, CLUSTER_ID, run_by_another_tool
+from tests.simulation.old_service import CA_KEY, CLUSTER_ID, run_by_another_tool
 from tests.simulation.world import Simulation, address_of
 
 DAY = 86400

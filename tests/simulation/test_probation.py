@@ -11,7 +11,7 @@ from etcdward.model.spec import Rollout
 from tests.simulation import scenarios as sc
 from tests.simulation.disasters import lost
 from tests.simulation.host import PROBATION, SETTINGS, read_settings
-from tests.simulation.incumbent import run_by_another_tool
+from tests.simulation.old_service import run_by_another_tool
 from tests.simulation.rebuild_promises import RebuildWatch
 from tests.simulation.scenarios import LATE, SECURE, THREE, V36, founded, with_flags, with_version
 

@@ -10,7 +10,7 @@ from etcdward import Cluster
 from etcdward.adapters.releases.fetch import Release
 from etcdward.adapters.snapshot_keys import Contents
 from etcdward.engine import rebuild
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
 from etcdward.model.backup import Fetched
@@ -140,23 +140,23 @@ class _Cluster(Cluster):
     """With the simulation's choice of safety rules."""
 
     def _run(self, command, planner, request):
-        with Fleet(self.spec, self._world, self._world.name) as fleet:
-            return Run(fleet, planner, request, self._on_event, self._world.sim.rules).carry_out(None)
+        with Agents(self.spec, self._world, self._world.name) as agents:
+            return Run(agents, planner, request, self._on_event, self._world.sim.rules).carry_out(None)
 
     def _rebuild(self, asked, confirm_name):
         world, emit = self._world, self._on_event
-        with Fleet(self.spec, world, world.name) as fleet:
+        with Agents(self.spec, world, world.name) as agents:
             restore = asked.kind == "restore"
             source = (
-                rebuild.with_snapshot(fleet, asked, emit, self._fetch)
+                rebuild.with_snapshot(agents, asked, emit, self._fetch)
                 if restore
-                else rebuild.with_readings(fleet, asked, emit)
+                else rebuild.with_readings(agents, asked, emit)
             )
             with source as found:
                 request = Request(create=True, rebuild=found)
-                return Run(fleet, REBUILD, request, emit, world.sim.rebuild_rules).carry_out(None)
+                return Run(agents, REBUILD, request, emit, world.sim.rebuild_rules).carry_out(None)
 
-    def _fetch(self, fleet, s, reference, emit):
+    def _fetch(self, agents, s, reference, emit):
         """A snapshot's name serves as its checksum. The engine asks the file only for its size."""
         revision = self._world.sim.etcd.snapshots[reference].index
         return contextlib.nullcontext((Fetched(__file__, reference, 1), Contents(revision, {}, None)))

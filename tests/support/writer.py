@@ -82,10 +82,10 @@ class Writer:
 
     def wait_for_writes(self, count=10):
         """Return once `count` more writes have been acknowledged."""
-        goal = len(self._records()) + count
+        situation = len(self._records()) + count
         with suppress(AssertionError):
-            wait_until(lambda: len(self._records()) >= goal or self._process.poll() is not None, "writes")
-        assert len(self._records()) >= goal, f"the writer is stuck: {(self._folder / 'last-error').read_text()}"
+            wait_until(lambda: len(self._records()) >= situation or self._process.poll() is not None, "writes")
+        assert len(self._records()) >= situation, f"the writer is stuck: {(self._folder / 'last-error').read_text()}"
 
     @property
     def acknowledged(self):

@@ -12,7 +12,7 @@ from etcdward.engine.world import World
 from etcdward.model.errors import HostLostError, RefusedError, UsageError
 from etcdward.planning.adoption import urls
 from etcdward.protocol.facts import Platform
-from etcdward.render.flags import Posture, launch_of
+from etcdward.render.flags import TlsStage, config_of
 from tests.support.certificates import SERVER, Signed
 
 A, B, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"
@@ -86,8 +86,8 @@ def adopted(tmp_path):
 def running(spec):
     """The flags that the first member will have."""
     [member, *_] = spec.members
-    posture = Posture() if spec.tls.mode == "off" else Posture("ca", "ca", "https", client_auth=spec.tls.client_auth)
-    return launch_of(member, spec.version, "amd64", Platform(), A, posture)
+    stage = TlsStage() if spec.tls.mode == "off" else TlsStage("ca", "ca", "https", client_auth=spec.tls.client_auth)
+    return config_of(member, spec.version, "amd64", Platform(), A, stage)
 
 
 @pytest.mark.parametrize(
@@ -125,11 +125,11 @@ def running(spec):
 )
 def test_a_member_listens_where_it_did_and_on_no_further_network(adopted, process, clients, told, peers):
     found, spec = adopted(process)
-    launch = running(spec)
+    config = running(spec)
     assert (found.obstacles, found.not_carried_over) == ((), ())
-    assert set(urls(launch.flag("listen-client-urls"))) == set(urls(clients))
-    assert (launch.flag("advertise-client-urls"), launch.flag("listen-peer-urls")) == (told, peers)
-    assert (launch.peer_url, spec.members[0].ssh) == (process["given"]["initial-advertise-peer-urls"], A)
+    assert set(urls(config.flag("listen-client-urls"))) == set(urls(clients))
+    assert (config.flag("advertise-client-urls"), config.flag("listen-peer-urls")) == (told, peers)
+    assert (config.peer_url, spec.members[0].ssh) == (process["given"]["initial-advertise-peer-urls"], A)
 
 
 LOGIN = {"client-cert-auth": "true"}

@@ -16,7 +16,7 @@ from etcdward.model.outcomes import Blocked
 from etcdward.model.request import Request
 from etcdward.model.spec import Auth, Member, Permission, Role, Secret, Spec, User
 from etcdward.planning.auth import keep_auth, keep_way_in
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.auth import AuthAnswer, Grant
 from etcdward.protocol.facts import Data, FileFact
 from etcdward.protocol.version import Version
@@ -30,13 +30,13 @@ class KilledError(Exception):
     pass
 
 
-class Serving(Goal):
+class Serving(Situation):
     def delegate(self, avoid=None):
         return "b"
 
 
 class Etcd:
-    """Stands in for the fleet. `users` holds [password, roles]; a password of None can never be set."""
+    """Stands in for the agents. `users` holds [password, roles]; a password of None can never be set."""
 
     def __init__(self, auth, by_certificate=False):
         self.spec, self.world = Spec("test", Version(3, 5, 30), MEMBERS, auth=auth), self

@@ -116,7 +116,7 @@ def test_a_report_that_cannot_be_true_is_blamed_on_its_host(reporting, edit):
 def test_a_certificate_with_any_byte_changed_is_read_or_counts_as_none():
     leaf = founded(SPEC).host("a").shown[f"{PKI}/server.pem"]["text"]
     der = ssl.PEM_cert_to_DER_cert(pki.read_certificates(leaf)[0].pem)
-    cas = frozenset({read_record(SPEC.members[0], founded(SPEC).host("a").files[RECORD]).charter.authority.signer})
+    cas = frozenset({read_record(SPEC.members[0], founded(SPEC).host("a").files[RECORD]).cluster.authority.signer})
     flips = ((at, bit) for at in range(len(der)) for bit in (1, 2, 16, 128))
     changed = {f"byte {at} ^ {bit}": der[:at] + bytes([der[at] ^ bit]) + der[at + 1 :] for at, bit in flips}
     pems = ((what, ssl.DER_cert_to_PEM_cert(each)) for what, each in changed.items())
@@ -179,7 +179,7 @@ def test_any_manifest_beside_a_snapshot_is_used_or_passed_over(tmp_path):
 def test_any_copy_of_the_ca_is_opened_or_refused(monkeypatch):
     # scrypt takes a third of a second by design.
     monkeypatch.setattr(ca_copy, "_derive", lambda words, salt: (hashlib.sha256(salt.encode()).digest(), "check"))
-    authority = read_record(SPEC.members[0], founded(SPEC).host("a").files[RECORD]).charter.authority
+    authority = read_record(SPEC.members[0], founded(SPEC).host("a").files[RECORD]).cluster.authority
     sealed = json.loads(ca_copy.seal(authority, "key", "digest", "words", 1e9)[1])
     found = damage.outcomes(damage.texts(sealed), lambda stored: ca_copy.unseal(stored, "words", "it"), RefusedError)
     assert {each for each in found.values() if not isinstance(each, RefusedError)} == {(authority, "key")}

@@ -8,15 +8,15 @@ import pytest
 from msgspec.structs import replace
 
 from etcdward.adapters.pki import read_certificates, read_leaf
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model.doctor import CODES
 from etcdward.model.request import Request
 from etcdward.planning import doctor
 from etcdward.planning.doctor import storage
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.planning.watch import frame_of
 from etcdward.protocol.doctor import Counters, Elections, Examination, Probe, Timings, TlsFiles, Trip
-from etcdward.protocol.facts import Incumbent, KeyHash, Volume
+from etcdward.protocol.facts import KeyHash, OldService, Volume
 from etcdward.protocol.version import Version
 from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import SECURE, THREE, V34, founded, with_flags, with_version
@@ -33,13 +33,13 @@ def look(spec=THREE, trouble=None, asked=None):
         trouble(sim)
         sim.shake()
     sim.pass_time(10)
-    with Fleet(asked or spec, Operator(sim, "operator", spec, {}, set())) as fleet:
-        return Goal(asked or spec, Request(), fleet.observe())
+    with Agents(asked or spec, Operator(sim, "operator", spec, {}, set())) as agents:
+        return Situation(asked or spec, Request(), agents.observe())
 
 
 def altered(s, keys, change):
     hosts = {key: replace(host, facts=change(host.facts)) if key in keys else host for key, host in s.hosts.items()}
-    return Goal(s.spec, s.request, replace(s.observation, hosts=hosts))
+    return Situation(s.spec, s.request, replace(s.observation, hosts=hosts))
 
 
 def with_health(s, keys, **fields):
@@ -258,7 +258,7 @@ def test_a_peer_certificate_must_fit_its_address_and_its_peers(options, evidence
 )
 def test_a_member_that_is_not_ours_yet_is_judged_by_its_own_files(days, expected):
     seen = peer_files()
-    s = altered(look(SECURE), "abc", lambda facts: replace(facts, incumbent=Incumbent("a unit", noted=True)))
+    s = altered(look(SECURE), "abc", lambda facts: replace(facts, old_service=OldService("a unit", noted=True)))
     leaf = seen.tls["peer"].leaf
     ending = replace(leaf, certificate=replace(leaf.certificate, not_after=s.observation.now + days * DAY))
     seen = replace(seen, tls={"peer": replace(seen.tls["peer"], leaf=ending)})

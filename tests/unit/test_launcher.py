@@ -7,7 +7,7 @@ import pytest
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.protocol.facts import Platform
 from etcdward.render.launcher import launcher_files
 from tests.support.process import Process
@@ -22,9 +22,9 @@ def installed(root, *flags, **keys):
     path.write_text(to_toml({"name": "test", "etcd": {"version": "3.5.30"}, "members": {"a": member}}))
     spec = load_spec(path)
     member = spec.members[0]
-    launch = Launch(member, spec.version, "amd64", (f"--data-dir={member.data_dir}", *flags), Platform())
-    texts = {entry.path: entry.text for entry in launcher_files(launch)}
-    texts[launch.program] = """#!/bin/sh\nprintf '%s\\n' "$@" "${ETCD_NAME-}${HTTPS_PROXY-}$(umask)"\n"""
+    config = RunConfig(member, spec.version, "amd64", (f"--data-dir={member.data_dir}", *flags), Platform())
+    texts = {entry.path: entry.text for entry in launcher_files(config)}
+    texts[config.program] = """#!/bin/sh\nprintf '%s\\n' "$@" "${ETCD_NAME-}${HTTPS_PROXY-}$(umask)"\n"""
     for name, text in texts.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)

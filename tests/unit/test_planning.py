@@ -5,13 +5,13 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model import steps as st
 from etcdward.model.errors import RefusedError
 from etcdward.model.request import Request
 from etcdward.planning import planners, safety, versions
-from etcdward.planning.forecast import forecast
-from etcdward.planning.goal import Goal
+from etcdward.planning.prediction import predict
+from etcdward.planning.situation import Situation
 from tests.simulation import scenarios as sc
 from tests.simulation.faults import Fault
 from tests.simulation.scenarios import FIVE, ONE, THREE, founded, spec_of, with_flags, with_members, with_version
@@ -31,8 +31,8 @@ def cluster(spec, *troubles):
 
 
 def look(sim, spec, **request):
-    with Fleet(spec, Operator(sim, "operator", spec, {}, set()), "operator") as fleet:
-        return Goal(spec, Request(**request), fleet.observe())
+    with Agents(spec, Operator(sim, "operator", spec, {}, set()), "operator") as agents:
+        return Situation(spec, Request(**request), agents.observe())
 
 
 STEPS = {
@@ -42,7 +42,7 @@ STEPS = {
     "restart": lambda s, name: st.RestartMember(name, s.desired[name], "a test"),
     "revert": lambda s, name: st.RevertMember(name, s.desired[name], "a test"),
     "stop": lambda s, name: st.StopMember(name),
-    "remove": lambda s, name: st.RemoveMember("a", name, s.seat(name).id),
+    "remove": lambda s, name: st.RemoveMember("a", name, s.peer(name).id),
     "set aside": lambda s, name: st.SetDataAside(name),
 }
 OLDER, FOUR = with_version(THREE, "3.5.30"), with_members(THREE, add="d")
@@ -155,7 +155,7 @@ def test_there_is_no_way_back_in_the_seconds_before_the_clusters_version_rises()
         key: replace(host, facts=replace(host.facts, health=replace(host.facts.health, cluster_line=(3, 4))))
         for key, host in seen.hosts.items()
     }
-    s = Goal(sc.V34, Request(allow_downgrade=True), replace(seen, hosts=lagging))
+    s = Situation(sc.V34, Request(allow_downgrade=True), replace(seen, hosts=lagging))
     assert "no downgrade protocol" in versions.version_allowed(s).reason
 
 
@@ -203,6 +203,6 @@ def test_a_member_that_follows_the_leader_but_answers_no_client_can_be_replaced(
     facts = s.facts[name]
     deaf = replace(facts, health=replace(facts.health, client_problem="timed out", applied=facts.health.applied + 1))
     s = s.seeing(replace(s.observation, hosts={**s.hosts, name: replace(s.hosts[name], facts=deaf)}))
-    foreseen = forecast(planners.APPLY, s, safety.RULES)
-    assert foreseen.blocked is None
-    assert [each.step.name for each in foreseen.steps if isinstance(each.step, st.RemoveMember)] == [name]
+    predicted = predict(planners.APPLY, s, safety.RULES)
+    assert predicted.blocked is None
+    assert [each.step.name for each in predicted.steps if isinstance(each.step, st.RemoveMember)] == [name]

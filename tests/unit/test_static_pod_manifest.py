@@ -4,7 +4,7 @@ import pytest
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.agent.supervisors.kubelet import manifest
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.protocol.facts import Platform
 from etcdward.protocol.version import Version
@@ -13,8 +13,10 @@ from tests.support.mirror import CHECKOUT
 
 
 def pod(*args, version="3.5.30", **keys):
-    launch = Launch(Member("a", "10.0.0.1", "a", **keys), Version.parse(version), "amd64", args, Platform(ids=(7, 8)))
-    return manifest.parse(static_pod.files(launch)[0].text)
+    config = RunConfig(
+        Member("a", "10.0.0.1", "a", **keys), Version.parse(version), "amd64", args, Platform(ids=(7, 8))
+    )
+    return manifest.parse(static_pod.files(config)[0].text)
 
 
 def container(*args, **keys):

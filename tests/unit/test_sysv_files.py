@@ -9,19 +9,19 @@ from etcdward.model.spec import Member
 from etcdward.protocol.facts import Platform
 from etcdward.protocol.version import Version
 from etcdward.render import sysv
-from etcdward.render.flags import Posture, launch_of
+from etcdward.render.flags import TlsStage, config_of
 from tests.support.process import Process
 
-TLS = Posture("trust.crt", "trust.crt", "https")
+TLS = TlsStage("trust.crt", "trust.crt", "https")
 
 
-def launch(programs=("monit", "logrotate"), posture=TLS, name="a", **keys):
+def config(programs=("monit", "logrotate"), stage=TLS, name="a", **keys):
     member = Member(name, "10.0.0.1", "10.0.0.1", "sysv", **keys)
-    return launch_of(member, Version.parse("3.5.30"), "amd64", Platform("sysv", programs), member.address, posture)
+    return config_of(member, Version.parse("3.5.30"), "amd64", Platform("sysv", programs), member.address, stage)
 
 
 def texts(**options):
-    return {entry.path: entry.text for entry in sysv.files(launch(**options))}
+    return {entry.path: entry.text for entry in sysv.files(config(**options))}
 
 
 def check(**options):
@@ -38,7 +38,7 @@ def test_the_init_script_passes_shellcheck(tmp_path):
     [
         ({}, 'port 2381 protocol http request "/metrics"\n'),
         ({"monit_path": "/health?serializable=true"}, 'port 2381 protocol http request "/health?serializable=true"\n'),
-        ({"monit_path": "/v2/keys/", "posture": Posture()}, 'port 2379 protocol http request "/v2/keys/"\n'),
+        ({"monit_path": "/v2/keys/", "stage": TlsStage()}, 'port 2379 protocol http request "/v2/keys/"\n'),
         ({"monit_path": "/v2/keys/", "plaintext_port": 4001}, 'port 4001 protocol http request "/v2/keys/"\n'),
         ({"monit_path": "/v2/keys/"}, 'port 2379 protocol https request "/v2/keys/" with ssl'),
         ({"monit_path": '/metrics/" then\nexec'}, 'request "/metrics/%22%20then%0Aexec"\n'),
@@ -60,12 +60,12 @@ def test_the_check_is_not_named_as_its_host():
 
 @pytest.mark.parametrize(("present", "absent"), [("monit", "logrotate"), ("logrotate", "monit")])
 def test_a_missing_package_is_named_and_gets_no_file(present, absent):
-    (warning,) = sysv.warnings(launch((present,)))
+    (warning,) = sysv.warnings(config((present,)))
     assert f"package {absent}" in warning
     assert not any(absent in path for path in texts(programs=(present,)))
 
 
 def test_a_path_that_can_cause_harmful_restarts_is_warned_of():
-    assert "lost quorum" in sysv.warnings(launch(monit_path="/health", watchdog=False))[0]
-    assert not sysv.warnings(launch(monit_path="/health", watchdog=True))
-    assert not sysv.warnings(launch(watchdog=False))
+    assert "lost quorum" in sysv.warnings(config(monit_path="/health", watchdog=False))[0]
+    assert not sysv.warnings(config(monit_path="/health", watchdog=True))
+    assert not sysv.warnings(config(watchdog=False))

@@ -62,7 +62,7 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         staged=data.staged(site),
         taken_ports=machine.taken_ports(site, process),
         obstacles=tuple(obstacle for obstacle in obstacles if obstacle.path not in its_own),
-        incumbent=not_taken_over,
+        old_service=not_taken_over,
         foreign_service=came_back,
         watchdog=watched,
         taken_paths=tuple(places.taken),

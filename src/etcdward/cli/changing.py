@@ -71,16 +71,16 @@ def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, *
     It takes the options of `apply`, so that you can preview them. It shows the steps for a new cluster with or
     without --create. Exits 3 if `apply` would be refused.
     """
-    forecast = invocation.cluster(dial=True).plan(**options)
+    predict = invocation.cluster(dial=True).plan(**options)
     from msgspec.structs import replace
 
     from etcdward.cli import text
 
-    forecast = replace(forecast, blocked=forecast.blocked and invocation.completed((forecast.blocked,))[0])
-    invocation.answer(forecast, lambda: text.whole_plan(forecast, not forecast.needs_create if diff is None else diff))
-    if forecast.blocked:
+    predict = replace(predict, blocked=predict.blocked and invocation.completed((predict.blocked,))[0])
+    invocation.answer(predict, lambda: text.whole_plan(predict, not predict.needs_create if diff is None else diff))
+    if predict.blocked:
         return _REFUSED
-    return NEEDS_ATTENTION if check and (forecast.changes or forecast.assumes) else 0
+    return NEEDS_ATTENTION if check and (predict.changes or predict.assumes) else 0
 
 
 @click.command()

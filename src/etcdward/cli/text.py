@@ -76,15 +76,13 @@ def _rows(steps: Sequence[PlannedStep]) -> list[list[PlannedStep]]:
     return rows
 
 
-def plan(forecast: Plan, diffs: bool) -> str:
-    if not forecast.steps:
+def plan(predict: Plan, diffs: bool) -> str:
+    if not predict.steps:
         return (
-            ""
-            if forecast.blocked or forecast.assumes
-            else f"Cluster {forecast.cluster} matches the spec. Nothing to do."
+            "" if predict.blocked or predict.assumes else f"Cluster {predict.cluster} matches the spec. Nothing to do."
         )
-    rows = _rows(forecast.steps)
-    lines = [style(f"Plan for cluster {forecast.cluster}: {count(len(rows), 'step')}", bold=True)]
+    rows = _rows(predict.steps)
+    lines = [style(f"Plan for cluster {predict.cluster}: {count(len(rows), 'step')}", bold=True)]
     names = [",".join(dict.fromkeys(step.member for step in row)) for row in rows]
     width = min(max(map(len, names)), 16)
     shown: set[str] = set()
@@ -100,14 +98,14 @@ def plan(forecast: Plan, diffs: bool) -> str:
     return "\n".join(lines)
 
 
-def whole_plan(forecast: Plan, diffs: bool) -> str:
-    lines = [plan(forecast, diffs), *warnings(forecast.warnings)]
+def whole_plan(predict: Plan, diffs: bool) -> str:
+    lines = [plan(predict, diffs), *warnings(predict.warnings)]
     lines += [
-        f"{style('!', fg='red', bold=True)} The plan first waits for {condition}." for condition in forecast.assumes
+        f"{style('!', fg='red', bold=True)} The plan first waits for {condition}." for condition in predict.assumes
     ]
-    if forecast.blocked:
-        lines.append(finding(forecast.blocked, "Refused:"))
-    elif forecast.needs_create:
+    if predict.blocked:
+        lines.append(finding(predict.blocked, "Refused:"))
+    elif predict.needs_create:
         lines.append("To time the hosts' disks and compare their clocks first: etcdward doctor")
         lines.append("Next: etcdward apply --create")
     return "\n".join(filter(None, lines))

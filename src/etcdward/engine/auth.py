@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 from msgspec.structs import replace
 
 from etcdward.adapters.secrets import read_secret
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model import auth as au
 from etcdward.model.auth import ROOT, AuthState, ChangeAuth
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
 from etcdward.model.spec import Auth, Secret
 from etcdward.planning.auth import hosts_with_password
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.auth import AuthChange, AuthQuestion
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.render.host import private_file
@@ -21,17 +21,17 @@ from etcdward.render.host import private_file
 # bcrypt, which etcd hashes with, reads no further.
 _PASSWORD_BYTES = 72
 # A secret's command may prompt, so it runs once for each of ours.
-_passwords: WeakKeyDictionary[Fleet, dict[str, str]] = WeakKeyDictionary()
+_passwords: WeakKeyDictionary[Agents, dict[str, str]] = WeakKeyDictionary()
 # Ours, as last read. Hosts act in parallel and a connection takes one request at a time, so no step asks another host.
-_own_passwords: WeakKeyDictionary[Fleet, str] = WeakKeyDictionary()
+_own_passwords: WeakKeyDictionary[Agents, str] = WeakKeyDictionary()
 
 
-def passwords(fleet: Fleet) -> dict[str, str]:
+def passwords(agents: Agents) -> dict[str, str]:
     """The spec's, by user. Called before anything is changed, so that a missing one costs nothing."""
-    if fleet not in _passwords:
-        users, folder = (fleet.spec.auth or Auth()).users, os.path.dirname(fleet.spec.path)
-        _passwords[fleet] = {u.name: read_password(u.name, u.password, folder) for u in users if u.password}
-    return _passwords[fleet]
+    if agents not in _passwords:
+        users, folder = (agents.spec.auth or Auth()).users, os.path.dirname(agents.spec.path)
+        _passwords[agents] = {u.name: read_password(u.name, u.password, folder) for u in users if u.password}
+    return _passwords[agents]
 
 
 def read_password(user: str, secret: Secret, folder: str) -> str:
@@ -48,30 +48,30 @@ def read_password(user: str, secret: Secret, folder: str) -> str:
     raise RefusedError(f"{key}: the password {problem}", "Correct the secret, and run the command again.")
 
 
-def _own_password(fleet: Fleet, s: Goal, key: str) -> str:
-    text = fleet.on(key).read_secret(path=layout_of(s.hosts[key].member).admin_password)
+def _own_password(agents: Agents, s: Situation, key: str) -> str:
+    text = agents.on(key).read_secret(path=layout_of(s.hosts[key].member).admin_password)
     return str(text or "").strip()
 
 
-def read(fleet: Fleet, s: Goal, host: str) -> AuthState:
+def read(agents: Agents, s: Situation, host: str) -> AuthState:
     wanted, keys = s.spec.auth or Auth(), hosts_with_password(s)
-    copies = dict(zip(keys, fleet.world.each(lambda key: _own_password(fleet, s, key), keys), strict=True))
+    copies = dict(zip(keys, agents.world.each(lambda key: _own_password(agents, s, key), keys), strict=True))
     candidates = sorted({copy for copy in copies.values() if copy and copy.isprintable()})
     question = AuthQuestion(
         own_passwords=tuple(candidates),
-        passwords=passwords(fleet),
+        passwords=passwords(agents),
         administrators=tuple(user.name for user in wanted.users if user.password and ROOT in user.roles),
         users=tuple(sorted({ROOT, ADMIN_USER, *(user.name for user in wanted.users)})),
         roles=tuple(role.name for role in wanted.roles),
     )
-    found = fleet.on(host).read_auth(question)
+    found = agents.on(host).read_auth(question)
     if found.enabled:
         right = None if found.own_password is None else candidates[found.own_password]
     else:
         # etcd checks no password while auth is off, so only one that this run set is known to be right.
         resets = s.done(au.ResetOwnPassword)
         right = copies.get(resets[-1].host) if resets and ADMIN_USER in found.users else None
-    _own_passwords[fleet] = right or ""
+    _own_passwords[agents] = right or ""
     return AuthState(
         enabled=found.enabled,
         login=found.login,
@@ -82,38 +82,38 @@ def read(fleet: Fleet, s: Goal, host: str) -> AuthState:
     )
 
 
-def change(fleet: Fleet, s: Goal, step: ChangeAuth) -> None:
+def change(agents: Agents, s: Situation, step: ChangeAuth) -> None:
     state = s.observation.auth
     if isinstance(step, au.ReadAuth) or state is None:
-        read(fleet, s, step.host)
+        read(agents, s, step.host)
     elif isinstance(step, au.CopyOwnPassword):
-        _keep_own_password(fleet, s, step.host, _own_passwords[fleet])
+        _keep_own_password(agents, s, step.host, _own_passwords[agents])
     else:
-        login = _login(fleet, state)
-        for request in _requests(fleet, s, state, step):
-            fleet.on(step.host).change_auth(login, request)
+        login = _login(agents, state)
+        for request in _requests(agents, s, state, step):
+            agents.on(step.host).change_auth(login, request)
 
 
-def _keep_own_password(fleet: Fleet, s: Goal, key: str, password: str) -> None:
+def _keep_own_password(agents: Agents, s: Situation, key: str, password: str) -> None:
     member = s.hosts[key].member
     entry = private_file(member, layout_of(member).admin_password, f"{password}\n")
-    fleet.on(key).write_files(entries=[entry])
+    agents.on(key).write_files(entries=[entry])
 
 
-def _login(fleet: Fleet, state: AuthState) -> str:
+def _login(agents: Agents, state: AuthState) -> str:
     if state.login == ADMIN_USER:
-        return f"{ADMIN_USER}:{_own_passwords[fleet]}"
-    return f"{state.login}:{passwords(fleet)[state.login]}" if state.login else ""
+        return f"{ADMIN_USER}:{_own_passwords[agents]}"
+    return f"{state.login}:{passwords(agents)[state.login]}" if state.login else ""
 
 
 def _random_password() -> str:
     return os.urandom(24).hex()
 
 
-def _reset_own_password(fleet: Fleet, s: Goal, state: AuthState, key: str) -> list[AuthChange]:
+def _reset_own_password(agents: Agents, s: Situation, state: AuthState, key: str) -> list[AuthChange]:
     password = _random_password()
     # On disk first: etcd must never have a password that no host has.
-    _keep_own_password(fleet, s, key, password)
+    _keep_own_password(agents, s, key, password)
     add = AuthChange("user add", (ADMIN_USER,), password=password)
     if ADMIN_USER not in state.users:
         return [add]
@@ -123,13 +123,13 @@ def _reset_own_password(fleet: Fleet, s: Goal, state: AuthState, key: str) -> li
     return [AuthChange("user delete", (ADMIN_USER,)), add]
 
 
-def _requests(fleet: Fleet, s: Goal, state: AuthState, step: ChangeAuth) -> list[AuthChange]:
+def _requests(agents: Agents, s: Situation, state: AuthState, step: ChangeAuth) -> list[AuthChange]:
     match step:
         case au.ResetOwnPassword():
-            return _reset_own_password(fleet, s, state, step.host)
+            return _reset_own_password(agents, s, state, step.host)
         case au.AddUser() | au.SetPassword():
             # One that nobody knows, in place of none: etcd would never let that user have one later.
-            password = passwords(fleet).get(step.user) or _random_password()
+            password = passwords(agents).get(step.user) or _random_password()
             action = "user add" if isinstance(step, au.AddUser) else "user passwd"
             return [AuthChange(action, (step.user,), password=password)]
         case au.GrantRole():

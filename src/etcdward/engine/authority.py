@@ -7,22 +7,22 @@ from msgspec.structs import replace
 
 from etcdward.adapters import pki
 from etcdward.adapters.secrets import read_secret, write_private
+from etcdward.engine.agents import Agents
 from etcdward.engine.facts import record_text
-from etcdward.engine.fleet import Fleet
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
 from etcdward.model.record import Authority
 from etcdward.model.steps import CreateAuthority, IssueCertificates
 from etcdward.model.takeover import ImportAuthority
-from etcdward.planning.situation import Situation
+from etcdward.planning.observed import Observed
 from etcdward.protocol.certificates import Certificate
 from etcdward.protocol.site import Entry
 from etcdward.render import host
 
 
 class Keyring:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet, self._secret = fleet, fleet.spec.tls.ca_key
+    def __init__(self, agents: Agents) -> None:
+        self._agents, self._secret = agents, agents.spec.tls.ca_key
         self._keys: dict[str, pki.Key] = {}
         self._outside: str | None = None
         self._lock = threading.Lock()
@@ -33,7 +33,7 @@ class Keyring:
         if self._outside is None and secret:
             missing = secret.kind == "file" and not Path(secret.value).exists()
             self._outside = (
-                "" if missing else read_secret(secret, "tls.ca_key", str(Path(self._fleet.spec.path).parent))
+                "" if missing else read_secret(secret, "tls.ca_key", str(Path(self._agents.spec.path).parent))
             )
         return self._outside or ""
 
@@ -44,18 +44,18 @@ class Keyring:
         self._outside = f"{self._outside_text()}\n{pki.key_text(key)}".lstrip()
         write_private(Path(self._secret.value).resolve(), self._outside)
 
-    def find(self, s: Situation, ca: Certificate) -> pki.Key | None:
+    def find(self, s: Observed, ca: Certificate) -> pki.Key | None:
         """Call this before hosts act in parallel: it uses other hosts' connections."""
         key = self._keys.get(ca.fingerprint) or pki.key_of(ca, self._outside_text())
         for name, facts in s.facts.items():
             path = layout_of(s.hosts[name].member).ca_key(ca.fingerprint)
             if key is None and path in facts.files:
-                key = pki.key_of(ca, self._fleet.on(name).read_secret(path) or "")
+                key = pki.key_of(ca, self._agents.on(name).read_secret(path) or "")
         if key:
             self._keys[ca.fingerprint] = key
         return key
 
-    def get(self, s: Situation, ca: Certificate) -> pki.Key:
+    def get(self, s: Observed, ca: Certificate) -> pki.Key:
         key = self.find(s, ca)
         if key is None:
             where = "tls.ca_key does not hold" if self._secret else "no host that can be reached has"
@@ -66,11 +66,11 @@ class Keyring:
             raise RefusedError(f"{where} the key of the cluster's CA", remedy)
         return key
 
-    def key_entry(self, s: Situation, name: str, ca: Certificate) -> Entry:
+    def key_entry(self, s: Observed, name: str, ca: Certificate) -> Entry:
         member = s.hosts[name].member
         return host.private_file(member, layout_of(member).ca_key(ca.fingerprint), pki.key_text(self.get(s, ca)))
 
-    def secure_outside(self, s: Situation, ca: Certificate) -> None:
+    def secure_outside(self, s: Observed, ca: Certificate) -> None:
         with self._lock:
             if pki.key_of(ca, self._outside_text()) is None:
                 self._keep_outside(self.get(s, ca), "the key of the cluster's CA, so the hosts keep theirs")
@@ -88,7 +88,7 @@ class Keyring:
         self._keep_outside(key, "a new private key for the CA")
         return key
 
-    def create(self, s: Situation, step: CreateAuthority) -> list[Entry]:
+    def create(self, s: Observed, step: CreateAuthority) -> list[Entry]:
         """The key, and then the record that names it."""
         now, old = s.hosts_time, step.replaces.signer if step.replaces else None
         old_key = self.find(s, old) if old else None
@@ -97,14 +97,14 @@ class Keyring:
         self._keys[signer.fingerprint] = key
         bridge = pki.cross_sign(signer, key, old, old_key, now) if old and old_key and old.not_after > now else None
         authority = Authority(signer, (old,) if old else step.still_trusted, bridge)
-        charter = replace(step.record.charter, authority=authority, serial=step.record.charter.serial + 1, written=now)
+        cluster = replace(step.record.cluster, authority=authority, serial=step.record.cluster.serial + 1, written=now)
         member = s.hosts[step.host].member
-        record = host.private_file(member, layout_of(member).record, record_text(replace(step.record, charter=charter)))
+        record = host.private_file(member, layout_of(member).record, record_text(replace(step.record, cluster=cluster)))
         return [record] if self._secret else [self.key_entry(s, step.host, signer), record]
 
-    def take_in(self, s: Situation, step: ImportAuthority) -> list[Entry]:
+    def take_in(self, s: Observed, step: ImportAuthority) -> list[Entry]:
         """As `create`, for the CA that another tool made."""
-        texts = (self._fleet.on(name).read_secret(path=step.key_path) or "" for name in s.facts if step.key_path)
+        texts = (self._agents.on(name).read_secret(path=step.key_path) or "" for name in s.facts if step.key_path)
         key = self.find(s, step.signer) or next(filter(None, (pki.key_of(step.signer, text) for text in texts)), None)
         if key is None:
             remedy = 'Correct adopt.ca_key, or give the key as tls.ca_key. Without it, use tls.mode = "external".'
@@ -114,7 +114,7 @@ class Keyring:
         record = host.private_file(member, layout_of(member).record, record_text(step.record))
         return [self.key_entry(s, step.host, step.signer), record]
 
-    def issue(self, s: Situation, step: IssueCertificates) -> list[Entry]:
+    def issue(self, s: Observed, step: IssueCertificates) -> list[Entry]:
         key, member = self.get(s, step.authority.signer), s.hosts[step.host].member
         return [
             host.leaf_file(

@@ -6,21 +6,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from etcdward.engine import backups
+from etcdward.engine.agents import Agents
 from etcdward.engine.backups import Emit, told
-from etcdward.engine.fleet import Fleet
 from etcdward.model.backup import DESTINATION, Fetched, Listed, Verification
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.layout import layout_of
 from etcdward.model.reports import Event
 from etcdward.planning.backups import NO_V2, copies_ca, settings_of, takers
-from etcdward.planning.situation import Situation
+from etcdward.planning.observed import Observed
 from etcdward.protocol.backup import Manifest
 
 # Copying 8 GiB at 1 MB/s and reading it back. The agent has shorter limits of its own.
 _BULK_SECONDS = 5 * 3600.0
 
 
-def take(fleet: Fleet, s: Situation, key: str, reason: str, emit: Emit) -> Manifest:
+def take(agents: Agents, s: Observed, key: str, reason: str, emit: Emit) -> Manifest:
     pending = bytearray()
 
     def progress(chunk: bytes) -> None:
@@ -29,26 +29,26 @@ def take(fleet: Fleet, s: Situation, key: str, reason: str, emit: Emit) -> Manif
             done, total = map(int, line.split())
             emit(Event("transfer", "take a backup", key, done, total))
 
-    manifest = fleet.on(key, _BULK_SECONDS).take_backup(s.spec.name, _keep(s, key), reason, progress)
+    manifest = agents.on(key, _BULK_SECONDS).take_backup(s.spec.name, _keep(s, key), reason, progress)
     if manifest.omits_v2:
         emit(Event("warning", NO_V2))
     return manifest
 
 
-def before_change(fleet: Fleet, s: Situation, key: str, label: str, emit: Emit) -> None:
+def before_change(agents: Agents, s: Observed, key: str, label: str, emit: Emit) -> None:
     """The host's own schedule copies it to the destination, which may be down without holding up the change."""
-    manifest = take(fleet, s, key, f"before-{label}", emit)
+    manifest = take(agents, s, key, f"before-{label}", emit)
     path = f"{layout_of(s.hosts[key].member).backup_dir}/{manifest.id}.db"
     emit(Event("note", f"the checksum is correct, and the snapshot is in {path}", key))
 
 
-def _keep(s: Situation, key: str) -> int:
+def _keep(s: Observed, key: str) -> int:
     """Only `apply` lowers it: a colleague's old checkout is a valid spec."""
     applied = s.facts[key].backups.settings
     return max(s.spec.backup.keep, applied.keep if applied else 0)
 
 
-def now(fleet: Fleet, s: Situation, member: str | None, emit: Emit) -> Listed:
+def now(agents: Agents, s: Observed, member: str | None, emit: Emit) -> Listed:
     """A member that cannot take it is passed over for the next."""
     able = [key for key in takers(s) if member in (None, key)]
     if not able:
@@ -58,7 +58,7 @@ def now(fleet: Fleet, s: Situation, member: str | None, emit: Emit) -> Listed:
     for key in able:
         try:
             emit(Event("step", "take a backup", key))
-            manifest = take(fleet, s, key, "manual", emit)
+            manifest = take(agents, s, key, "manual", emit)
         except EtcdwardError as error:
             if key == able[-1]:
                 raise
@@ -68,15 +68,15 @@ def now(fleet: Fleet, s: Situation, member: str | None, emit: Emit) -> Listed:
             break
     if not s.spec.backup.to:
         return Listed(manifest, (key,))
-    _copy(fleet, s, key, manifest, emit)
+    _copy(agents, s, key, manifest, emit)
     return Listed(manifest, (key, DESTINATION))
 
 
-def _copy(fleet: Fleet, s: Situation, key: str, manifest: Manifest, emit: Emit) -> None:
+def _copy(agents: Agents, s: Observed, key: str, manifest: Manifest, emit: Emit) -> None:
     step = f"copy it to {s.spec.backup.to}, and read it back"
     emit(Event("step", step, key))
     try:
-        off_host = fleet.on(key, _BULK_SECONDS).copy_backup(
+        off_host = agents.on(key, _BULK_SECONDS).copy_backup(
             to=replace(settings_of(s.spec), keep=_keep(s, key)), backup=manifest.id
         )
     except EtcdwardError as error:
@@ -89,9 +89,9 @@ def _copy(fleet: Fleet, s: Situation, key: str, manifest: Manifest, emit: Emit) 
         emit(Event("warning", "it has no copy of the CA; after `etcdward apply`, new backups will"))
 
 
-def verify(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> Verification:
+def verify(agents: Agents, s: Observed, reference: str, emit: Emit) -> Verification:
     """One copy is booted, and every other is read and must be the same file."""
-    listed, ways = backups.locate(fleet, s, reference, emit)
+    listed, ways = backups.locate(agents, s, reference, emit)
     passed: Verification | None = None
     errors = []
     for place, key in {place: key for key, place in ways}.items():
@@ -100,7 +100,7 @@ def verify(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> Verificati
         emit(Event("step", step, key))
         try:
             to = settings_of(s.spec) if place == DESTINATION else None
-            found = fleet.on(key, _BULK_SECONDS).verify_backup(to=to, backup=listed.manifest.id, boot=not passed)
+            found = agents.on(key, _BULK_SECONDS).verify_backup(to=to, backup=listed.manifest.id, boot=not passed)
         except EtcdwardError as error:
             errors.append(error)
             continue
@@ -114,11 +114,11 @@ def verify(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> Verificati
     raise type(first)(first.message, first.remedy, host=first.host, evidence=evidence)
 
 
-def fetch(fleet: Fleet, s: Situation, reference: str, out: str | os.PathLike[str] | None, emit: Emit) -> Fetched:
+def fetch(agents: Agents, s: Observed, reference: str, out: str | os.PathLike[str] | None, emit: Emit) -> Fetched:
     """`out` is a folder, or a file that is not there yet."""
-    listed, ways = backups.locate(fleet, s, reference, emit)
+    listed, ways = backups.locate(agents, s, reference, emit)
     path = Path(out or ".").absolute()
     path = path / f"{listed.manifest.id}.db" if path.is_dir() else path
     if os.path.lexists(path):
         raise UsageError(f"{path} already exists", "Remove it, or name another file with -o.")
-    return backups.download(fleet, listed.manifest, ways, path, emit)
+    return backups.download(agents, listed.manifest, ways, path, emit)

@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from etcdward.adapters import named_files
 from etcdward.adapters.secrets import read_secret
 from etcdward.adapters.snapshot_file import Checker
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.record import Authority
 from etcdward.model.reports import Event
 from etcdward.planning.backups import LATEST, choose, merge, settings_of
+from etcdward.planning.observed import Observed
 from etcdward.planning.records import replaced_so_far
-from etcdward.planning.situation import Situation
 from etcdward.protocol.backup import Manifest, Unreadable
 
 Emit = Callable[[Event], None]
@@ -30,12 +30,12 @@ def told(error: EtcdwardError) -> str:
     return "; ".join([f"{error.host}: {error.message}" if error.host else error.message, *error.evidence[-1:]])
 
 
-def catalog(fleet: Fleet, s: Situation) -> Catalog:
+def catalog(agents: Agents, s: Observed) -> Catalog:
     """Every host is asked about the destination too: a folder need not be the same one on all of them."""
-    return _survey(fleet, s)[0]
+    return _survey(agents, s)[0]
 
 
-def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
+def _survey(agents: Agents, s: Observed) -> tuple[Catalog, dict[str, list[str]]]:
     """With the catalog, the hosts through which each backup can be read from the destination."""
     copies: list[tuple[str, Manifest]] = []
     through: dict[str, list[str]] = {}
@@ -45,9 +45,9 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
     unreadable: dict[str, dict[str, str]] = {}
 
     def ask(key: str) -> None:
-        for place, to in [(key, None), *([(DESTINATION, settings_of(fleet.spec))] if s.spec.backup.to else [])]:
+        for place, to in [(key, None), *([(DESTINATION, settings_of(agents.spec))] if s.spec.backup.to else [])]:
             try:
-                found = fleet.on(key).list_backups(to)
+                found = agents.on(key).list_backups(to)
             except EtcdwardError as error:
                 failures.append(error) if to else warnings.append(told(error))
                 continue
@@ -58,7 +58,7 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
                 if to:
                     through.setdefault(manifest.id, []).append(key)
 
-    fleet.world.each(ask, list(s.facts))
+    agents.world.each(ask, list(s.facts))
     if failures and len(failures) == len(s.facts):
         warnings.append(f"the destination cannot be read: {told(failures[0])}")
     for manifest in {manifest.id: manifest for _, manifest in copies}.values():
@@ -70,9 +70,9 @@ def _survey(fleet: Fleet, s: Situation) -> tuple[Catalog, dict[str, list[str]]]:
     return Catalog(listed, tuple(sorted(warnings)), tuple(unread)[::-1]), through
 
 
-def locate(fleet: Fleet, s: Situation, reference: str, emit: Emit) -> tuple[Listed, list[tuple[str, str]]]:
+def locate(agents: Agents, s: Observed, reference: str, emit: Emit) -> tuple[Listed, list[tuple[str, str]]]:
     """The backup, and each way to read it as a host and a place, best first."""
-    found, through = _survey(fleet, s)
+    found, through = _survey(agents, s)
     listed = choose(found.backups, reference.strip(), s.spec.name)
     if listed is None:
         raise _not_found(found, reference.strip(), s.spec.name)
@@ -120,12 +120,12 @@ def names_a_file(reference: str) -> bool:
     return reference.lower() != LATEST and os.path.exists(reference)
 
 
-def fetch(fleet: Fleet, s: Situation, reference: str, folder: str | os.PathLike[str], emit: Emit) -> Fetched:
+def fetch(agents: Agents, s: Observed, reference: str, folder: str | os.PathLike[str], emit: Emit) -> Fetched:
     """`reference` is an id, `latest`, or a snapshot file on this machine. Any copy of it is made in `folder`."""
     if names_a_file(reference):
         return _from_file(Path(reference).absolute(), Path(folder).absolute(), emit)
-    listed, ways = locate(fleet, s, reference, emit)
-    return download(fleet, listed.manifest, ways, Path(folder).absolute() / f"{listed.manifest.id}.db", emit)
+    listed, ways = locate(agents, s, reference, emit)
+    return download(agents, listed.manifest, ways, Path(folder).absolute() / f"{listed.manifest.id}.db", emit)
 
 
 def _from_file(path: Path, folder: Path, emit: Emit) -> Fetched:
@@ -158,7 +158,7 @@ def _manifest_beside(path: Path, checker: Checker) -> Manifest | None:
     return None
 
 
-def download(fleet: Fleet, manifest: Manifest, ways: list[tuple[str, str]], path: Path, emit: Emit) -> Fetched:
+def download(agents: Agents, manifest: Manifest, ways: list[tuple[str, str]], path: Path, emit: Emit) -> Fetched:
     """`path` appears only once it is whole and checked."""
     import shutil
 
@@ -168,7 +168,7 @@ def download(fleet: Fleet, manifest: Manifest, ways: list[tuple[str, str]], path
             message = f"{path.parent} has {free >> 20} MiB free, too little for {manifest.size >> 20} MiB"
             raise RefusedError(message, "Make room on this machine, then run the command again.")
         for key, place in ways:
-            problem = _download_copy(fleet, manifest, key, place, path, emit)
+            problem = _download_copy(agents, manifest, key, place, path, emit)
             if problem is None:
                 for earlier in problems:
                     emit(Event("warning", f"{earlier}; another copy was used"))
@@ -181,7 +181,7 @@ def download(fleet: Fleet, manifest: Manifest, ways: list[tuple[str, str]], path
     raise FailedError(f"no sound copy of {manifest.id} could be read", remedy, evidence=problems)
 
 
-def _download_copy(fleet: Fleet, manifest: Manifest, key: str, place: str, path: Path, emit: Emit) -> str | None:
+def _download_copy(agents: Agents, manifest: Manifest, key: str, place: str, path: Path, emit: Emit) -> str | None:
     """What was wrong with this copy, if anything."""
     import tempfile
 
@@ -200,8 +200,8 @@ def _download_copy(fleet: Fleet, manifest: Manifest, key: str, place: str, path:
 
     try:
         with open(descriptor, "wb") as file:
-            to = settings_of(fleet.spec) if place == DESTINATION else None
-            fleet.on(key).send_backup(download=receive, to=to, backup=manifest.id)
+            to = settings_of(agents.spec) if place == DESTINATION else None
+            agents.on(key).send_backup(download=receive, to=to, backup=manifest.id)
         if errors:
             raise errors[0]
         if checker.size != manifest.size:
@@ -216,12 +216,12 @@ def _download_copy(fleet: Fleet, manifest: Manifest, key: str, place: str, path:
         Path(partial).unlink(missing_ok=True)
 
 
-def passphrase_of(fleet: Fleet) -> str | None:
-    secret = fleet.spec.backup.passphrase
-    return read_secret(secret, "backup.passphrase", os.path.dirname(fleet.spec.path)) if secret else None
+def passphrase_of(agents: Agents) -> str | None:
+    secret = agents.spec.backup.passphrase
+    return read_secret(secret, "backup.passphrase", os.path.dirname(agents.spec.path)) if secret else None
 
 
-def fetch_authority(fleet: Fleet, s: Situation) -> tuple[Authority, str] | None:
+def fetch_authority(agents: Agents, s: Observed) -> tuple[Authority, str] | None:
     """The CA and its key in PEM. None if the spec has no passphrase or the destination no copy, never if unknown."""
     from etcdward.adapters import ca_copy
 
@@ -230,14 +230,14 @@ def fetch_authority(fleet: Fleet, s: Situation) -> tuple[Authority, str] | None:
 
     def ask(key: str) -> tuple[str, str] | EtcdwardError | None:
         try:
-            return fleet.on(key).send_ca_copy(to=settings_of(fleet.spec))
+            return agents.on(key).send_ca_copy(to=settings_of(agents.spec))
         except EtcdwardError as error:
             return error
 
-    answers = fleet.world.each(ask, list(s.facts))
+    answers = agents.world.each(ask, list(s.facts))
     if copies := [answer for answer in answers if isinstance(answer, tuple)]:
         name, text = max(copies)
-        return ca_copy.unseal(text, passphrase_of(fleet) or "", name)
+        return ca_copy.unseal(text, passphrase_of(agents) or "", name)
     if None in answers:
         return None
     evidence = [told(answer) for answer in answers if isinstance(answer, EtcdwardError)]

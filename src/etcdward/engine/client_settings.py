@@ -4,17 +4,19 @@ from pathlib import Path
 from typing import get_args
 
 from etcdward.engine import clients
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model.clients import Client, ClientSettings
 from etcdward.model.errors import RefusedError, UsageError
 from etcdward.model.reports import ClientFiles
 from etcdward.planning.clients import has_common_name, login_obstacle
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.auth import AuthQuestion
 from etcdward.render.clients import settings
 
 
-def issue(fleet: Fleet, s: Goal, name: str, folder: Path, client: Client, client_dir: str | None) -> ClientSettings:
+def issue(
+    agents: Agents, s: Situation, name: str, folder: Path, client: Client, client_dir: str | None
+) -> ClientSettings:
     """Every refusal comes before a file is written."""
     if client not in get_args(Client):
         raise UsageError(f"there are no settings for {client!r}", f"Name one of: {', '.join(get_args(Client))}.")
@@ -25,22 +27,22 @@ def issue(fleet: Fleet, s: Goal, name: str, folder: Path, client: Client, client
     urls, plain = clients.endpoints(s), s.spec.tls.mode == "off"
     if not all(url.startswith("http:" if plain else "https:") for url in urls):
         raise RefusedError("the members' TLS is not yet as the spec has it", "Run `etcdward apply` first.")
-    auth = _auth_is_on(fleet, s)
+    auth = _auth_is_on(agents, s)
     if auth and (obstacle := login_obstacle(s.spec, client, name)):
         raise obstacle.error()
     here = seen = ClientFiles(urls)
     if not plain:
-        here = clients.issue_for_client(fleet, s, name, folder, has_common_name(client))
+        here = clients.issue_for_client(agents, s, name, folder, has_common_name(client))
         seen = clients.files_in(s, there, name)
     text = settings(client, s.spec.name, seen, name if auth else None)
     return ClientSettings(urls, here.ca, here.cert, here.key, text)
 
 
-def _auth_is_on(fleet: Fleet, s: Goal) -> bool:
+def _auth_is_on(agents: Agents, s: Situation) -> bool:
     """The spec's word comes first, since clients need their logins before auth goes on."""
     if s.spec.auth:
         return s.spec.auth.enabled
     host = s.delegate()
     if host is None:
         raise RefusedError("no member serves, so whether auth is on is unknown", "See `etcdward status`.")
-    return fleet.on(host).read_auth(AuthQuestion()).enabled
+    return agents.on(host).read_auth(AuthQuestion()).enabled

@@ -4,33 +4,33 @@ import os
 from pathlib import Path
 
 from etcdward.adapters.secrets import write_private
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model.certificate import PEER_NAME
 from etcdward.model.errors import RefusedError, UsageError
 from etcdward.model.record import Authority
 from etcdward.model.reports import ClientFiles
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.render.host import bundle_text
 
 
-def endpoints(s: Goal) -> tuple[str, ...]:
+def endpoints(s: Situation) -> tuple[str, ...]:
     """Of the voters: a learner turns clients away."""
     scheme = "http" if s.spec.tls.mode == "off" else "https"
     found = []
-    for seat in s.voters:
-        key = s.host_of(seat)
-        # A member that is not yet taken over has a process, but no launch of ours.
+    for peer in s.voters:
+        key = s.host_of(peer)
+        # A member that is not yet taken over has a process, but no configuration of ours.
         current = (s.current(key) or s.facts[key].process) if key and key in s.facts else None
         advertised = current.flag("advertise-client-urls") if current else None
         if advertised:
             found.append(advertised.split(",")[0])
-        elif seat.member:
-            found.append(seat.member.url(scheme, seat.member.client_port, seat.member.client_address))
+        elif peer.member:
+            found.append(peer.member.url(scheme, peer.member.client_port, peer.member.client_address))
     return tuple(found)
 
 
-def _authority(s: Goal) -> Authority:
+def _authority(s: Situation) -> Authority:
     if s.spec.tls.mode != "auto":
         raise UsageError(f'tls.mode is "{s.spec.tls.mode}", so etcdward has no CA', 'Set tls.mode = "auto" and apply.')
     if s.trust.authority is None:
@@ -38,16 +38,16 @@ def _authority(s: Goal) -> Authority:
     return s.trust.authority
 
 
-def files_in(s: Goal, folder: Path, stem: str) -> ClientFiles:
+def files_in(s: Situation, folder: Path, stem: str) -> ClientFiles:
     return ClientFiles(endpoints(s), str(folder / "ca.crt"), str(folder / f"{stem}.crt"), str(folder / f"{stem}.key"))
 
 
-def _issue(fleet: Fleet, s: Goal, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
+def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
     from etcdward.adapters import pki
     from etcdward.engine.authority import Keyring
 
     authority = _authority(s)
-    certificate, key = pki.issue(common_name, (), authority, Keyring(fleet).get(s, authority.signer), s.hosts_time)
+    certificate, key = pki.issue(common_name, (), authority, Keyring(agents).get(s, authority.signer), s.hosts_time)
     write_private(folder / f"{stem}.key", key)
     write_private(folder / f"{stem}.crt", certificate)
     write_private(folder / "ca.crt", bundle_text(s.trust.wanted["client"]))
@@ -61,12 +61,12 @@ def check_name(name: str) -> None:
         raise UsageError(f"{name} is a name that etcdward's own certificates use", "Choose another name.")
 
 
-def issue_for_client(fleet: Fleet, s: Goal, name: str, folder: Path, with_common_name: bool) -> ClientFiles:
+def issue_for_client(agents: Agents, s: Situation, name: str, folder: Path, with_common_name: bool) -> ClientFiles:
     check_name(name)
-    return _issue(fleet, s, folder.absolute(), name, name if with_common_name else None)
+    return _issue(agents, s, folder.absolute(), name, name if with_common_name else None)
 
 
-def operator_files(fleet: Fleet, s: Goal) -> ClientFiles:
+def operator_files(agents: Agents, s: Situation) -> ClientFiles:
     """Made once and kept, for as long as the CA is the same and the certificate has life left."""
     external, urls = s.spec.tls.external, endpoints(s)
     if not any(url.startswith("https") for url in urls):
@@ -80,13 +80,13 @@ def operator_files(fleet: Fleet, s: Goal) -> ClientFiles:
 
     authority, trust = _authority(s), s.trust.wanted["client"]
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    folder = state / "etcdward" / f"{s.spec.name}-{s.charter.token[:12] if s.charter else ''}"
+    folder = state / "etcdward" / f"{s.spec.name}-{s.cluster.token[:12] if s.cluster else ''}"
     certificate, key = (
         path.read_text() if path.exists() else "" for path in (folder / "admin.crt", folder / "admin.key")
     )
     leaf = pki.read_leaf(certificate, frozenset(trust))
     current = leaf and leaf.issuer == authority.signer.fingerprint and not leaf.certificate.due(s.hosts_time)
     if not (leaf and current and pki.key_of(leaf.certificate, key)):
-        return _issue(fleet, s, folder, "admin", ADMIN_USER)
+        return _issue(agents, s, folder, "admin", ADMIN_USER)
     write_private(folder / "ca.crt", bundle_text(trust))
     return files_in(s, folder, "admin")

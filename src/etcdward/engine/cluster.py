@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from etcdward.adapters.specfile import load_spec
 from etcdward.engine import backup_commands, backups, clients, watchdog
-from etcdward.engine.fleet import CONNECT_SECONDS, GLANCE_SECONDS, Fleet
+from etcdward.engine.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
 from etcdward.engine.loop import Run
 from etcdward.engine.world import World
 from etcdward.model.backup import Catalog, Fetched, Listed, Verification
@@ -20,8 +20,8 @@ from etcdward.model.times import timestamp
 from etcdward.model.watchdog import Pause
 from etcdward.planning import identity, planners, safety, status
 from etcdward.planning.findings.certificates import certificates_of
-from etcdward.planning.goal import Goal
 from etcdward.planning.maintenance import why_it_must_run
+from etcdward.planning.situation import Situation
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -103,8 +103,8 @@ class Cluster:
     ) -> Plan:
         """Return the steps that `apply(create=True)` would take with these options. No host is locked or changed."""
         request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry)
-        with Fleet(self.spec, self._world) as fleet:
-            return Run(fleet, planners.APPLY, request, self._on_event).plan()
+        with Agents(self.spec, self._world) as agents:
+            return Run(agents, planners.APPLY, request, self._on_event).plan()
 
     def apply(
         self,
@@ -158,8 +158,8 @@ class Cluster:
         from etcdward.engine.prefix import restore_prefix
 
         self._need_name("restore", confirm_name)
-        with self._locking("restore --prefix") as fleet:
-            return restore_prefix(fleet, backup, prefix, self._on_event, self._confirm)
+        with self._locking("restore --prefix") as agents:
+            return restore_prefix(agents, backup, prefix, self._on_event, self._confirm)
 
     def defrag(self, *, compact: bool = False, allow_downtime: bool = False) -> Result:
         """Shrink the database files one at a time, and clear a NOSPACE alarm. `compact` first drops old revisions."""
@@ -186,8 +186,8 @@ class Cluster:
 
     def pause_watchdog(self, member: str | None = None, *, seconds: float = 3600) -> tuple[Pause, ...]:
         """Pause the watchdog of one member, or of all, for `seconds`. Zero seconds ends a pause."""
-        with Fleet(self.spec, self._world) as fleet:
-            return watchdog.pause(fleet, self._names(member), seconds)
+        with Agents(self.spec, self._world) as agents:
+            return watchdog.pause(agents, self._names(member), seconds)
 
     def status(self) -> Status:
         """Return the state of each member, and the problems that need attention."""
@@ -205,8 +205,8 @@ class Cluster:
         from etcdward.engine import doctor
 
         codes = doctor.known_codes(ignore)
-        with Fleet(self.spec, self._world) as fleet:
-            return doctor.check_up(fleet, self._look(fleet), codes, self._on_event)
+        with Agents(self.spec, self._world) as agents:
+            return doctor.check_up(agents, self._look(agents), codes, self._on_event)
 
     def can_stop(self, member: str) -> Verdict:
         """Say whether the cluster would keep its quorum if `member` stopped now, and why."""
@@ -225,8 +225,8 @@ class Cluster:
 
         Pass `common_name=False` for a client that uses etcd's JSON gateway while authentication is on.
         """
-        with self._looking() as (fleet, s):
-            return clients.issue_for_client(fleet, s, name, Path(folder), common_name)
+        with self._looking() as (agents, s):
+            return clients.issue_for_client(agents, s, name, Path(folder), common_name)
 
     def client_settings(
         self, name: str, folder: str | os.PathLike[str], *, client: "Client", client_dir: str | None = None
@@ -237,67 +237,67 @@ class Cluster:
         """
         from etcdward.engine.client_settings import issue
 
-        with self._looking() as (fleet, s):
-            return issue(fleet, s, name, Path(folder), client, client_dir)
+        with self._looking() as (agents, s):
+            return issue(agents, s, name, Path(folder), client, client_dir)
 
     def client_files(self) -> ClientFiles:
         """Return the client URLs, and the paths of an administrator's certificate files on this machine."""
-        with self._looking() as (fleet, s):
-            return clients.operator_files(fleet, s)
+        with self._looking() as (agents, s):
+            return clients.operator_files(agents, s)
 
     def backup_now(self, member: str | None = None) -> Listed:
         """Take a backup on `member`, or by default on a follower. Copy it to `backup.to` if the spec sets that."""
         self._names(member)
-        with self._looking() as (fleet, s):
-            return backup_commands.now(fleet, s, member, self._on_event)
+        with self._looking() as (agents, s):
+            return backup_commands.now(agents, s, member, self._on_event)
 
     def backups(self) -> Catalog:
         """List the backups on the hosts and at `backup.to`, newest first. etcd need not be running."""
-        with self._looking(founded=False) as (fleet, s):
-            return backups.catalog(fleet, s)
+        with self._looking(founded=False) as (agents, s):
+            return backups.catalog(agents, s)
 
     def verify_backup(self, backup: str = "latest") -> Verification:
         """Check a backup by restoring it into a temporary etcd on one host. The cluster need not be running."""
-        with self._looking(founded=False) as (fleet, s):
-            return backup_commands.verify(fleet, s, backup, self._on_event)
+        with self._looking(founded=False) as (agents, s):
+            return backup_commands.verify(agents, s, backup, self._on_event)
 
     def fetch_backup(self, backup: str, out: str | os.PathLike[str] | None = None) -> Fetched:
         """Download a backup, given its ID or "latest", to the file or folder `out`. etcd need not be running."""
-        with self._looking(founded=False) as (fleet, s):
-            return backup_commands.fetch(fleet, s, backup, out, self._on_event)
+        with self._looking(founded=False) as (agents, s):
+            return backup_commands.fetch(agents, s, backup, out, self._on_event)
 
     def ctl(self, arguments: Sequence[str], *, member: str | None = None, stdin: str = "") -> CommandOutput:
         """Run etcdctl on a member's host as an administrator, and return its exit status and output."""
-        with self._looking() as (fleet, s):
+        with self._looking() as (agents, s):
             running = (name for name in self._names(member) if name in s.facts and s.facts[name].process)
             key = (None if member else s.delegate()) or next(running, None)
             if key is None:
                 raise FailedError(
                     "etcd is not running there" if member else "no member is running", "See `etcdward status`."
                 )
-            output = fleet.on(key, self._timeout + 10).run_etcdctl(arguments, stdin, self._timeout)
+            output = agents.on(key, self._timeout + 10).run_etcdctl(arguments, stdin, self._timeout)
             return CommandOutput(key, output.status, output.stdout, output.stderr)
 
     def logs(self, member: str, *, lines: int = 100, follow: bool = False) -> Iterator[str]:
         """Yield the last `lines` lines of a member's log, and with `follow` new ones. Contacts only that host."""
         self._names(member)
-        with Fleet(self.spec, self._world) as fleet:
-            fleet.connect(member, next(declared for declared in self.spec.members if declared.name == member))
-            found, position = fleet.on(member, 30).read_log(supervisor=None, after=None, lines=lines)
+        with Agents(self.spec, self._world) as agents:
+            agents.connect(member, next(declared for declared in self.spec.members if declared.name == member))
+            found, position = agents.on(member, 30).read_log(supervisor=None, after=None, lines=lines)
             yield from found
             while follow:
                 self._world.sleep(_FOLLOW_SECONDS)
-                found, position = fleet.on(member, 30).read_log(supervisor=None, after=position, lines=10_000)
+                found, position = agents.on(member, 30).read_log(supervisor=None, after=position, lines=10_000)
                 yield from found
 
-    def _locking(self, command: str) -> Fleet:
+    def _locking(self, command: str) -> Agents:
         since, run_id = timestamp(self._world.now()), self._world.token()[:6]
         holder = f"`etcdward {command}` by {self._world.author()} (pid {os.getpid()}, run {run_id}) since {since}"
-        return Fleet(self.spec, self._world, holder)
+        return Agents(self.spec, self._world, holder)
 
     def _run(self, command: str, planner: planners.Planner, request: Request) -> Result:
-        with self._locking(command) as fleet:
-            return Run(fleet, planner, request, self._on_event).carry_out(self._confirm)
+        with self._locking(command) as agents:
+            return Run(agents, planner, request, self._on_event).carry_out(self._confirm)
 
     def _rebuild(self, asked: Rebuild, confirm_name: str) -> Result:
         from etcdward.engine import rebuild
@@ -305,29 +305,29 @@ class Cluster:
 
         self._need_name(asked.kind, confirm_name)
         find_source = rebuild.with_snapshot if asked.kind == "restore" else rebuild.with_readings
-        with self._locking(asked.kind) as fleet, find_source(fleet, asked, self._on_event) as found:
+        with self._locking(asked.kind) as agents, find_source(agents, asked, self._on_event) as found:
             request = Request(create=True, timeout=self._timeout, rebuild=found)
-            return Run(fleet, REBUILD, request, self._on_event, REBUILD_RULES).carry_out(self._confirm)
+            return Run(agents, REBUILD, request, self._on_event, REBUILD_RULES).carry_out(self._confirm)
 
     def _need_name(self, command: str, confirm_name: str) -> None:
         if confirm_name != self.spec.name:
             raise UsageError(f"{command} must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
 
     @contextmanager
-    def _looking(self, founded: bool = True, hurry: float = CONNECT_SECONDS) -> Iterator[tuple[Fleet, Goal]]:
-        with Fleet(self.spec, self._world, hurry=hurry) as fleet:
-            s = self._look(fleet)
+    def _looking(self, founded: bool = True, hurry: float = CONNECT_SECONDS) -> Iterator[tuple[Agents, Situation]]:
+        with Agents(self.spec, self._world, hurry=hurry) as agents:
+            s = self._look(agents)
             if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
                 raise wrong.error()
-            yield fleet, s
+            yield agents, s
 
-    def _look(self, fleet: Fleet) -> Goal:
-        observation, external = fleet.observe(), None
+    def _look(self, agents: Agents) -> Situation:
+        observation, external = agents.observe(), None
         if self.spec.tls.external:
             from etcdward.adapters.own_certificates import OwnCertificates
 
             external = OwnCertificates(self.spec, self.spec.tls.external, observation.clocks).summary
-        return Goal(self.spec, Request(external=external), observation)
+        return Situation(self.spec, Request(external=external), observation)
 
     def _names(self, member: Members) -> tuple[str, ...]:
         names = tuple(declared.name for declared in self.spec.members)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.engine.loop import Run
 from etcdward.engine.world import BULK_SECONDS
 from etcdward.model.doctor import CODES, Checkup, Examinations
@@ -13,7 +13,7 @@ from etcdward.model.reports import Event, Plan
 from etcdward.model.request import Request
 from etcdward.planning import doctor, planners
 from etcdward.planning.doctor import network, storage, upkeep
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.doctor import Examination
 from etcdward.protocol.facts import KeyHash
 
@@ -30,39 +30,39 @@ def known_codes(typed: Iterable[str]) -> set[str]:
     return codes
 
 
-def check_up(fleet: Fleet, s: Goal, ignore: Collection[str], emit: Callable[[Event], None]) -> Checkup:
+def check_up(agents: Agents, s: Situation, ignore: Collection[str], emit: Callable[[Event], None]) -> Checkup:
     unchecked: list[str] = []
 
     def examine(key: str) -> Examination | None:
         try:
-            return _examine(fleet, s, key)
+            return _examine(agents, s, key)
         except EtcdwardError as error:
             unchecked.append(f"{key}: nothing beyond its status: {'; '.join([error.message, *error.evidence])}")
             return None
 
     emit(Event("wait", "timing the disks and the network"))
     keys = list(s.facts)
-    seen = {key: found for key, found in zip(keys, fleet.world.each(examine, keys), strict=True) if found}
+    seen = {key: found for key, found in zip(keys, agents.world.each(examine, keys), strict=True) if found}
     seen = _with_certificates(seen)
     if "hash-mismatch" not in ignore and storage.hashable(s):
         emit(Event("wait", "comparing the members' data"))
-        seen = _with_hashes(fleet, s, seen)
+        seen = _with_hashes(agents, s, seen)
     plan: Plan | None = None
     try:
         if upkeep.needs_plan(s, doctor.exists(s)):
-            plan = Run(fleet, planners.APPLY, Request(create=True), lambda event: None).plan()
+            plan = Run(agents, planners.APPLY, Request(create=True), lambda event: None).plan()
     except EtcdwardError as error:
         unchecked.append(f"what `apply` would do: {error.message}. {error.remedy}")
     return doctor.checkup(s, seen, plan, sorted(unchecked), ignore)
 
 
-def _examine(fleet: Fleet, s: Goal, key: str) -> Examination:
+def _examine(agents: Agents, s: Situation, key: str) -> Examination:
     readings = []
     for _ in range(_CLOCK_READINGS):
-        asked = fleet.world.now()
-        theirs = fleet.on(key, _EXAMINE_SECONDS).clock()
-        readings.append((theirs - fleet.world.now(), theirs - asked))
-    report = fleet.on(key, _EXAMINE_SECONDS).examine(
+        asked = agents.world.now()
+        theirs = agents.on(key, _EXAMINE_SECONDS).clock()
+        readings.append((theirs - agents.world.now(), theirs - asked))
+    report = agents.on(key, _EXAMINE_SECONDS).examine(
         peers=network.peers_of(s, key),
         # Without its volume, the folder is on some other disk.
         probe=s.facts[key].mounted,
@@ -91,15 +91,15 @@ def _with_certificates(seen: Examinations) -> Examinations:
     }
 
 
-def _with_hashes(fleet: Fleet, s: Goal, seen: Examinations) -> Examinations:
+def _with_hashes(agents: Agents, s: Situation, seen: Examinations) -> Examinations:
     """A compaction can pass between two members' answers, so a difference counts only if it is there again."""
     keys = [key for key in storage.hashable(s) if key in seen]
     counters = [last for key in keys if (last := seen[key].last)]
     differed = False
     for round_number in range(_HASH_ROUNDS):
         if round_number:
-            counters = list(fleet.ask_each(keys, BULK_SECONDS, lambda agent: agent.read_counters()).values())
-        answers = _hashes(fleet, keys, storage.revision_to_hash(counters))
+            counters = list(agents.ask_each(keys, BULK_SECONDS, lambda agent: agent.read_counters()).values())
+        answers = _hashes(agents, keys, storage.revision_to_hash(counters))
         found = seen | {key: replace(seen[key], hash=each) for key, each in answers.items()}
         compared = storage.comparable(found)
         differs = len({each.hash for each in compared.values()}) > 1
@@ -109,5 +109,5 @@ def _with_hashes(fleet: Fleet, s: Goal, seen: Examinations) -> Examinations:
     return seen if differs else found
 
 
-def _hashes(fleet: Fleet, keys: list[str], revision: int) -> dict[str, KeyHash]:
-    return fleet.ask_each(keys, BULK_SECONDS, lambda agent: agent.hash_keys_as_peer(revision))
+def _hashes(agents: Agents, keys: list[str], revision: int) -> dict[str, KeyHash]:
+    return agents.ask_each(keys, BULK_SECONDS, lambda agent: agent.hash_keys_as_peer(revision))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from etcdward.adapters.connection import Upload
 from etcdward.engine import auth, backup_commands, peer_checks, rebuild_steps, watchdog
+from etcdward.engine.agents import CALL_SECONDS, Agents
 from etcdward.engine.backup_settings import BackupStager
 from etcdward.engine.facts import record_text
-from etcdward.engine.fleet import CALL_SECONDS, Fleet
 from etcdward.engine.world import BULK_SECONDS
 from etcdward.model import steps as st
 from etcdward.model.auth import ChangeAuth
@@ -18,14 +18,14 @@ from etcdward.model.defrag import Compact, Defragment
 from etcdward.model.errors import FailedError
 from etcdward.model.layout import layout_of
 from etcdward.model.rebuild import RebuildStep
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.reports import Event
 from etcdward.model.succession import ClearReplacedMark, StopReplaced
-from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteIncumbent, TakeOver
+from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteOldService, TakeOver
 from etcdward.model.version_rules import start_environment
 from etcdward.model.watchdog import WatchdogStep
 from etcdward.planning import probation
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.planning.starting import LOADING_FACTOR
 from etcdward.protocol.certificates import LeafRole
 from etcdward.protocol.operations import Kept
@@ -42,10 +42,12 @@ if TYPE_CHECKING:
 
 
 class Executor:
-    def __init__(self, fleet: Fleet, emit: Callable[[Event], None], own_texts: dict[tuple[str, LeafRole], str]) -> None:
-        self._fleet, self._emit, self._own_texts = fleet, emit, own_texts
+    def __init__(
+        self, agents: Agents, emit: Callable[[Event], None], own_texts: dict[tuple[str, LeafRole], str]
+    ) -> None:
+        self._agents, self._emit, self._own_texts = agents, emit, own_texts
         self._releases: dict[tuple[Version, str], Release] = {}
-        self.backups = BackupStager(fleet)
+        self.backups = BackupStager(agents)
         self._loading = threading.Lock()
         # What a member logged when it failed, read before going back buried it under a good start.
         self.evidence: dict[str, tuple[str, ...]] = {}
@@ -54,9 +56,9 @@ class Executor:
     def _keyring(self) -> "Keyring":
         from etcdward.engine.authority import Keyring
 
-        return Keyring(self._fleet)
+        return Keyring(self._agents)
 
-    def gather(self, steps: Sequence[st.Step], s: Goal) -> None:
+    def gather(self, steps: Sequence[st.Step], s: Situation) -> None:
         """Get all that the steps need from the operator's side, so that a bad download changes no host."""
         for step in steps:
             if isinstance(step, st.InstallRelease) and (step.version, step.arch) not in self._releases:
@@ -70,12 +72,12 @@ class Executor:
         def progress(done: int, total: int | None) -> None:
             self._emit(Event("transfer", f"fetch etcd {step.version} ({step.arch})", None, done, total))
 
-        release = self._fleet.world.release(self._fleet.spec.source, step.version, step.arch, progress)
+        release = self._agents.world.release(self._agents.spec.source, step.version, step.arch, progress)
         self._releases[step.version, step.arch] = release
         for warning in release.warnings:
             self._emit(Event("warning", warning))
 
-    def run(self, steps: Sequence[st.Step], s: Goal, taken: list[st.Step]) -> None:
+    def run(self, steps: Sequence[st.Step], s: Situation, taken: list[st.Step]) -> None:
         """Each step that succeeds is added to `taken`, whatever becomes of the others."""
         self.gather(steps, s)
 
@@ -88,10 +90,10 @@ class Executor:
                 if step.changes:
                     self._emit(Event("step-done", step.describe(), step.subject))
 
-        self._fleet.world.each(on_host, list(dict.fromkeys(step.host for step in steps)))
+        self._agents.world.each(on_host, list(dict.fromkeys(step.host for step in steps)))
 
-    def _take(self, step: st.Step, s: Goal) -> None:
-        key, member, agent = step.host, s.hosts[step.host].member, self._fleet.on(step.host)
+    def _take(self, step: st.Step, s: Situation) -> None:
+        key, member, agent = step.host, s.hosts[step.host].member, self._agents.on(step.host)
         match step:
             case st.WriteRecord():
                 self._write(key, [host.private_file(member, layout_of(member).record, record_text(step.record))])
@@ -105,9 +107,9 @@ class Executor:
                 agent.prune_releases(step.releases)
                 agent.remove_files(step.paths)
             case st.CheckPeers():
-                peer_checks.check_routes(self._fleet, step)
+                peer_checks.check_routes(self._agents, step)
             case st.CheckPeerNames():
-                peer_checks.check_names(self._fleet, s, step, self._emit)
+                peer_checks.check_names(self._agents, s, step, self._emit)
             case ClearReplacedMark():
                 agent.remove_files(paths=[layout_of(member).replaced])
             case st.CheckSettings():
@@ -116,7 +118,7 @@ class Executor:
                 self._write(key, self._keyring.create(s, step))
             case ImportAuthority():
                 self._write(key, self._keyring.take_in(s, step))
-            case NoteIncumbent():
+            case NoteOldService():
                 agent.note_old_service()
             case FinishTakeover():
                 self._emit(Event("note", f"its old service's files are kept in {agent.finish_takeover()}", key))
@@ -135,20 +137,20 @@ class Executor:
             case ConfigureBackups():
                 self.backups.take(step, s)
             case WatchdogStep():
-                watchdog.take(self._fleet, s, step)
+                watchdog.take(self._agents, s, step)
             case RebuildStep():
-                rebuild_steps.take(self._fleet, s, step, self._emit)
+                rebuild_steps.take(self._agents, s, step, self._emit)
             case ChangeAuth():
-                auth.change(self._fleet, s, step)
+                auth.change(self._agents, s, step)
             case _:
                 self._take_live(step, s)
 
-    def _take_live(self, step: st.Step, s: Goal) -> None:
-        key, agent, patient = step.host, self._fleet.on(step.host), self._fleet.on(step.host, BULK_SECONDS)
+    def _take_live(self, step: st.Step, s: Situation) -> None:
+        key, agent, patient = step.host, self._agents.on(step.host), self._agents.on(step.host, BULK_SECONDS)
         match step:
             case st.RepairService():
-                self._keep_probation(s, key, step.launch)
-                self._note_aside(key, agent.repair_service(service_of(step.launch)))
+                self._keep_probation(s, key, step.config)
+                self._note_aside(key, agent.repair_service(service_of(step.config)))
             case st.StartMember(bootstrap=None):
                 # Members that load together each wait 7 s for every other's answer to the initial corruption check.
                 with self._loading:
@@ -162,7 +164,7 @@ class Executor:
             case st.StopMember():
                 agent.stop()
             case StopReplaced(generation=generation):
-                self._fleet.world.each(lambda name: self._fleet.on(name).stop_replaced(generation), step.hosts)
+                self._agents.world.each(lambda name: self._agents.on(name).stop_replaced(generation), step.hosts)
             case st.SetDataAside():
                 self._note_aside(key, agent.set_aside())
             case st.RetireHost():
@@ -178,7 +180,7 @@ class Executor:
             case st.UpdatePeerUrl():
                 agent.update_peer_url(member_id=step.member_id, peer_url=step.peer_url)
             case st.SaveSnapshot():
-                backup_commands.before_change(self._fleet, s, key, step.label, self._emit)
+                backup_commands.before_change(self._agents, s, key, step.label, self._emit)
             case st.EnableDowngrade():
                 agent.enable_downgrade(line="{}.{}".format(*step.line))
             case st.CancelDowngrade():
@@ -193,21 +195,21 @@ class Executor:
                 raise AssertionError(f"no way to take {step!r}")
 
     def _write(self, key: str, entries: Sequence[Entry]) -> None:
-        self._fleet.on(key).write_files(entries)
+        self._agents.on(key).write_files(entries)
 
-    def _put_certificates(self, s: Goal, key: str, entries: Sequence[Entry], prove: bool) -> None:
+    def _put_certificates(self, s: Situation, key: str, entries: Sequence[Entry], prove: bool) -> None:
         if not prove:
             self._write(key, entries)
             return
         client_cas = host.bundle(s.hosts[key].member, s.trust.wanted["client"]).path
-        self._fleet.on(key).replace_certificates(entries=entries, client_cas=client_cas)
+        self._agents.on(key).replace_certificates(entries=entries, client_cas=client_cas)
 
-    def _keep_probation(self, s: Goal, key: str, launch: Launch) -> None:
+    def _keep_probation(self, s: Situation, key: str, config: RunConfig) -> None:
         """Before the member is touched, so that its watchdog can go back even if this run is killed."""
-        if wanted := probation.for_launch(s, key, launch):
+        if wanted := probation.for_config(s, key, config):
             self._write(key, [probation_file(wanted)])
         elif s.facts[key].probation:
-            self._fleet.on(key).remove_files(paths=[layout_of(launch.member).probation])
+            self._agents.on(key).remove_files(paths=[layout_of(config.member).probation])
 
     def _note_aside(self, key: str, kept: Kept) -> None:
         if kept.data:
@@ -223,29 +225,29 @@ class Executor:
 
         name, upload = step.version.release_name(step.arch), Upload(str(release.path), progress)
         known = dict(release.digests)
-        self._fleet.on(step.host).install_release(upload=upload, release=name, sha256=release.sha256, known=known)
+        self._agents.on(step.host).install_release(upload=upload, release=name, sha256=release.sha256, known=known)
 
     def _check_settings(self, step: st.CheckSettings) -> None:
-        launch = step.launch
-        checker = step.v2_checker and f"{layout_of(launch.member).release_dir(step.v2_checker, launch.arch)}/etcdutl"
-        argv, env = [launch.program, *launch.args], start_environment(launch.version, launch.arch)
-        self._fleet.on(step.host).check_settings(argv=argv, env=env, version=str(launch.version), v2_checker=checker)
-        self._fleet.on(step.host, BULK_SECONDS).rehearse(service_of(launch))
+        config = step.config
+        checker = step.v2_checker and f"{layout_of(config.member).release_dir(step.v2_checker, config.arch)}/etcdutl"
+        argv, env = [config.program, *config.args], start_environment(config.version, config.arch)
+        self._agents.on(step.host).check_settings(argv=argv, env=env, version=str(config.version), v2_checker=checker)
+        self._agents.on(step.host, BULK_SECONDS).rehearse(service_of(config))
 
-    def _keep_evidence(self, key: str, s: Goal) -> None:
-        launch = last.launch if (last := s.last_launch(key)) else s.current(key)
-        if launch and key not in self.evidence:
-            self.evidence[key] = self.explain(key, launch.member.supervisor)
+    def _keep_evidence(self, key: str, s: Situation) -> None:
+        config = last.config if (last := s.last_launch(key)) else s.current(key)
+        if config and key not in self.evidence:
+            self.evidence[key] = self.explain(key, config.member.supervisor)
 
-    def _launch(self, step: st.LaunchStep, s: Goal) -> None:
+    def _launch(self, step: st.LaunchStep, s: Situation) -> None:
         key, last = step.host, s.last_launch(step.host)
         if isinstance(step, st.RevertMember) or s.done(st.MemberExited, key):
             self._keep_evidence(key, s)
         if isinstance(step, st.RestartMember) and step.via:
             self._take_raft_snapshot(s, key, step.via)
-        self._keep_probation(s, key, step.launch)
+        self._keep_probation(s, key, step.config)
         bootstrap = step.bootstrap if isinstance(step, st.StartMember) else None
-        agent, service = self._fleet.on(key, BULK_SECONDS), service_of(step.launch)
+        agent, service = self._agents.on(key, BULK_SECONDS), service_of(step.config)
         # A member that is down may be back by now; but one that keeps crashing must get its new settings.
         restart = not isinstance(step, st.StartMember) or bool(last or s.unmet(key, service.entries))
         result = (
@@ -255,16 +257,16 @@ class Executor:
         )
         self._note_aside(key, result)
 
-    def _take_raft_snapshot(self, s: Goal, key: str, via: Launch) -> None:
-        agent, health, patience = self._fleet.on(key, BULK_SECONDS), s.health(key), s.request.timeout * LOADING_FACTOR
+    def _take_raft_snapshot(self, s: Situation, key: str, via: RunConfig) -> None:
+        agent, health, patience = self._agents.on(key, BULK_SECONDS), s.health(key), s.request.timeout * LOADING_FACTOR
         agent.start(service_of(via), restart=True)
         try:
             index = health.applied if health else 1
-            self._fleet.on(key, patience + CALL_SECONDS).await_raft_snapshot(index=index, patience=patience)
+            self._agents.on(key, patience + CALL_SECONDS).await_raft_snapshot(index=index, patience=patience)
         except FailedError:
             # A snapshot at every write is no way to be left running.
             agent.start(service_of(s.running(key) or via), restart=True)
             raise
 
     def explain(self, key: str, supervisor: str) -> tuple[str, ...]:
-        return tuple(self._fleet.on(key).explain_log(supervisor))
+        return tuple(self._agents.on(key).explain_log(supervisor))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from etcdward.adapters.remote import SenselessError
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
-from etcdward.model.observation import INCUMBENT_BUNDLE, Facts
+from etcdward.model.observation import OLD_SERVICE_BUNDLE, Facts
 from etcdward.model.probation import Probation
 from etcdward.model.record import RECORD_FORMAT, Record
 from etcdward.model.spec import Member
@@ -39,8 +39,8 @@ def _probation(member: Member, text: str | None) -> Probation | None:
         found = msgspec.json.decode(text or "", type=Probation)
     except (msgspec.DecodeError, RecursionError):
         return None
-    launches = (found.launch, found.fallback)
-    return found if all(launch.member.supervisor in supervisor_paths(member) for launch in launches) else None
+    configs = (found.config, found.fallback)
+    return found if all(config.member.supervisor in supervisor_paths(member) for config in configs) else None
 
 
 def _check_report(member: Member, facts: Report) -> None:
@@ -66,10 +66,10 @@ def read_record(member: Member, text: str) -> Record | str:
 
 
 def _check_record(record: Record) -> None:
-    for launch in filter(None, (record.good, record.previous)):
-        if launch.member.supervisor not in supervisor_paths(launch.member):
-            raise ValueError(f"{launch.member.supervisor} cannot have run the member")
-    if authority := record.charter.authority:
+    for config in filter(None, (record.good, record.previous)):
+        if config.member.supervisor not in supervisor_paths(config.member):
+            raise ValueError(f"{config.member.supervisor} cannot have run the member")
+    if authority := record.cluster.authority:
         from etcdward.adapters import pki
 
         if not all(pki.load(ca.pem) for ca in (authority.signer, *authority.retiring)):
@@ -83,15 +83,15 @@ def record_text(record: Record) -> str:
 def _with_certificates(member: Member, facts: Facts) -> Facts:
     layout = layout_of(member)
     texts = {path: fact.text for path, fact in facts.files.items() if path.startswith(layout.pki_dir) and fact.text}
-    if facts.incumbent and facts.incumbent.trust:
-        texts[INCUMBENT_BUNDLE] = facts.incumbent.trust
+    if facts.old_service and facts.old_service.trust:
+        texts[OLD_SERVICE_BUNDLE] = facts.old_service.trust
     if not texts:
         return facts
     from etcdward.adapters import pki
 
     bundles = {path: pki.read_certificates(text) for path, text in texts.items() if path.endswith(".crt")}
     cas = frozenset(ca for bundle in bundles.values() for ca in bundle)
-    authority = facts.record.charter.authority if facts.record else None
+    authority = facts.record.cluster.authority if facts.record else None
     cas |= {authority.signer} if authority else set()
     leaves: dict[str, Leaf] = {}
     for role in ("server", "peer", "admin"):

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from etcdward.engine import auth
+from etcdward.engine.agents import Agents
 from etcdward.engine.execute import Executor
-from etcdward.engine.fleet import Fleet
 from etcdward.model import steps as st
 from etcdward.model.auth import AuthState, ChangeAuth
 from etcdward.model.errors import EtcdwardError, FailedError, HostLostError, PassingError, RefusedError
@@ -21,10 +21,10 @@ from etcdward.planning import advice, describe, safety
 from etcdward.planning.auth import auth_matters, auth_reader, keep_auth
 from etcdward.planning.backups import keep_backups, keep_ca_copy
 from etcdward.planning.certificates import keep_certificates
-from etcdward.planning.forecast import MAX_ROUNDS, Forecast, forecast
-from etcdward.planning.goal import Goal
 from etcdward.planning.membership import through_another_voter
 from etcdward.planning.planners import Planner, decide
+from etcdward.planning.prediction import MAX_ROUNDS, Prediction, predict
+from etcdward.planning.situation import Situation
 from etcdward.planning.undoing import has_failed
 from etcdward.protocol.certificates import LeafRole
 
@@ -38,18 +38,18 @@ _REPEATS = 3
 class Run:
     def __init__(
         self,
-        fleet: Fleet,
+        agents: Agents,
         planner: Planner,
         request: Request,
         on_event: Callable[[Event], None],
         rules: Sequence[safety.Rule] = safety.RULES,
     ) -> None:
-        self._fleet, self._world, self._planner, self._rules = fleet, fleet.world, planner, rules
+        self._agents, self._world, self._planner, self._rules = agents, agents.world, planner, rules
         self._on_event = on_event
         self._request = replace(request, token=self._world.token(), author=self._world.author())
         self._texts: dict[tuple[str, LeafRole], str] = {}
         self._read_own_certificates({})
-        self._executor = Executor(fleet, self._emit, self._texts)
+        self._executor = Executor(agents, self._emit, self._texts)
         self._history: list[st.Step] = []
         self._auth: AuthState | None = None
         self._approved: set[tuple[type[st.Step], str]] = set()
@@ -62,15 +62,15 @@ class Run:
         self._minds_auth = keep_auth in planner
         if self._minds_auth:
             # A missing secret is found before anything is changed.
-            auth.passwords(fleet)
-        self._first: Goal | None = None
+            auth.passwords(agents)
+        self._first: Situation | None = None
         # By host, the process last seen and whether it served. One that ends through a step of ours is dropped.
         self._processes: dict[str, tuple[int, bool]] = {}
         self._s = self._first = self._look()
 
     def _read_own_certificates(self, clocks: dict[str, float]) -> None:
         """Before the hosts are reached, and again by their clocks."""
-        spec = self._fleet.spec
+        spec = self._agents.spec
         if spec.tls.external:
             from etcdward.adapters.own_certificates import OwnCertificates
 
@@ -87,9 +87,9 @@ class Run:
             self._said.append(event)
         self._on_event(event)
 
-    def _look(self) -> Goal:
+    def _look(self) -> Situation:
         began = self._world.monotonic()
-        observation = self._fleet.observe(self._dial, self._request.keep_cluster)
+        observation = self._agents.observe(self._dial, self._request.keep_cluster)
         self._look_seconds = self._world.monotonic() - began
         if self._first is None:
             self._read_own_certificates(observation.clocks)
@@ -97,19 +97,19 @@ class Run:
             observation = self._executor.backups.without_stale_copies(observation)
         self._note_exits(observation)
 
-        def read() -> Goal:
+        def read() -> Situation:
             seen = replace(observation, auth=self._auth)
-            return Goal(self._fleet.spec, self._request, seen, tuple(self._history), self._first)
+            return Situation(self._agents.spec, self._request, seen, tuple(self._history), self._first)
 
         s = read()
         if self._auth is None and self._minds_auth and auth_matters(s) and (delegate := auth_reader(s)):
             with contextlib.suppress(PassingError):
-                self._auth = auth.read(self._fleet, s, delegate)
+                self._auth = auth.read(self._agents, s, delegate)
             s = read()
         self._processes = {
-            key: (facts.process.pid, s.serving(seat))
+            key: (facts.process.pid, s.serving(peer))
             for key, facts in s.facts.items()
-            if facts.process and (seat := s.seat_on(key)) and not s.leaving(seat)
+            if facts.process and (peer := s.peer_on(key)) and not s.leaving(peer)
         }
         return s
 
@@ -119,14 +119,14 @@ class Run:
             if facts and not (facts.process and facts.process.pid == pid):
                 fatal = False
                 with contextlib.suppress(EtcdwardError):
-                    fatal = self._fleet.on(key).exit_was_fatal()
+                    fatal = self._agents.on(key).exit_was_fatal()
                 self._history.append(st.MemberExited(key, served, fatal))
 
-    def forecast(self, first: Do | None = None) -> Forecast:
-        return forecast(self._planner, self._s, self._rules, first)
+    def predict(self, first: Do | None = None) -> Prediction:
+        return predict(self._planner, self._s, self._rules, first)
 
     def plan(self) -> Plan:
-        return describe.plan_of(self.forecast(), self._s)
+        return describe.plan_of(self.predict(), self._s)
 
     def carry_out(self, confirm: Callable[[Plan], bool] | None) -> Result:
         """`confirm` is shown each plan that changes something, and is asked again if more turns out to be needed."""
@@ -146,22 +146,22 @@ class Run:
             tuple(f"{e.host}: {e.text}" if e.host else e.text for e in self._said if e.kind == kind)
             for kind in ("note", "warning")
         )
-        return Result(self._fleet.spec.name, bool(steps), steps, self._s.summary(), notes, warnings)
+        return Result(self._agents.spec.name, bool(steps), steps, self._s.summary(), notes, warnings)
 
     def _approve(self, confirm: Callable[[Plan], bool] | None, first: Do | None = None) -> None:
-        foreseen = self.forecast(first)
-        if foreseen.blocked and not foreseen.blocked.after_repairs:
-            raise self._error(foreseen.blocked)
-        for warning in advice.warnings(self._s) + foreseen.lockouts:
+        predicted = self.predict(first)
+        if predicted.blocked and not predicted.blocked.after_repairs:
+            raise self._error(predicted.blocked)
+        for warning in advice.warnings(self._s) + predicted.lockouts:
             self._emit(Event("warning", warning))
-        if not foreseen.steps:
+        if not predicted.steps:
             return
-        if foreseen.changes and confirm and not confirm(describe.plan_of(foreseen, self._s)):
+        if predicted.changes and confirm and not confirm(describe.plan_of(predicted, self._s)):
             stage = "Nothing more" if self._history else "Nothing"
             raise RefusedError("the plan was not approved", f"{stage} was changed. Run the command again when ready.")
-        self._approved |= {(type(each.step), each.step.subject) for each in foreseen.steps}
+        self._approved |= {(type(each.step), each.step.subject) for each in predicted.steps}
         self._executor.gather(
-            [each.step for each in foreseen.steps if isinstance(each.step, st.InstallRelease)], self._s
+            [each.step for each in predicted.steps if isinstance(each.step, st.InstallRelease)], self._s
         )
         # The question and the download took time, and the first look came before every lock was ours.
         self._s = self._look()
@@ -177,9 +177,9 @@ class Run:
                     return
                 self._dial = True
             if isinstance(outcome, Do):
-                unforeseen = [step for step in outcome.steps if not self._is_approved(step)]
-                if unforeseen:
-                    self._ask_again(unforeseen[0], confirm)
+                unplanned = [step for step in outcome.steps if not self._is_approved(step)]
+                if unplanned:
+                    self._ask_again(unplanned[0], confirm)
                     rounds += 1
                     continue
                 rounds += self._do(outcome)
@@ -220,7 +220,7 @@ class Run:
         return not step.disruptive or undoing or (type(step), step.subject) in self._approved
 
     def _ask_again(self, step: st.Step, confirm: Callable[[Plan], bool] | None) -> None:
-        """The forecast supposed that every wait ends well; this one starts from the step that is really next."""
+        """The plan supposed that every wait ends well; this one starts from the step that is really next."""
         self._approve(confirm, Do((step,)))
         self._approved.add((type(step), step.subject))
 
@@ -270,7 +270,7 @@ class Run:
     def _proved(self, done: Done) -> bool:
         try:
             if done.prove_on:
-                self._fleet.on(done.prove_on).prove_write()
+                self._agents.on(done.prove_on).prove_write()
         except PassingError as error:
             self._retry(error)
             return False
@@ -280,8 +280,8 @@ class Run:
         evidence, key = blocked.evidence, blocked.host
         if blocked.quote_log and key in self._s.facts and key:
             last = self._s.last_launch(key)
-            launch = last.launch if last else self._s.current(key)
+            config = last.config if last else self._s.current(key)
             with contextlib.suppress(HostLostError):
                 saved = self._executor.evidence.get(key)
-                evidence += saved or (self._executor.explain(key, launch.member.supervisor) if launch else ())
+                evidence += saved or (self._executor.explain(key, config.member.supervisor) if config else ())
         return blocked.error(evidence)

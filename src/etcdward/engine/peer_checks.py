@@ -2,38 +2,38 @@
 
 from collections.abc import Callable
 
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.model.errors import RefusedError
 from etcdward.model.layout import layout_of
 from etcdward.model.reports import Event
 from etcdward.model.steps import CheckPeerNames, CheckPeers, PeerClaim
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 
 
-def check_routes(fleet: Fleet, step: CheckPeers) -> None:
-    each = fleet.world.each
+def check_routes(agents: Agents, step: CheckPeers) -> None:
+    each = agents.world.each
 
     def dial(source: str) -> list[str]:
         routes = [route for route in step.routes if route.source == source]
-        errors = fleet.on(source).dial(targets=[(route.address, route.port) for route in routes])
+        errors = agents.on(source).dial(targets=[(route.address, route.port) for route in routes])
         failed = ((route, error) for route, error in zip(routes, errors, strict=True) if error)
         return [f"{source} -> {route.target} at {route.address} port {route.port}: {error}" for route, error in failed]
 
-    each(lambda listener: fleet.on(listener[0]).listen_as_etcd(places=listener[1]), step.listeners)
+    each(lambda listener: agents.on(listener[0]).listen_as_etcd(places=listener[1]), step.listeners)
     failures = [line for lines in each(dial, sorted({route.source for route in step.routes})) for line in lines]
-    each(lambda listener: fleet.on(listener[0]).listen_as_etcd(places=()), step.listeners)
+    each(lambda listener: agents.on(listener[0]).listen_as_etcd(places=()), step.listeners)
     if failures:
         remedy = "Open those ports between the hosts, in their firewalls and the network's, then run the command again."
         raise RefusedError("the members cannot reach each other's ports", remedy, evidence=failures)
 
 
-def check_names(fleet: Fleet, s: Goal, step: CheckPeerNames, emit: Callable[[Event], None]) -> None:
+def check_names(agents: Agents, s: Situation, step: CheckPeerNames, emit: Callable[[Event], None]) -> None:
     def unrecognised(key: str) -> list[PeerClaim]:
         claims = [claim for claim in step.claims if claim.member != key]
-        known = fleet.on(key).recognise(peers=[(claim.source, claim.names) for claim in claims])
+        known = agents.on(key).recognise(peers=[(claim.source, claim.names) for claim in claims])
         return [claim for claim, found in zip(claims, known, strict=True) if not found]
 
-    answers = dict(zip(step.hosts, fleet.world.each(unrecognised, step.hosts), strict=True))
+    answers = dict(zip(step.hosts, agents.world.each(unrecognised, step.hosts), strict=True))
     external, refused = s.spec.tls.external, []
     remedy = "Have it issued again with that IP address among its subject alternative names, or add reverse DNS for it."
     for claim in step.claims:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from etcdward.adapters.snapshot_keys import Stored, read_snapshot
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.engine.rebuild import fetched_backup
 from etcdward.model.errors import FailedError, RefusedError, UsageError
 from etcdward.model.outcomes import Blocked, Do
@@ -11,9 +11,9 @@ from etcdward.model.reports import Event, Plan, PlannedStep, Result
 from etcdward.model.request import Request
 from etcdward.model.steps import PutKeys
 from etcdward.planning import safety, succession
-from etcdward.planning.goal import Goal
 from etcdward.planning.identity import existing_cluster, one_cluster
 from etcdward.planning.rebuild_safety import nothing_unfinished
+from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import NO_SPACE_REMEDY
 from etcdward.protocol.backup import LiveKey
 
@@ -24,17 +24,17 @@ _POLL_SECONDS = 0.5
 
 
 def restore_prefix(
-    fleet: Fleet, reference: str, prefix: str, emit: Callable[[Event], None], confirm: Callable[[Plan], bool] | None
+    agents: Agents, reference: str, prefix: str, emit: Callable[[Event], None], confirm: Callable[[Plan], bool] | None
 ) -> Result:
     if not prefix:
         raise UsageError("the prefix is empty", "Name one; or leave out --prefix, to restore the whole backup.")
-    s = Goal(fleet.spec, Request(), fleet.observe())
+    s = Situation(agents.spec, Request(), agents.observe())
     host = _writing_host(s)
-    with fetched_backup(fleet, s, reference, emit) as fetched:
+    with fetched_backup(agents, s, reference, emit) as fetched:
         saved = read_snapshot(fetched.path, prefix.encode(errors="surrogateescape"))[1]
     if not saved:
         raise RefusedError(f"the backup has no key under {prefix}", "Check the prefix, or use an older backup.")
-    live = {each.key: each for each in fleet.on(host).read_prefix(prefix)}
+    live = {each.key: each for each in agents.on(host).read_prefix(prefix)}
     puts, warnings = differences(saved, live)
     for warning in warnings:
         emit(Event("warning", warning))
@@ -43,12 +43,12 @@ def restore_prefix(
         raise RefusedError("the plan was not approved", "Nothing was changed.")
     if puts:
         # The download and the question took time.
-        _put_all(fleet, _writing_host(s.seeing(fleet.observe(dial=False))), puts)
-        _require_all_serving(fleet, s)
+        _put_all(agents, _writing_host(s.seeing(agents.observe(dial=False))), puts)
+        _require_all_serving(agents, s)
     return Result(name, bool(puts), steps, f"{len(puts)} of the backup's {len(saved)} keys were put back", (), warnings)
 
 
-def _writing_host(s: Goal) -> str:
+def _writing_host(s: Situation) -> str:
     """The host to write through, if the gate allows it."""
     if refusal := one_cluster(s) or existing_cluster(s) or nothing_unfinished(s) or succession.newer_is_known(s):
         raise refusal.error()
@@ -62,12 +62,12 @@ def _writing_host(s: Goal) -> str:
     return host
 
 
-def _require_all_serving(fleet: Fleet, s: Goal) -> None:
-    began = fleet.world.monotonic()
-    while wait := safety.none_left_down(s.seeing(fleet.observe(dial=False))):
-        if fleet.world.monotonic() - began > wait.seconds and isinstance(wait.otherwise, Blocked):
+def _require_all_serving(agents: Agents, s: Situation) -> None:
+    began = agents.world.monotonic()
+    while wait := safety.none_left_down(s.seeing(agents.observe(dial=False))):
+        if agents.world.monotonic() - began > wait.seconds and isinstance(wait.otherwise, Blocked):
             raise wait.otherwise.error()
-        fleet.world.sleep(_POLL_SECONDS)
+        agents.world.sleep(_POLL_SECONDS)
 
 
 def differences(saved: dict[bytes, Stored], live: dict[bytes, LiveKey]) -> tuple[list[LiveKey], tuple[str, ...]]:
@@ -110,11 +110,11 @@ def _batches(puts: list[LiveKey]) -> Iterator[list[LiveKey]]:
     yield from filter(None, [batch])
 
 
-def _put_all(fleet: Fleet, host: str, puts: list[LiveKey]) -> None:
+def _put_all(agents: Agents, host: str, puts: list[LiveKey]) -> None:
     """A client's write since the preview is never overwritten unseen."""
     done = 0
     for batch in _batches(puts):
-        if not fleet.on(host).put_unchanged(keys=batch):
+        if not agents.on(host).put_unchanged(keys=batch):
             message = f"a client changed one of the keys after the preview; {done} of {len(puts)} were put back"
             raise FailedError(message, "Run the command again, to preview the rest.")
         done += len(batch)

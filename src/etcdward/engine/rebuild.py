@@ -9,26 +9,26 @@ from etcdward.adapters.releases.cache import default_cache
 from etcdward.adapters.scratch import scratch_folder
 from etcdward.adapters.snapshot_keys import Contents, read_snapshot
 from etcdward.engine import backups
-from etcdward.engine.fleet import Fleet
+from etcdward.engine.agents import Agents
 from etcdward.engine.world import BULK_SECONDS
 from etcdward.model.backup import Fetched
 from etcdward.model.errors import EtcdwardError, UsageError
 from etcdward.model.reports import Event
 from etcdward.model.request import Rebuild, Request
 from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety, succession
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version
 
 Emit = Callable[[Event], None]
-Fetch = Callable[[Fleet, Goal, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, Contents]]]
+Fetch = Callable[[Agents, Situation, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, Contents]]]
 
 
-def _look(fleet: Fleet, asked: Rebuild) -> Goal:
+def _look(agents: Agents, asked: Rebuild) -> Situation:
     """What can be refused at once is, before a download or a copy that may take minutes."""
-    s = Goal(fleet.spec, Request(rebuild=asked), fleet.observe())
-    known = {host.member.name for host in s.hosts.values()} | {seat.name for seat in s.seats}
-    last = s.charter and (s.charter.procedure or s.charter.last_procedure)
+    s = Situation(agents.spec, Request(rebuild=asked), agents.observe())
+    known = {host.member.name for host in s.hosts.values()} | {peer.name for peer in s.peers}
+    last = s.cluster and (s.cluster.procedure or s.cluster.last_procedure)
     for name in asked.fenced - known - set(last.fenced if last else ()):
         raise UsageError(f"the cluster has no member {name} to fence", f"Name one of: {', '.join(sorted(known))}.")
     refusal = identity.one_cluster(s) or (identity.existing_cluster(s) if asked.kind == "recover" else None)
@@ -40,29 +40,31 @@ def _look(fleet: Fleet, asked: Rebuild) -> Goal:
 
 
 @contextlib.contextmanager
-def fetched_backup(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[Fetched]:
+def fetched_backup(agents: Agents, s: Situation, reference: str, emit: Emit) -> Iterator[Fetched]:
     # Not in /tmp, which is often memory.
     with scratch_folder(default_cache()) as folder:
-        yield backups.fetch(fleet, s, reference, folder, emit)
+        yield backups.fetch(agents, s, reference, folder, emit)
 
 
 @contextlib.contextmanager
-def _backup_and_contents(fleet: Fleet, s: Goal, reference: str, emit: Emit) -> Iterator[tuple[Fetched, Contents]]:
-    with fetched_backup(fleet, s, reference, emit) as fetched:
+def _backup_and_contents(
+    agents: Agents, s: Situation, reference: str, emit: Emit
+) -> Iterator[tuple[Fetched, Contents]]:
+    with fetched_backup(agents, s, reference, emit) as fetched:
         yield fetched, read_snapshot(fetched.path)
 
 
 @contextlib.contextmanager
-def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _backup_and_contents) -> Iterator[Rebuild]:
-    s = _look(fleet, asked)
+def with_snapshot(agents: Agents, asked: Rebuild, emit: Emit, fetch: Fetch = _backup_and_contents) -> Iterator[Rebuild]:
+    s = _look(agents, asked)
     reference, begun = asked.asked, rebuild.recorded(s)
     if begun and begun.kind == "restore" and reference in (begun.asked, begun.source) and not asked.again:
         # `latest` must go on meaning the backup that it meant at first. A file may be the only copy of its backup.
         reference = reference if backups.names_a_file(reference) else begun.source
-        if begun.switched or all(rebuild.has_staged(s, seat.name) for seat in begun.founders):
+        if begun.switched or all(rebuild.has_staged(s, peer.name) for peer in begun.founders):
             yield replace(asked, source=begun.source, sha256=begun.sha256)
             return
-    with fetch(fleet, s, reference, emit) as (fetched, contents):
+    with fetch(agents, s, reference, emit) as (fetched, contents):
         found = replace(
             asked, source=reference, sha256=fetched.sha256, path=fetched.path, has_checksum=fetched.has_checksum
         )
@@ -76,14 +78,14 @@ def with_snapshot(fleet: Fleet, asked: Rebuild, emit: Emit, fetch: Fetch = _back
                 taken=manifest.time,
                 version=Version.parse(manifest.etcd_version),
             )
-        if s.spec.tls.mode == "auto" and s.trust.authority is None and (copy := backups.fetch_authority(fleet, s)):
+        if s.spec.tls.mode == "auto" and s.trust.authority is None and (copy := backups.fetch_authority(agents, s)):
             found = replace(found, authority=copy[0], ca_key=copy[1])
         yield found
 
 
 @contextlib.contextmanager
-def with_readings(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]:
-    s = _look(fleet, asked)
+def with_readings(agents: Agents, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]:
+    s = _look(agents, asked)
     begun = rebuild.recorded(s)
     survivors = [key for key in s.facts if s.holds_own_data(key)]
     if s.witness or (begun and begun.switched and not asked.again):
@@ -91,18 +93,18 @@ def with_readings(fleet: Fleet, asked: Rebuild, emit: Emit) -> Iterator[Rebuild]
         return
 
     def read(key: str) -> Reading:
-        launches, health = (s.current(key), s.desired.get(key)), s.health(key)
-        launch = next((each for each in launches if each and s.installed(key, each)), None)
-        if launch is None:
+        configs, health = (s.current(key), s.desired.get(key)), s.health(key)
+        config = next((each for each in configs if each and s.installed(key, each)), None)
+        if config is None:
             return Reading(untried=True)
         emit(Event("step", "read a copy of its data", key))
-        reading = fleet.on(key, BULK_SECONDS).read_survivor(launch.program)
+        reading = agents.on(key, BULK_SECONDS).read_survivor(config.program)
         emit(Event("step-done", "read a copy of its data", key))
         return replace(reading, committed=health.committed if health else None)
 
     try:
-        yield replace(asked, readings=dict(zip(survivors, fleet.world.each(read, survivors), strict=True)))
+        yield replace(asked, readings=dict(zip(survivors, agents.world.each(read, survivors), strict=True)))
     finally:
         for key in survivors:
             with contextlib.suppress(EtcdwardError):
-                fleet.on(key).discard_reading()
+                agents.on(key).discard_reading()

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 
 from etcdward.adapters.connection import Upload
+from etcdward.engine.agents import Agents
 from etcdward.engine.facts import record_text
-from etcdward.engine.fleet import Fleet
 from etcdward.engine.world import BULK_SECONDS
 from etcdward.model.errors import FailedError, PassingError
 from etcdward.model.layout import layout_of
@@ -13,8 +13,8 @@ from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, 
 from etcdward.model.reports import Event
 from etcdward.model.version_rules import has_etcdutl
 from etcdward.model.version_table import BUMPS_REVISION
-from etcdward.planning.goal import Goal
 from etcdward.planning.rebuild import asked
+from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import KeyHash
 from etcdward.protocol.operations import Restoring
 from etcdward.render import host
@@ -22,18 +22,18 @@ from etcdward.render import host
 Emit = Callable[[Event], None]
 
 
-def take(fleet: Fleet, s: Goal, step: RebuildStep, emit: Emit) -> None:
+def take(agents: Agents, s: Situation, step: RebuildStep, emit: Emit) -> None:
     key, member = step.host, s.hosts[step.host].member
     match step:
-        case AdoptAuthority() if step.record.charter.authority:
+        case AdoptAuthority() if step.record.cluster.authority:
             layout = layout_of(member)
             ca_key = host.private_file(
-                member, layout.ca_key(step.record.charter.authority.signer.fingerprint), asked(s).ca_key
+                member, layout.ca_key(step.record.cluster.authority.signer.fingerprint), asked(s).ca_key
             )
             record = host.private_file(member, layout.record, record_text(step.record))
-            fleet.on(key).write_files(entries=[ca_key, record])
+            agents.on(key).write_files(entries=[ca_key, record])
         case StageData():
-            _stage(fleet, s, step, emit)
+            _stage(agents, s, step, emit)
         case FenceMembers():
             # A leader that is stopped together with its heir waits 7 s for it.
             leader = s.host_of(s.leader) if s.leader else None
@@ -41,20 +41,20 @@ def take(fleet: Fleet, s: Goal, step: RebuildStep, emit: Emit) -> None:
                 [name for name in step.hosts if name != leader],
                 [name for name in step.hosts if name == leader],
             ):
-                fleet.world.each(lambda name: _fence(fleet, s, name, emit), group)
+                agents.world.each(lambda name: _fence(agents, s, name, emit), group)
         case ActivateData():
-            fleet.on(key).activate_data(step.token)
+            agents.on(key).activate_data(step.token)
         case CompareHashes():
-            _compare(fleet, step.hosts, emit)
+            _compare(agents, step.hosts, emit)
 
 
-def _stage(fleet: Fleet, s: Goal, step: StageData, emit: Emit) -> None:
+def _stage(agents: Agents, s: Situation, step: StageData, emit: Emit) -> None:
     key, request, procedure = step.host, asked(s), step.procedure
     member, reading = s.hosts[key].member, request.readings.get(key)
     release = layout_of(member).release_dir(step.version, s.facts[key].machine.arch)
     flags = [
-        "--initial-cluster=" + ",".join(f"{seat.name}={seat.peer_url}" for seat in procedure.founders),
-        *(f"--initial-advertise-peer-urls={seat.peer_url}" for seat in procedure.founders if seat.name == key),
+        "--initial-cluster=" + ",".join(f"{peer.name}={peer.peer_url}" for peer in procedure.founders),
+        *(f"--initial-advertise-peer-urls={peer.peer_url}" for peer in procedure.founders if peer.name == key),
     ]
 
     def progress(done: int, total: int) -> None:
@@ -71,20 +71,20 @@ def _stage(fleet: Fleet, s: Goal, step: StageData, emit: Emit) -> None:
         sha256=request.sha256,
     )
     # The data is restored twice, and booted in between.
-    fleet.on(key, 3 * BULK_SECONDS).stage_data(how, Upload(request.path, progress) if request.path else None)
+    agents.on(key, 3 * BULK_SECONDS).stage_data(how, Upload(request.path, progress) if request.path else None)
 
 
-def _fence(fleet: Fleet, s: Goal, key: str, emit: Emit) -> None:
+def _fence(agents: Agents, s: Situation, key: str, emit: Emit) -> None:
     if key in asked(s).readings:
-        fleet.on(key).discard_reading()
-    aside = fleet.on(key).set_aside().data
+        agents.on(key).discard_reading()
+    aside = agents.on(key).set_aside().data
     if aside:
         emit(Event("note", f"the old data is kept in {aside}", key))
 
 
-def _compare(fleet: Fleet, keys: tuple[str, ...], emit: Emit) -> None:
+def _compare(agents: Agents, keys: tuple[str, ...], emit: Emit) -> None:
     def hashes(revision: int) -> list[KeyHash]:
-        return fleet.world.each(lambda key: fleet.on(key, BULK_SECONDS).hash_keys(revision), keys)
+        return agents.world.each(lambda key: agents.on(key, BULK_SECONDS).hash_keys(revision), keys)
 
     # The newest first, since a restored cluster has no older one. Clients may already be writing.
     found = hashes(0)

@@ -3,12 +3,12 @@
 import threading
 from collections.abc import Callable, Generator
 
-from etcdward.engine.fleet import CONNECT_SECONDS, GLANCE_SECONDS, Fleet
+from etcdward.engine.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
 from etcdward.engine.world import Link, World
 from etcdward.model.errors import HostLostError
 from etcdward.model.spec import Member, Spec, Ssh
 from etcdward.model.watch import Frame
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.planning.watch import frame_of
 from etcdward.protocol.doctor import Counters
 
@@ -19,7 +19,7 @@ _PULSE_SECONDS = 5.0
 
 
 class _KeptLink:
-    """It outlives each look's fleet. That is safe only because no lock is held."""
+    """It outlives each look. That is safe only because no lock is held."""
 
     def __init__(self, dial: Callable[[], Link]) -> None:
         self._dial = dial
@@ -76,15 +76,17 @@ class _KeepingWorld(World):
         return self._world.now()
 
 
-def frames(spec: Spec, world: World, interval: float, look: Callable[[Fleet], Goal]) -> Generator[Frame, None, None]:
+def frames(
+    spec: Spec, world: World, interval: float, look: Callable[[Agents], Situation]
+) -> Generator[Frame, None, None]:
     keeping, before = _KeepingWorld(world), dict[str, Counters]()
     try:
         while True:
             began = world.monotonic()
-            with Fleet(spec, keeping, hurry=GLANCE_SECONDS) as fleet:
-                s = look(fleet)
+            with Agents(spec, keeping, hurry=GLANCE_SECONDS) as agents:
+                s = look(agents)
                 answering = [key for key in s.facts if s.health(key)]
-                now = fleet.ask_each(answering, _PULSE_SECONDS, lambda agent: agent.read_counters())
+                now = agents.ask_each(answering, _PULSE_SECONDS, lambda agent: agent.read_counters())
             yield frame_of(s, before, now)
             before = now
             world.sleep(max(began + interval - world.monotonic(), 0))

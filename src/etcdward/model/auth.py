@@ -30,7 +30,7 @@ class AuthState(Struct, frozen=True):
 
 
 class ChangeAuth(Step, frozen=True):
-    # What the step should bring about, for forecasts.
+    # What the step should bring about, for plans.
     after: AuthState
 
 

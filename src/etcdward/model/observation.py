@@ -9,8 +9,8 @@ from etcdward.model.spec import Member
 from etcdward.protocol.certificates import Certificate, Leaf
 from etcdward.protocol.facts import KeyHash, Report, Trouble
 
-# The key in `Facts.bundles` of the CAs that an incumbent trusts.
-INCUMBENT_BUNDLE = "incumbent.crt"
+# The key in `Facts.bundles` of the CAs that an old service trusts.
+OLD_SERVICE_BUNDLE = "incumbent.crt"
 
 
 def lasting(args: tuple[str, ...]) -> list[str]:

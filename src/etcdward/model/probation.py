@@ -2,16 +2,16 @@
 
 from msgspec import Struct
 
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.protocol.limits import Moment
 from etcdward.protocol.stored import WentBack
 
 
-class Probation(Struct, frozen=True):
-    """A stored format. `fallback` is `launch` with the earlier settings, and `until` is by the host's clock."""
+class Probation(Struct, frozen=True, rename={"config": "launch"}):
+    """A stored format. `fallback` is `config` with the earlier settings, and `until` is by the host's clock."""
 
-    launch: Launch
-    fallback: Launch
+    config: RunConfig
+    fallback: RunConfig
     until: Moment
     # Set by the host's watchdog.
     went_back: WentBack | None = None

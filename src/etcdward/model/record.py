@@ -1,4 +1,4 @@
-"""The record that each host keeps. This is a stored format: a new field needs a default."""
+"""The record that each host keeps. This is a stored format: a new field needs a default, and a key never changes."""
 
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from etcdward.protocol.version import Version
 RECORD_FORMAT = 1
 
 
-class Launch(Struct, frozen=True, cache_hash=True):
+class RunConfig(Struct, frozen=True, cache_hash=True):
     """One way to run a member. Its service files follow from this alone, so it is also what we go back to."""
 
     member: Member
@@ -41,7 +41,7 @@ class Launch(Struct, frozen=True, cache_hash=True):
         return next((arg.removeprefix(prefix) for arg in self.args if arg.startswith(prefix)), None)
 
 
-class Seat(Struct, frozen=True):
+class Peer(Struct, frozen=True):
     """A place in the cluster's membership. `member` is None for one that etcdward did not add."""
 
     name: str
@@ -80,11 +80,11 @@ class Procedure(Struct, frozen=True):
     sha256: str
     # The least revision that the new cluster may start at.
     floor: int
-    founders: tuple[Seat, ...]
+    founders: tuple[Peer, ...]
     fenced: tuple[str, ...]
     author: str
     time: Moment
-    # False while the old members are being stopped; True once the seats are those of the new cluster.
+    # False while the old members are being stopped; True once the peers are those of the new cluster.
     switched: bool = False
     # The newest that the old cluster was seen to have.
     revision: int | None = None
@@ -101,7 +101,7 @@ class Replaced(Struct, frozen=True):
     revision: int | None = None
 
 
-class Charter(Struct, frozen=True):
+class ClusterRecord(Struct, frozen=True, rename={"peers": "seats"}):
     """What is true of the whole cluster. Every host has a copy, and the highest serial is the newest."""
 
     name: str
@@ -110,7 +110,7 @@ class Charter(Struct, frozen=True):
     written: float = 0
     # None until the founders have been seen with a quorum.
     cluster_id: str | None = None
-    seats: tuple[Seat, ...] = ()
+    peers: tuple[Peer, ...] = ()
     # Hosts of removed members that have yet to be cleaned.
     departed: tuple[Member, ...] = ()
     authority: Authority | None = None
@@ -128,10 +128,10 @@ class Charter(Struct, frozen=True):
         return generation_of(self.serial, self.adopted_at)
 
 
-class Record(Struct, frozen=True):
-    charter: Charter
+class Record(Struct, frozen=True, rename={"cluster": "charter"}):
+    cluster: ClusterRecord
     member: str
-    # The last launch seen serving, and the last one before it that ran another version.
-    good: Launch | None = None
-    previous: Launch | None = None
+    # The last configuration seen serving, and the last one before it that ran another version.
+    good: RunConfig | None = None
+    previous: RunConfig | None = None
     format: int = RECORD_FORMAT

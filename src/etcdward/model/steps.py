@@ -1,11 +1,12 @@
 """Everything that etcdward can do to a host or a cluster, as data."""
 
+import re
 from typing import ClassVar
 
 from msgspec import Struct
 
 from etcdward.model.certificate import LeafOrder
-from etcdward.model.record import Authority, Launch, Record
+from etcdward.model.record import Authority, Record, RunConfig
 from etcdward.protocol.certificates import Certificate, LeafRole
 from etcdward.protocol.site import Entry
 from etcdward.protocol.version import Version
@@ -30,6 +31,11 @@ class Step(Struct, frozen=True):
 
     def describe(self) -> str:
         raise NotImplementedError
+
+    @classmethod
+    def action(cls) -> str:
+        """The step's name in JSON output. Programs depend on it, so a class that is renamed keeps its old one."""
+        return re.sub(r"(?<=.)([A-Z])", r"-\1", cls.__name__).lower()
 
 
 class MemberStep(Step, frozen=True):
@@ -81,13 +87,13 @@ class CheckPeerNames(Step, frozen=True):
 
 
 class CheckSettings(Step, frozen=True):
-    launch: Launch
+    config: RunConfig
     # The release whose etcdutl must find the v2 store empty.
     v2_checker: Version | None = None
     changes = False
 
     def describe(self) -> str:
-        return f"check the flags against etcd {self.launch.version}"
+        return f"check the flags against etcd {self.config.version}"
 
 
 class WriteRecord(Step, frozen=True):
@@ -136,7 +142,7 @@ class WriteFiles(Step, frozen=True):
 class RepairService(Step, frozen=True):
     """Make the service files say what the running process already does."""
 
-    launch: Launch
+    config: RunConfig
     taking_back: bool = False
 
     def describe(self) -> str:
@@ -207,7 +213,7 @@ class Bootstrap(Struct, frozen=True):
 
 
 class LaunchStep(Step, frozen=True):
-    launch: Launch
+    config: RunConfig
 
 
 class StartMember(LaunchStep, frozen=True):
@@ -221,19 +227,19 @@ class StartMember(LaunchStep, frozen=True):
             if self.bootstrap.token
             else " and join the cluster"
         )
-        return f"start etcd {self.launch.version} under {self.launch.member.supervisor}{how}"
+        return f"start etcd {self.config.version} under {self.config.member.supervisor}{how}"
 
 
 class RestartMember(LaunchStep, frozen=True):
     reason: str
     # What the member was serving with, to go back to if it does not return.
-    undo: Launch | None = None
+    undo: RunConfig | None = None
     # Once this member runs the new line, the cluster cannot go back to the old one.
     irreversible: bool = False
     # It takes back a change that has failed.
     undoing: bool = False
     # It is first run this way, until it has taken a raft snapshot.
-    via: Launch | None = None
+    via: RunConfig | None = None
     disruptive = True
     interrupts = True
 

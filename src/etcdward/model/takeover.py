@@ -5,11 +5,15 @@ from etcdward.model.steps import RestartMember, Step
 from etcdward.protocol.certificates import Certificate
 
 
-class NoteIncumbent(Step, frozen=True):
-    keeper: str
+class NoteOldService(Step, frozen=True):
+    old_service: str
 
     def describe(self) -> str:
-        return f"keep a copy of {self.keeper}"
+        return f"keep a copy of {self.old_service}"
+
+    @classmethod
+    def action(cls) -> str:
+        return "note-incumbent"
 
 
 class ImportAuthority(Step, frozen=True):
@@ -27,17 +31,17 @@ class TakeOver(RestartMember, frozen=True):
     """A restart like any other, as far as the gate is concerned."""
 
     def describe(self) -> str:
-        launch = self.launch
-        return f"take over: disable {self.reason}, and run etcd {launch.version} under {launch.member.supervisor}"
+        config = self.config
+        return f"take over: disable {self.reason}, and run etcd {config.version} under {config.member.supervisor}"
 
 
 class GiveBack(Step, frozen=True):
-    keeper: str
+    old_service: str
     cause: str
     disruptive = True
 
     def describe(self) -> str:
-        return f"go back to {self.keeper}: {self.cause}"
+        return f"go back to {self.old_service}: {self.cause}"
 
 
 class FinishTakeover(Step, frozen=True):

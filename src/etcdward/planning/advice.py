@@ -6,16 +6,16 @@ from etcdward.model.steps import LaunchStep
 from etcdward.model.times import timestamp
 from etcdward.model.version_table import SAFE_DEFRAGMENTATION
 from etcdward.planning import succession
-from etcdward.planning.goal import Goal
 from etcdward.planning.probation import running_probation
 from etcdward.planning.rebuild_checks import costs
+from etcdward.planning.situation import Situation
 from etcdward.planning.versions import other_versions
 from etcdward.render.service import service_warnings
 
 DAY = 86400
 
 
-def warnings(s: Goal) -> tuple[str, ...]:
+def warnings(s: Situation) -> tuple[str, ...]:
     found = [str(problem) for problem in s.spec.warnings]
     found += costs(s)
     others = [] if s.request.rotate or s.request.targets or s.request.defragment else other_versions(s)
@@ -23,9 +23,9 @@ def warnings(s: Goal) -> tuple[str, ...]:
         found += version_rules.version_warnings(s.spec.version)
     for running in others:
         found += version_rules.change_warnings(running, s.spec.version)
-    found += [f"{key}: {text}" for key, launch in s.desired.items() for text in service_warnings(launch)]
+    found += [f"{key}: {text}" for key, config in s.desired.items() for text in service_warnings(config)]
     found += defragmentation_warnings(s) if s.request.defragment or s.spec.defrag else ()
-    if s.incumbents and s.spec.auth and s.observation.auth is None:
+    if s.old_services and s.spec.auth and s.observation.auth is None:
         found.append(
             "etcd's users and roles can be read only once etcdward's release is on the hosts. The plan takes those "
             "in the spec to be as it has them; any that differ are changed too."
@@ -40,9 +40,9 @@ def warnings(s: Goal) -> tuple[str, ...]:
     for key, host in s.hosts.items():
         if not host.trouble or host.lost_midway or s.spec.member(key):
             continue
-        if (seat := s.seat(host.member.name)) and s.host_of(seat) == seat.name and s.holds_own_data(seat.name):
+        if (peer := s.peer(host.member.name)) and s.host_of(peer) == peer.name and s.holds_own_data(peer.name):
             found.append(
-                f"{seat.name} has its data at a new address, and nothing answers at {host.member.address}. If the new "
+                f"{peer.name} has its data at a new address, and nothing answers at {host.member.address}. If the new "
                 "host is a copy, the first must never start again: two members would have one ID."
             )
         else:
@@ -53,7 +53,7 @@ def warnings(s: Goal) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def defragmentation_warnings(s: Goal) -> list[str]:
+def defragmentation_warnings(s: Situation) -> list[str]:
     running = {health.version for key in s.facts if (health := s.health(key))}
     return [
         f"In etcd {version}, a member that is sent a raft snapshot while it defragments can be corrupted. "
@@ -63,20 +63,20 @@ def defragmentation_warnings(s: Goal) -> list[str]:
     ]
 
 
-def probation_notes(s: Goal) -> list[str]:
+def probation_notes(s: Situation) -> list[str]:
     begun = [found.until for key in s.facts if s.done(LaunchStep, key) and (found := running_probation(s, key))]
     if not begun or not s.spec.watchdog.enabled:
         return []
     return [f"Until {timestamp(max(begun))}, a member that keeps exiting goes back to its earlier settings by itself."]
 
 
-def reminders(s: Goal) -> tuple[str, ...]:
+def reminders(s: Situation) -> tuple[str, ...]:
     """What the operator still has to do, now that the run is over."""
     found = filter(None, (ca_reminder(s), _stale_logins(s)))
     return tuple(f"{each.message[0].upper()}{each.message[1:]}. {each.remedy}" for each in found)
 
 
-def _stale_logins(s: Goal) -> Finding | None:
+def _stale_logins(s: Situation) -> Finding | None:
     """A login token names a raft index, and etcd waits to reach that index before it even refuses the token."""
     if s.request.rebuild and any(auth and auth.enabled for auth in (s.spec.auth, s.observation.auth)):
         message = "etcd may never answer a client that logged in before the cluster was rebuilt"
@@ -84,7 +84,7 @@ def _stale_logins(s: Goal) -> Finding | None:
     return None
 
 
-def ca_reminder(s: Goal) -> Finding | None:
+def ca_reminder(s: Situation) -> Finding | None:
     authority = s.trust.authority if s.spec.tls.mode == "auto" else None
     if authority and authority.retiring:
         remedy = (

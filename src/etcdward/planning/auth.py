@@ -8,30 +8,30 @@ from etcdward.model.layout import layout_of
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import Auth, Role, User
 from etcdward.model.steps import StartMember
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.planning.versions import other_versions
 from etcdward.protocol.auth import Grant
 from etcdward.protocol.site import ADMIN_USER
 
 
-def hosts_with_password(s: Goal) -> list[str]:
+def hosts_with_password(s: Situation) -> list[str]:
     return [key for key, facts in s.facts.items() if layout_of(s.hosts[key].member).admin_password in facts.files]
 
 
-def auth_matters(s: Goal) -> bool:
+def auth_matters(s: Situation) -> bool:
     """Auth stays on when [auth] leaves the spec, and a change of version must know if it was turned on by hand."""
-    return bool(s.spec.auth or hosts_with_password(s) or other_versions(s) or s.incumbents)
+    return bool(s.spec.auth or hosts_with_password(s) or other_versions(s) or s.old_services)
 
 
-def auth_reader(s: Goal) -> str | None:
+def auth_reader(s: Situation) -> str | None:
     """A host that is yet to be taken over has no etcdctl until it has one of our releases."""
     key = s.delegate()
-    if key not in s.incumbents or key not in s.desired:
+    if key not in s.old_services or key not in s.desired:
         return key
     return key if s.installed(key, s.desired[key]) else None
 
 
-def keep_way_in(s: Goal) -> Outcome | None:
+def keep_way_in(s: Situation) -> Outcome | None:
     """Before any request to the cluster, since it may go through any host."""
     state, host = s.observation.auth, s.delegate()
     if host is None or not auth_matters(s):
@@ -43,7 +43,7 @@ def keep_way_in(s: Goal) -> Outcome | None:
     return _own_login(s, state, host) if state.enabled and (s.spec.auth or hosts_with_password(s)) else None
 
 
-def keep_auth(s: Goal) -> Outcome | None:
+def keep_auth(s: Situation) -> Outcome | None:
     wanted, state, host = s.spec.auth, s.observation.auth, s.delegate()
     if wanted is None or state is None or host is None:
         return None
@@ -67,11 +67,11 @@ def keep_auth(s: Goal) -> Outcome | None:
     return _own_login(s, state, host) or Do((au.EnableAuth(host, replace(state, enabled=True)),))
 
 
-def _hosts_that_log_in(s: Goal) -> list[str]:
-    return [key for key in s.facts if s.spec.member(key) or s.seat_on(key)]
+def _hosts_that_log_in(s: Situation) -> list[str]:
+    return [key for key in s.facts if s.spec.member(key) or s.peer_on(key)]
 
 
-def _own_login(s: Goal, state: AuthState, host: str) -> Outcome | None:
+def _own_login(s: Situation, state: AuthState, host: str) -> Outcome | None:
     """The password is kept in every TLS mode: while the mode changes, no certificate can be relied on."""
     if not state.holders:
         if state.enabled and s.done(au.ResetOwnPassword):
@@ -133,13 +133,13 @@ def _user_steps(user: User, stale: bool, state: AuthState, host: str) -> list[Ch
     return steps
 
 
-def _supposed(s: Goal) -> AuthState:
-    """For a forecast, while etcd cannot be asked: a new cluster is blank, and an old one is as it was left."""
+def _supposed(s: Situation) -> AuthState:
+    """For a plan, while etcd cannot be asked: a new cluster is blank, and an old one is as it was left."""
     wanted = s.spec.auth
     if wanted is None or any(step.bootstrap and step.bootstrap.token for step in s.done(StartMember)):
         return AuthState()
     users, holders = {user.name: frozenset(user.roles) for user in wanted.users}, hosts_with_password(s)
-    seen = [held.auth for held in s.incumbents.values() if held.auth is not None]
+    seen = [held.auth for held in s.old_services.values() if held.auth is not None]
     if seen and not any(seen):
         return AuthState()
     return AuthState(
@@ -150,7 +150,7 @@ def _supposed(s: Goal) -> AuthState:
     )
 
 
-def _locked_out(s: Goal, host: str) -> Blocked:
+def _locked_out(s: Situation, host: str) -> Blocked:
     having = hosts_with_password(s)
     evidence = tuple(
         f"{key}: {layout_of(s.hosts[key].member).admin_password} "

@@ -12,8 +12,8 @@ from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.record import Authority, Replaced
 from etcdward.model.reports import Finding
 from etcdward.model.spec import Spec
+from etcdward.planning.observed import Observed
 from etcdward.planning.remedies import APPLY, advised, waiting
-from etcdward.planning.situation import Situation
 from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark, SealedHeader
 
 LATEST = "latest"
@@ -75,13 +75,13 @@ def copies_ca(spec: Spec) -> bool:
     return bool(spec.backup.to and spec.backup.passphrase and spec.tls.mode == "auto")
 
 
-def _wanted(s: Situation) -> tuple[BackupSettings | None, str | None]:
-    authority = s.charter.authority if s.charter and copies_ca(s.spec) else None
+def _wanted(s: Observed) -> tuple[BackupSettings | None, str | None]:
+    authority = s.cluster.authority if s.cluster and copies_ca(s.spec) else None
     settings = settings_of(s.spec) if s.spec.has_scheduled_jobs or authority else None
     return settings, digest_of(authority) if authority else None
 
 
-def _ours(s: Situation) -> dict[str, BackupState]:
+def _ours(s: Observed) -> dict[str, BackupState]:
     return {
         member.name: facts.backups
         for member, facts in s.present
@@ -89,7 +89,7 @@ def _ours(s: Situation) -> dict[str, BackupState]:
     }
 
 
-def keep_ca_copy(s: Situation) -> Outcome | None:
+def keep_ca_copy(s: Observed) -> Outcome | None:
     """As `keep_backups`, but the hosts' schedules stay as they are."""
     digest = _wanted(s)[1]
     steps = tuple(
@@ -100,7 +100,7 @@ def keep_ca_copy(s: Situation) -> Outcome | None:
     return Do(steps) if steps else None
 
 
-def keep_backups(s: Situation) -> Outcome | None:
+def keep_backups(s: Observed) -> Outcome | None:
     """A copy of the CA that the passphrase does not open has already been struck from the facts."""
     settings, digest = _wanted(s)
     steps = []
@@ -117,34 +117,34 @@ def predict(step: ConfigureBackups, facts: Facts) -> Facts:
     return replace(facts, backups=replace(facts.backups, settings=step.settings, ca_copy=ca_copy))
 
 
-def takers(s: Situation) -> list[str]:
+def takers(s: Observed) -> list[str]:
     """Followers first, so that the leader's disk is left to the log."""
-    seats = sorted(s.serving_voters, key=lambda seat: seat == s.leader)
-    return [key for seat in seats if (key := s.host_of(seat))]
+    peers = sorted(s.serving_voters, key=lambda peer: peer == s.leader)
+    return [key for peer in peers if (key := s.host_of(peer))]
 
 
-def _newest(s: Situation, job: str, off_host: bool = False) -> Mark | None:
+def _newest(s: Observed, job: str, off_host: bool = False) -> Mark | None:
     marks = [found.done[job] for found in _ours(s).values() if job in found.done and (found.off_host or not off_host)]
     return max(marks, key=lambda mark: mark.time, default=None)
 
 
-def summary(s: Situation) -> BackupStatus | None:
+def summary(s: Observed) -> BackupStatus | None:
     fields: list[object] = []
     for mark in (_newest(s, job, off_host=job == "copy") for job in _JOBS):
         fields += [mark.id, max(int(s.observation.now - mark.time), 0)] if mark else [None, None]
     return BackupStatus(*fields) if s.spec.backup.enabled or any(fields) else None  # type: ignore[arg-type]
 
 
-def _overdue(s: Situation, job: str, hosts: Iterable[BackupState]) -> bool:
+def _overdue(s: Observed, job: str, hosts: Iterable[BackupState]) -> bool:
     times = [time for found in hosts if (time := found.overdue_at(job)) is not None]
     return bool(times) and s.observation.now > max(times)
 
 
-def _jobs(s: Situation) -> list[str]:
+def _jobs(s: Observed) -> list[str]:
     return [job for job in _JOBS if s.spec.backup.enabled and (job != "copy" or s.spec.backup.to)]
 
 
-def findings(s: Situation) -> Iterator[Finding]:
+def findings(s: Observed) -> Iterator[Finding]:
     hosts, (settings, digest) = _ours(s), _wanted(s)
     for key, found in hosts.items():
         if found.settings != settings:
@@ -165,7 +165,7 @@ def findings(s: Situation) -> Iterator[Finding]:
             yield waiting(overdue) if failures else overdue
 
 
-def not_off_host(s: Situation) -> Finding | None:
+def not_off_host(s: Observed) -> Finding | None:
     keys = [key for key, found in _ours(s).items() if not found.off_host]
     if not (keys and s.spec.backup.to):
         return None
@@ -173,12 +173,12 @@ def not_off_host(s: Situation) -> Finding | None:
     return Finding(message, "Mount the share there, or set backup.to to an rclone destination and apply.")
 
 
-def _pressing(s: Situation, job: str, found: BackupState) -> bool:
+def _pressing(s: Observed, job: str, found: BackupState) -> bool:
     """The other jobs are soon tried again, and often fail only because a member was restarting."""
     return job == "verify" or _overdue(s, job, [found])
 
 
-def warnings(s: Situation) -> Iterator[str]:
+def warnings(s: Observed) -> Iterator[str]:
     for job in _jobs(s):
         for key, found in _ours(s).items():
             if (failure := found.failed.get(job)) and not _pressing(s, job, found):

@@ -22,25 +22,25 @@ from etcdward.model.steps import (
     WriteFiles,
 )
 from etcdward.model.times import timestamp
-from etcdward.planning.goal import Goal
 from etcdward.planning.identity import unreachable_host
-from etcdward.planning.records import wanted_charter, wanted_record
+from etcdward.planning.records import wanted_cluster_record, wanted_record
+from etcdward.planning.situation import Situation
 from etcdward.planning.trust import PORT_OF
 from etcdward.protocol.certificates import Leaf, LeafRole
 from etcdward.protocol.site import ADMIN_USER, CA_FILE
 from etcdward.render import host
 
 
-def tls_stays_on(s: Goal) -> Blocked | None:
-    secured = any((launch := s.current(key)) and launch.flag("cert-file") for key in s.facts if s.seat_on(key))
-    secured = secured or any(seat.peer_url.startswith("https") for seat in s.seats)
+def tls_stays_on(s: Situation) -> Blocked | None:
+    secured = any((config := s.current(key)) and config.flag("cert-file") for key in s.facts if s.peer_on(key))
+    secured = secured or any(peer.peer_url.startswith("https") for peer in s.peers)
     if s.spec.tls.mode == "off" and secured and not s.unfounded:
         remedy = "Put tls.mode back. For clients that cannot use TLS, set `plaintext_port`."
         return Blocked("the cluster uses TLS, and etcdward does not turn it off again", remedy)
     return None
 
 
-def keep_authority(s: Goal) -> Outcome | None:
+def keep_authority(s: Situation) -> Outcome | None:
     if s.spec.tls.mode != "auto":
         return None
     authority = s.trust.authority
@@ -52,24 +52,27 @@ def keep_authority(s: Goal) -> Outcome | None:
         key = s.present[0][0].name
         # When the user's own certificates give way to ours, their CAs stay trusted until the rotation is finished.
         inherited = s.trust.trusted_now("client")
-        step = CreateAuthority(key, wanted_record(s, key, wanted_charter(s)), authority, inherited)
+        step = CreateAuthority(key, wanted_record(s, key, wanted_cluster_record(s)), authority, inherited)
         return unreachable_host(s) or Do((step,))
     return None
 
 
-def finish_rotation(s: Goal) -> Outcome | None:
+def finish_rotation(s: Situation) -> Outcome | None:
     authority = s.trust.authority
     if authority and s.spec.tls.mode == "external":
         # Its key has no more use on the hosts, and a later return to "auto" must pause for clients like the first.
-        charter, reason = wanted_charter(s, authority=None), "give up etcdward's own CA"
+        cluster, reason = wanted_cluster_record(s, authority=None), "give up etcdward's own CA"
     elif authority and authority.retiring and s.request.rotate == "finish":
-        charter, reason = wanted_charter(s, authority=replace(authority, retiring=(), bridge=None)), "drop the old CA"
+        cluster, reason = (
+            wanted_cluster_record(s, authority=replace(authority, retiring=(), bridge=None)),
+            "drop the old CA",
+        )
     else:
         return None
-    return Do(tuple(RewriteRecord(m.name, wanted_record(s, m.name, charter), reason) for m, _ in s.present))
+    return Do(tuple(RewriteRecord(m.name, wanted_record(s, m.name, cluster), reason) for m, _ in s.present))
 
 
-def authority_key(s: Goal, member: Member, facts: Facts) -> list[Step]:
+def authority_key(s: Situation, member: Member, facts: Facts) -> list[Step]:
     authority = s.trust.authority
     if authority is None or s.spec.tls.mode != "auto":
         return []
@@ -84,22 +87,22 @@ def authority_key(s: Goal, member: Member, facts: Facts) -> list[Step]:
     return [CopyAuthorityKey(member.name, authority)] if copies else []
 
 
-def keep_authority_keys(s: Goal) -> Outcome | None:
+def keep_authority_keys(s: Situation) -> Outcome | None:
     steps = tuple(step for member, facts in s.present for step in authority_key(s, member, facts))
     return Do(steps) if steps else None
 
 
-def can_rotate(s: Goal) -> Blocked | None:
+def can_rotate(s: Situation) -> Blocked | None:
     """It restarts each member as it is, so each must be one that has run, with TLS."""
     for member, _ in s.present:
-        current = s.current(member.name) if s.seat_on(member.name) else None
+        current = s.current(member.name) if s.peer_on(member.name) else None
         if current is None or not current.flag("cert-file"):
             reason = "it does not run under etcdward with TLS yet, and a rotation applies nothing else from the spec"
             return Blocked(reason, "Run `etcdward apply` first.", member.name)
     return None
 
 
-def clocks_agree(step: Step, s: Goal) -> Blocked | None:
+def clocks_agree(step: Step, s: Situation) -> Blocked | None:
     """Nothing is issued that a host would take to be from the future, or to have expired."""
     clocks = s.observation.clocks if isinstance(step, CreateAuthority | IssueCertificates) else {}
     wrong = [key for key, clock in clocks.items() if abs(clock - s.hosts_time) > MOST_SKEW_SECONDS]
@@ -112,12 +115,12 @@ def clocks_agree(step: Step, s: Goal) -> Blocked | None:
     )
 
 
-def _key_is_held(s: Goal, authority: Authority) -> bool:
+def _key_is_held(s: Situation, authority: Authority) -> bool:
     paths = {key: layout_of(s.hosts[key].member).ca_key(authority.signer.fingerprint) for key in s.facts}
     return any(path in s.facts[key].files for key, path in paths.items())
 
 
-def keep_certificates(s: Goal) -> Outcome | None:
+def keep_certificates(s: Situation) -> Outcome | None:
     """etcd reads its certificate at every handshake, so this needs no restart, and a bad one does harm at once."""
     if not s.trust.wanted["client"]:
         return None
@@ -142,11 +145,11 @@ def keep_certificates(s: Goal) -> Outcome | None:
     working = [step for step in replacing if _has_working_certificates(s, step.host)]
     steps += [step for step in replacing if step not in working]
     provable = [replace(step, prove=True) for step in working if s.health(step.host) and s.running(step.host)]
-    provable.sort(key=lambda step: s.seat_on(step.host) == s.leader)
+    provable.sort(key=lambda step: s.peer_on(step.host) == s.leader)
     return Do(tuple(chosen)) if (chosen := steps or provable[:1] or working) else None
 
 
-def _has_working_certificates(s: Goal, key: str) -> bool:
+def _has_working_certificates(s: Situation, key: str) -> bool:
     leaves, current = s.facts[key].leaves, s.current(key)
     if not (current and current.flag("cert-file") and leaves.keys() >= PORT_OF.keys()):
         return False
@@ -154,7 +157,7 @@ def _has_working_certificates(s: Goal, key: str) -> bool:
     return not expired and not any(s.trust.is_outdated(role, leaves[role]) for role in PORT_OF)
 
 
-def _own_certificates(s: Goal, member: Member, facts: Facts, own: dict[str, Leaf]) -> list[InstallCertificates]:
+def _own_certificates(s: Situation, member: Member, facts: Facts, own: dict[str, Leaf]) -> list[InstallCertificates]:
     roles = tuple(
         role
         for role in PORT_OF
@@ -168,7 +171,7 @@ def _file_of(leaf: Leaf) -> tuple[str, ...]:
     return (leaf.certificate.fingerprint, *leaf.intermediates)
 
 
-def _issued_certificates(s: Goal, member: Member, facts: Facts, authority: Authority) -> list[IssueCertificates]:
+def _issued_certificates(s: Situation, member: Member, facts: Facts, authority: Authority) -> list[IssueCertificates]:
     signer = authority.signer.fingerprint
     due = {}
     for order in _orders(s, member, facts):
@@ -180,7 +183,7 @@ def _issued_certificates(s: Goal, member: Member, facts: Facts, authority: Autho
     return [IssueCertificates(member.name, tuple(due), authority, reasons)] if due else []
 
 
-def _orders(s: Goal, member: Member, facts: Facts) -> list[LeafOrder]:
+def _orders(s: Situation, member: Member, facts: Facts) -> list[LeafOrder]:
     current = s.current(member.name)
     listen = [member.listen] if member.listen and not ip_address(member.listen).is_unspecified else []
     # The old address stays until the member has moved; the loopback names are for clients on the host itself.
@@ -196,7 +199,7 @@ def _orders(s: Goal, member: Member, facts: Facts) -> list[LeafOrder]:
     ]
 
 
-def _why_reissue(s: Goal, member: Member, old: Leaf | None, order: LeafOrder, signer: str) -> str | None:
+def _why_reissue(s: Situation, member: Member, old: Leaf | None, order: LeafOrder, signer: str) -> str | None:
     if old is None:
         return "new"
     if old.issuer != signer or old.certificate.common_name != order.common_name:
@@ -208,14 +211,14 @@ def _why_reissue(s: Goal, member: Member, old: Leaf | None, order: LeafOrder, si
     return "on request" if s.request.renew and not s.done(IssueCertificates, member.name) else None
 
 
-def newcomers_accepted(s: Goal) -> bool:
+def newcomers_accepted(s: Situation) -> bool:
     """A new member's certificate comes from the newest CA, which running members may not trust yet."""
     role: LeafRole = "peer"
-    leaves = (facts.leaves.get(role) for member, facts in s.present if not s.seat_on(member.name))
+    leaves = (facts.leaves.get(role) for member, facts in s.present if not s.peer_on(member.name))
     return all(s.trust.accepted_everywhere(role, f.signed_by, f.certificate.common_name) for f in leaves if f)
 
 
-def unused_files(s: Goal, member: Member, facts: Facts) -> list[str]:
+def unused_files(s: Situation, member: Member, facts: Facts) -> list[str]:
     layout, authority = layout_of(member), s.trust.authority
     used = {host.bundle(member, trust).path for trust in s.trust.wanted.values()}
     if authority:

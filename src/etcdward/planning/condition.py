@@ -1,13 +1,13 @@
 """Why a member does not serve, and the one way back to a quorum."""
 
 from etcdward.model.command import Command, each, typed
-from etcdward.model.record import Seat
-from etcdward.planning.situation import Situation, quorum_of
+from etcdward.model.record import Peer
+from etcdward.planning.observed import Observed, quorum_of
 from etcdward.protocol.site import LEAST_FREE_BYTES
 
 
-def why_not_serving(s: Situation, seat: Seat) -> str:
-    key = s.host_of(seat) or ""
+def why_not_serving(s: Observed, peer: Peer) -> str:
+    key = s.host_of(peer) or ""
     facts = s.facts.get(key)
     if facts is None:
         return "its host cannot be reached"
@@ -17,7 +17,7 @@ def why_not_serving(s: Situation, seat: Seat) -> str:
     if exits and exits.repeated and not (health and health.quorate):
         return "it keeps exiting"
     if facts.process is None:
-        return "its data is gone" if seat.joined and facts.data.state == "absent" else "not running"
+        return "its data is gone" if peer.joined and facts.data.state == "absent" else "not running"
     if facts.silence == "unknown":
         return f"unknown, since it could not be asked: {facts.probe_problem}"
     if health is None:
@@ -30,41 +30,41 @@ def why_not_serving(s: Situation, seat: Seat) -> str:
         return "catching up, or cut off from the leader"
     if health.client_problem:
         return f"its client port does not answer: {health.client_problem}"
-    return f"it answers as member {health.member_id}, not as {seat.id}"
+    return f"it answers as member {health.member_id}, not as {peer.id}"
 
 
-def disk_is_full(s: Situation, key: str) -> bool:
+def disk_is_full(s: Observed, key: str) -> bool:
     facts = s.facts[key]
     return facts.data.state != "absent" and (facts.volume_in_use or facts.data_volume).free < LEAST_FREE_BYTES
 
 
-def host_is_unfit(s: Situation, key: str) -> bool:
+def host_is_unfit(s: Observed, key: str) -> bool:
     """No start can last until a person has seen to the host."""
     facts = s.facts[key]
     read_only = (facts.volume_in_use or facts.data_volume).read_only
     return disk_is_full(s, key) or read_only or not facts.mounted or (facts.process is None and bool(facts.taken_ports))
 
 
-def has_sound_data(s: Situation, key: str) -> bool:
+def has_sound_data(s: Observed, key: str) -> bool:
     exits = s.facts[key].exits
     return s.holds_own_data(key) and not (exits and exits.cause in ("damaged-data", "removed"))
 
 
-def worth_starting(s: Situation, key: str) -> bool:
+def worth_starting(s: Observed, key: str) -> bool:
     """A member that keeps exiting is not, unless the cause was a full disk and that has room again."""
     facts = s.facts[key]
     in_vain = facts.exits and facts.exits.repeated and facts.exits.cause != "no-space"
     return facts.process is None and has_sound_data(s, key) and not (in_vain or host_is_unfit(s, key) or facts.replaced)
 
 
-def sound_voters(s: Situation) -> list[str]:
-    hosts = {seat.name: key for seat in s.voters if (key := s.host_of(seat) or "") in s.facts}
+def sound_voters(s: Observed) -> list[str]:
+    hosts = {peer.name: key for peer in s.voters if (key := s.host_of(peer) or "") in s.facts}
     return [name for name, key in hosts.items() if has_sound_data(s, key) and not s.facts[key].replaced]
 
 
-def way_to_quorum(s: Situation) -> tuple[str, Command | None]:
+def way_to_quorum(s: Observed) -> tuple[str, Command | None]:
     """A remedy, and its command if that loses nothing."""
-    hosts = {seat.name: s.host_of(seat) or "" for seat in s.voters}
+    hosts = {peer.name: s.host_of(peer) or "" for peer in s.voters}
     sound = sound_voters(s)
     running = [name for name in sound if s.facts[hosts[name]].process]
     stopped = [name for name in sound if worth_starting(s, hosts[name])]
@@ -82,9 +82,9 @@ def way_to_quorum(s: Situation) -> tuple[str, Command | None]:
     return _beyond_starting(s, [name for name in hosts if name not in sound], sound), None
 
 
-def _beyond_starting(s: Situation, missing: list[str], sound: list[str]) -> str:
+def _beyond_starting(s: Observed, missing: list[str], sound: list[str]) -> str:
     unreachable = {host.member.name for host in s.hosts.values() if host.trouble}
-    unreachable |= {seat.name for seat in s.seats if seat.member is None}
+    unreachable |= {peer.name for peer in s.peers if peer.member is None}
     begin = ("recover",) if sound else ("restore", "latest")
     command = (*begin, "--confirm", s.spec.name, *each("--fenced", unreachable))
     loss = f"any write that {' and '.join(sound)} did not get" if sound else "every write since that backup"

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from etcdward.model.layout import layout_of
+from etcdward.planning.observed import Observed
 from etcdward.planning.preflight import dialled_ports, unlisted_sources
-from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import Connection
 
 
@@ -30,9 +30,9 @@ class Fault(NamedTuple):
     evidence: tuple[str, ...]
 
 
-def failures(s: Situation) -> list[Failed]:
+def failures(s: Observed) -> list[Failed]:
     """Between members that answer their own hosts. One that does not has a finding of its own."""
-    hosts = {seat.id: key for seat in s.seats if (key := s.host_of(seat)) and s.health(key) and key not in s.replaced}
+    hosts = {peer.id: key for peer in s.peers if (key := s.host_of(peer)) and s.health(key) and key not in s.replaced}
     return [
         Failed(key, hosts[tried.member_id], tried)
         for key in hosts.values()
@@ -41,20 +41,20 @@ def failures(s: Situation) -> list[Failed]:
     ]
 
 
-def _counts(s: Situation, source: str, target: str, tried: Connection) -> bool:
+def _counts(s: Observed, source: str, target: str, tried: Connection) -> bool:
     if tried.port == "peer" or source == target:
         return True
     # Each host checks its own member's certificate, so between hosts only the way there is in question.
-    member, seat = s.hosts[target].member, s.seat_on(target)
-    open_to_hosts = member.client_port in dialled_ports(member) and target not in s.incumbents
-    return tried.failure == "unreachable" and open_to_hosts and seat is not None and s.serving(seat)
+    member, peer = s.hosts[target].member, s.peer_on(target)
+    open_to_hosts = member.client_port in dialled_ports(member) and target not in s.old_services
+    return tried.failure == "unreachable" and open_to_hosts and peer is not None and s.serving(peer)
 
 
-def refuses_clients(s: Situation, key: str) -> bool:
+def refuses_clients(s: Observed, key: str) -> bool:
     return any(failed.source == failed.target == key for failed in failures(s))
 
 
-def faults(s: Situation) -> list[Fault]:
+def faults(s: Observed) -> list[Fault]:
     found = []
     for port, ports in (("peer", "peer ports"), ("client", "client ports")):
         closed = [f for f in failures(s) if (f.tried.failure, f.tried.port) == ("unreachable", port)]
@@ -85,14 +85,14 @@ def _by_culprit(left: list[Failed]) -> dict[str, list[Failed]]:
     return grouped
 
 
-def remedy(s: Situation, fault: Fault) -> str:
+def remedy(s: Observed, fault: Fault) -> str:
     """What a person has to do."""
     if fault.code != "certificate-mismatch":
         port = fault.code.partition("-")[0]
         number = getattr(s.hosts[fault.host].member, f"{port}_port")
         need = " Clients, and the scheduled defragmentation, need it." if port == "client" else ""
         return f"Open port {number} between the members' hosts, in their firewalls and the network's.{need}"
-    if fault.host in s.incumbents:
+    if fault.host in s.old_services:
         return "Issue its certificate again as you did before etcdward; etcd reads it without a restart."
     if s.spec.tls.mode == "auto":
         return f"Compare the hosts' clocks with `etcdward doctor`, and see `etcdward logs {fault.host}`."

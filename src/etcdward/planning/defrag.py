@@ -4,11 +4,11 @@ from etcdward.model.defrag import Compact, Defragment
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.planning import identity, rebuild_safety, verdict
 from etcdward.planning.condition import why_not_serving
-from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
 from etcdward.planning.planners import Planner
 from etcdward.planning.preflight import MIB
 from etcdward.planning.rollout import next_in_turn
+from etcdward.planning.situation import Situation
 from etcdward.planning.starting import await_serving
 from etcdward.protocol.facts import Health
 
@@ -16,25 +16,25 @@ from etcdward.protocol.facts import Health
 _LEAST_SHARE, _LEAST_BYTES = 0.1, MIB
 
 
-def _out_of_space(s: Goal) -> bool:
+def _out_of_space(s: Situation) -> bool:
     return any(alarm.kind == "NOSPACE" for alarm in s.alarms)
 
 
-def all_serve(s: Goal) -> Outcome | None:
-    idle = [seat for seat in s.voters if not s.serving(seat)]
-    for seat in idle:
-        if seat.name not in s.facts or s.facts[seat.name].process is None:
-            return Blocked(f"it is not serving: {why_not_serving(s, seat)}", "See `etcdward status`.", seat.name)
+def all_serve(s: Situation) -> Outcome | None:
+    idle = [peer for peer in s.voters if not s.serving(peer)]
+    for peer in idle:
+        if peer.name not in s.facts or s.facts[peer.name].process is None:
+            return Blocked(f"it is not serving: {why_not_serving(s, peer)}", "See `etcdward status`.", peer.name)
     return await_serving(s, idle) if idle else None
 
 
-def compact(s: Goal) -> Outcome | None:
+def compact(s: Situation) -> Outcome | None:
     """On every member, at one revision: each answers only once it has dropped its own history."""
     if not s.request.compact or s.witness is None:
         return None
     done = s.done(Compact)
     revision = done[0].revision if done else s.witness.revision
-    left = [seat.name for seat in s.serving_voters if not s.done(Compact, seat.name)]
+    left = [peer.name for peer in s.serving_voters if not s.done(Compact, peer.name)]
     return Do(tuple(Compact(key, revision) for key in left)) if left else None
 
 
@@ -45,20 +45,20 @@ def worth_it(health: Health, uncertain: bool) -> bool:
     return health.size - health.size_in_use >= max(health.size * _LEAST_SHARE, _LEAST_BYTES)
 
 
-def defragment(s: Goal) -> Outcome | None:
+def defragment(s: Situation) -> Outcome | None:
     uncertain = s.request.compact or _out_of_space(s)
     due = {
-        seat: health
-        for seat in s.voters
-        if (health := s.health(seat.name)) and worth_it(health, uncertain) and not s.done(Defragment, seat.name)
+        peer: health
+        for peer in s.voters
+        if (health := s.health(peer.name)) and worth_it(health, uncertain) and not s.done(Defragment, peer.name)
     }
     if not due:
         return None
-    seat = next_in_turn(s, list(due))
-    return hand_over(s, seat) or Do((Defragment(seat.name, due[seat].size, due[seat].size_in_use),))
+    peer = next_in_turn(s, list(due))
+    return hand_over(s, peer) or Do((Defragment(peer.name, due[peer].size, due[peer].size_in_use),))
 
 
-def has_room(s: Goal) -> Blocked | None:
+def has_room(s: Situation) -> Blocked | None:
     if not _out_of_space(s) or s.witness is None:
         return None
     fullest = max((health for key in s.facts if (health := s.health(key))), key=lambda health: health.size)

@@ -1,23 +1,20 @@
-"""Steps and forecasts as the operator reads them."""
-
-import re
+"""Steps and predictions as the operator reads them."""
 
 from etcdward.model.outcomes import Blocked
 from etcdward.model.reports import Finding, Plan, PlannedStep
 from etcdward.model.steps import CheckSettings, RestartMember, Soak, StartMember, Step
 from etcdward.planning.advice import warnings
-from etcdward.planning.forecast import Forecast
-from etcdward.planning.goal import Goal
+from etcdward.planning.prediction import Prediction
+from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import FileFact
 from etcdward.protocol.site import Entry
 
 
 def planned(step: Step, tolerates: int | None = None, diff: str = "", lockouts: tuple[str, ...] = ()) -> PlannedStep:
-    action = re.sub(r"(?<=.)([A-Z])", r"-\1", type(step).__name__).lower()
     irreversible = isinstance(step, RestartMember) and step.irreversible
     disruptive = step.disruptive or bool(lockouts)
     return PlannedStep(
-        action, step.subject, step.host, step.describe(), disruptive, irreversible, tolerates, diff, lockouts
+        step.action(), step.subject, step.host, step.describe(), disruptive, irreversible, tolerates, diff, lockouts
     )
 
 
@@ -25,18 +22,16 @@ def finding(blocked: Blocked, code: str | None = None) -> Finding:
     return Finding(blocked.reason, blocked.remedy, blocked.host, blocked.evidence, code, blocked.command)
 
 
-def plan_of(forecast: Forecast, s: Goal) -> Plan:
+def plan_of(predict: Prediction, s: Situation) -> Plan:
     steps = tuple(
         planned(each.step, each.tolerates, "".join(_diff(*change) for change in each.files), each.lockouts)
-        for each in forecast.steps
-        if each.step.changes or (forecast.changes and isinstance(each.step, CheckSettings | Soak))
+        for each in predict.steps
+        if each.step.changes or (predict.changes and isinstance(each.step, CheckSettings | Soak))
     )
-    starts = (each.step for each in forecast.steps if isinstance(each.step, StartMember))
+    starts = (each.step for each in predict.steps if isinstance(each.step, StartMember))
     founds = any(step.bootstrap and step.bootstrap.token for step in starts)
-    blocked = finding(forecast.blocked) if forecast.blocked else None
-    return Plan(
-        s.spec.name, forecast.changes, steps, founds, forecast.assumes, warnings(s) + forecast.lockouts, blocked
-    )
+    blocked = finding(predict.blocked) if predict.blocked else None
+    return Plan(s.spec.name, predict.changes, steps, founds, predict.assumes, warnings(s) + predict.lockouts, blocked)
 
 
 def _attributes(file: FileFact | Entry) -> str:

@@ -7,14 +7,14 @@ from etcdward.model.observation import Facts, former_key
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import Member
 from etcdward.model.steps import SetDataAside
-from etcdward.planning.goal import Goal
+from etcdward.planning.observed import Observed
 from etcdward.planning.roster import may_be_copied, tokens_by_count
 from etcdward.planning.situation import Situation
 from etcdward.render.launcher import HEADER
 from etcdward.render.site import site_of
 
 
-def unreachable_host(s: Situation) -> Blocked | None:
+def unreachable_host(s: Observed) -> Blocked | None:
     for member in s.spec.members:
         trouble = s.hosts[member.name].trouble
         if trouble:
@@ -23,8 +23,8 @@ def unreachable_host(s: Situation) -> Blocked | None:
     return None
 
 
-def if_gone_for_good(s: Situation, name: str) -> str:
-    if s.seat(name) is None:
+def if_gone_for_good(s: Observed, name: str) -> str:
+    if s.peer(name) is None:
         return f"{name} is not a member now; to go on without it, delete it from the spec." if s.cluster_id else ""
     return (
         "If the host is gone for good, give the member a new address in the spec and run "
@@ -32,78 +32,78 @@ def if_gone_for_good(s: Situation, name: str) -> str:
     )
 
 
-def original_is_gone(s: Situation) -> Blocked | None:
+def original_is_gone(s: Observed) -> Blocked | None:
     """Two processes with one member's ID would each cast its vote."""
-    for seat in s.charter.seats if s.charter else ():
-        if not (seat.member and may_be_copied(s.spec, s.hosts, seat)) or former_key(seat.member) in s.facts:
+    for peer in s.cluster.peers if s.cluster else ():
+        if not (peer.member and may_be_copied(s.spec, s.hosts, peer)) or former_key(peer.member) in s.facts:
             continue
         answered = [
             f"{key} reaches it at {tried.url}"
             for key, facts in s.facts.items()
             for tried in facts.connections
-            if (tried.member_id, tried.url, tried.failure) == (seat.id, seat.peer_url, None)
+            if (tried.member_id, tried.url, tried.failure) == (peer.id, peer.peer_url, None)
         ]
         if answered:
-            reason = f"the host in the spec is a copy: the member still runs at {seat.member.address}"
-            remedy = f"Make {seat.member.ssh} reachable over SSH, or power it off. Then run the command again."
-            return Blocked(reason, remedy, seat.name, tuple(answered))
+            reason = f"the host in the spec is a copy: the member still runs at {peer.member.address}"
+            remedy = f"Make {peer.member.ssh} reachable over SSH, or power it off. Then run the command again."
+            return Blocked(reason, remedy, peer.name, tuple(answered))
     return None
 
 
-def one_cluster(s: Situation) -> Blocked | None:
+def one_cluster(s: Observed) -> Blocked | None:
     tokens = tokens_by_count(s.spec, s.hosts, s.request.keep_cluster)
     if len(tokens) > 1 and tokens[0][1] == tokens[1][1]:
-        evidence = tuple(f"{m.name}: {f.record.charter.token}" for m, f in s.present if f.record)
+        evidence = tuple(f"{m.name}: {f.record.cluster.token}" for m, f in s.present if f.record)
         remedy = "List the hosts of one of them in the spec, or destroy the other with a spec of its own."
         return Blocked(
             f"the hosts belong to different clusters that are both named {s.spec.name}", remedy, None, evidence
         )
     for member, facts in s.present:
         record = facts.record
-        if record and record.charter.name != s.spec.name:
+        if record and record.cluster.name != s.spec.name:
             remedy = "Check `name` and the address in the spec. To share the host, set another `service` and ports."
-            return Blocked(f"this host runs a member of cluster {record.charter.name}", remedy, member.name)
+            return Blocked(f"this host runs a member of cluster {record.cluster.name}", remedy, member.name)
         if record and s.record(member.name) and record.member != member.name and not s.unfounded:
             remedy = (
                 f"Name it {record.member} in the spec again. To rename a member, first remove it with "
                 f"`etcdward apply --remove {record.member}`, then add it under the new name."
             )
             return Blocked(f"this host is member {record.member}, and a member keeps its name", remedy, member.name)
-        seat = next((seat for seat in s.charter.seats if seat.name == member.name), None) if s.charter else None
-        if seat and seat.member and s.good(member.name) and seat.member.user != member.user:
-            remedy = f"Put `user` back to {seat.member.user}, or remove the member and add it again."
+        peer = next((peer for peer in s.cluster.peers if peer.name == member.name), None) if s.cluster else None
+        if peer and peer.member and s.good(member.name) and peer.member.user != member.user:
+            remedy = f"Put `user` back to {peer.member.user}, or remove the member and add it again."
             return Blocked("a member's system user cannot be changed in place", remedy, member.name)
     return None
 
 
-def existing_cluster(s: Situation) -> Blocked | None:
+def existing_cluster(s: Observed) -> Blocked | None:
     """For commands that have no meaning before the cluster is founded."""
-    if s.charter is None:
+    if s.cluster is None:
         remedy = "Check the spec, or found the cluster: etcdward apply --create"
         return unreachable_host(s) or Blocked(f"no host has a record of cluster {s.spec.name}", remedy)
     return None
 
 
-def spec_has_every_member(s: Situation) -> Blocked | None:
+def spec_has_every_member(s: Observed) -> Blocked | None:
     """For commands that must reach each member in turn, and change no membership."""
-    for seat in (seat for seat in s.seats if s.host_of(seat) != seat.name):
+    for peer in (peer for peer in s.peers if s.host_of(peer) != peer.name):
         remedy = "If your spec is out of date, update it. Otherwise see `etcdward plan`, and apply that first."
-        return Blocked("it is a member of the cluster, but the spec does not have it on that host", remedy, seat.name)
+        return Blocked("it is a member of the cluster, but the spec does not have it on that host", remedy, peer.name)
     return None
 
 
-def taken_over(s: Situation) -> Blocked | None:
+def taken_over(s: Observed) -> Blocked | None:
     """Only the takeover itself may stop, start or remove a member whose service is still another tool's."""
-    for key, incumbent in s.incumbents.items():
-        reason = f"it has not been taken over from {incumbent.label or 'its present service'}"
+    for key, old_service in s.old_services.items():
+        reason = f"it has not been taken over from {old_service.label or 'its present service'}"
         return Blocked(reason, "See `etcdward plan`, then take the cluster over: etcdward apply", key)
     return None
 
 
-def no_other_etcd(s: Situation) -> Blocked | None:
+def no_other_etcd(s: Observed) -> Blocked | None:
     """We stop, overwrite and move nothing that we did not put there."""
     for member, facts in s.present:
-        if member.name in s.incumbents:
+        if member.name in s.old_services:
             continue
         ours = s.is_set_up(member.name)
         if facts.process and ours and not facts.process.supervisor and (refusal := cannot_take_back(s, member.name)):
@@ -127,7 +127,7 @@ def no_other_etcd(s: Situation) -> Blocked | None:
     return None
 
 
-def cannot_take_back(s: Situation, key: str) -> Blocked | None:
+def cannot_take_back(s: Observed, key: str) -> Blocked | None:
     """For our member under something else. We stop only a service that we can also keep from starting again."""
     process, service = s.facts[key].process, s.facts[key].foreign_service
     assert process
@@ -160,21 +160,21 @@ def _foreign_service_files(member: Member, facts: Facts) -> list[str]:
     return [path for path, text in texts.items() if HEADER not in text or not this_members]
 
 
-def clear_stale_data(s: Goal) -> Outcome | None:
+def clear_stale_data(s: Situation) -> Outcome | None:
     """Data of another cluster, or of a member that was removed. The gate lets this through only on request."""
     for member, facts in s.present:
         key, data = member.name, facts.data
         if data.state == "absent":
-            stale = key in s.replaced or (facts.process is not None and s.witness is not None and not s.seat_on(key))
+            stale = key in s.replaced or (facts.process is not None and s.witness is not None and not s.peer_on(key))
         elif data.state == "unknown":
-            seat = s.seat_on(key)
-            stale = key in s.request.replace and (seat is None or (seat.learner and not seat.joined))
+            peer = s.peer_on(key)
+            stale = key in s.request.replace and (peer is None or (peer.learner and not peer.joined))
         else:
             # Without a quorum the recorded membership may be behind, and our own cluster's data gets the doubt.
             certain = s.witness is not None or (data.cluster_id != s.cluster_id and not s.record(key))
             certain = certain or (s.cluster_id is not None and data.cluster_id not in (None, s.cluster_id))
-            seat = s.seat(key)
-            certain = certain or (seat is not None and seat.id == data.member_id and s.host_of(seat) in s.facts)
+            peer = s.peer(key)
+            certain = certain or (peer is not None and peer.id == data.member_id and s.host_of(peer) in s.facts)
             stale = certain and not s.holds_own_data(key)
         if stale:
             return Do((SetDataAside(key),))

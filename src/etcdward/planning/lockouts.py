@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from etcdward.model import auth as au
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.steps import InstallCertificates, IssueCertificates, RestartMember, Step
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.certificates import Leaf
 
 # Any new value of these can turn clients away. Each has whom.
@@ -21,10 +21,10 @@ _NARROWING = {
 _LIMITS = {"max-request-bytes": 1_572_864, "max-txn-ops": 128}
 
 
-def lockouts(step: Step, s: Goal) -> tuple[str, ...]:
+def lockouts(step: Step, s: Situation) -> tuple[str, ...]:
     current = s.current(step.host) if step.host in s.facts else None
     if isinstance(step, RestartMember) and current:
-        return tuple(_of_launch(s, step.host, current, step.launch))
+        return tuple(_of_config(s, step.host, current, step.config))
     if isinstance(step, InstallCertificates) and s.request.external and "server" in step.roles:
         old = s.facts[step.host].leaves.get("server")
         return tuple(_of_certificate(step.host, old, s.request.external.leaves[step.host]["server"])) if old else ()
@@ -34,14 +34,14 @@ def lockouts(step: Step, s: Goal) -> tuple[str, ...]:
     return tuple(_of_auth(step, s)) if isinstance(step, au.ChangeAuth) else ()
 
 
-def _of_launch(s: Goal, key: str, old: Launch, new: Launch) -> Iterator[str]:
-    urls = [set((launch.flag("advertise-client-urls") or "").split(",")) for launch in (old, new)]
-    heard = [set((launch.flag("listen-client-urls") or "").split(",")) for launch in (old, new)]
+def _of_config(s: Situation, key: str, old: RunConfig, new: RunConfig) -> Iterator[str]:
+    urls = [set((config.flag("advertise-client-urls") or "").split(",")) for config in (old, new)]
+    heard = [set((config.flag("listen-client-urls") or "").split(",")) for config in (old, new)]
     everywhere = {(url.partition(":")[0], url.rpartition(":")[2]) for url in heard[1] if _is_wildcard(url)}
     unheard = {url for url in heard[0] - heard[1] if (url.partition(":")[0], url.rpartition(":")[2]) not in everywhere}
     if closed := sorted(urls[0] - urls[1] or unheard):
         yield f"Clients that use {', '.join(closed)} will be shut out. `etcdward env` prints the new endpoints."
-    trusted = [s.trust.bundle(launch, "client") for launch in (old, new)]
+    trusted = [s.trust.bundle(config, "client") for config in (old, new)]
     if old.flag("cert-file") and not old.flag("trusted-ca-file") and new.flag("trusted-ca-file"):
         yield "Clients without a certificate will be shut out."
     elif new.flag("trusted-ca-file") and (dropped := [ca for ca in trusted[0] if ca not in trusted[1]]):
@@ -79,7 +79,7 @@ def _of_certificate(key: str, old: Leaf, new: Leaf) -> Iterator[str]:
         yield "Clients that trust only the old CA will refuse the members' new certificates."
 
 
-def _of_auth(step: au.ChangeAuth, s: Goal) -> Iterator[str]:
+def _of_auth(step: au.ChangeAuth, s: Situation) -> Iterator[str]:
     state = s.observation.auth
     if isinstance(step, au.EnableAuth) and s.first.witness:
         yield "Clients that do not log in will be shut out."

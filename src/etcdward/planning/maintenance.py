@@ -5,24 +5,24 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
-from etcdward.model.record import Seat
+from etcdward.model.record import Peer
 from etcdward.model.steps import DestroyMember, RestartMember, StartMember, Step, StopMember
 from etcdward.planning import succession
-from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
+from etcdward.planning.observed import quorum_of
 from etcdward.planning.rollout import next_in_turn
 from etcdward.planning.safety import Rule, gate
-from etcdward.planning.situation import quorum_of
+from etcdward.planning.situation import Situation
 from etcdward.planning.starting import SETTLE_SECONDS, await_serving, exited
 
 
-def _targets(s: Goal) -> list[Seat]:
-    return [seat for seat in s.seats if seat.name in s.request.targets and seat.name not in s.replaced]
+def _targets(s: Situation) -> list[Peer]:
+    return [peer for peer in s.peers if peer.name in s.request.targets and peer.name not in s.replaced]
 
 
-def targets_are_members(s: Goal) -> Blocked | None:
+def targets_are_members(s: Situation) -> Blocked | None:
     for name in s.request.targets:
-        trouble, seat = s.hosts[name].trouble, s.seat(name)
+        trouble, peer = s.hosts[name].trouble, s.peer(name)
         if trouble:
             # When every member is meant, those that can be reached are still worth acting on.
             if len(s.request.targets) == 1:
@@ -30,12 +30,12 @@ def targets_are_members(s: Goal) -> Blocked | None:
         elif name in s.replaced:
             if len(s.request.targets) < len(s.spec.members) and not s.request.stopping:
                 return succession.still_serving(s) or succession.holds_replaced_data(s)
-        elif seat is None or s.host_of(seat) != name:
+        elif peer is None or s.host_of(peer) != name:
             return Blocked("it is not a member of the cluster on this host", "Run `etcdward apply` first.", name)
     return None
 
 
-def all_targets_reached(s: Goal) -> Blocked | None:
+def all_targets_reached(s: Situation) -> Blocked | None:
     for name in s.request.targets:
         if trouble := s.hosts[name].trouble:
             remedy = f"{trouble.remedy} Then run the command again, for {name}."
@@ -48,33 +48,33 @@ def all_targets_reached(s: Goal) -> Blocked | None:
     return refusal and replace(refusal, after_repairs=True)
 
 
-def whole_stop_is_accepted(s: Goal) -> Blocked | None:
+def whole_stop_is_accepted(s: Situation) -> Blocked | None:
     if _stops_all(s) and (s.serving_voters or s.serving_replaced) and not s.request.allow_downtime:
         remedy = "Accept the outage with --allow-downtime, or name one member."
         return Blocked("stopping every member stops the cluster", remedy)
     return None
 
 
-def _stops_all(s: Goal) -> bool:
+def _stops_all(s: Situation) -> bool:
     return len(s.request.targets) == len(s.spec.members) > 1
 
 
-def stop(s: Goal) -> Outcome | None:
+def stop(s: Situation) -> Outcome | None:
     """Even a member that is down is told to stop, since its supervisor may be about to start it."""
-    reachable = [seat for seat in _targets(s) if seat.name in s.facts]
-    left = [seat for seat in reachable if s.facts[seat.name].process or not s.done(StopMember, seat.name)]
+    reachable = [peer for peer in _targets(s) if peer.name in s.facts]
+    left = [peer for peer in reachable if s.facts[peer.name].process or not s.done(StopMember, peer.name)]
     if not left:
         return None
     if _stops_all(s):
         # A leader stopped last would wait for an heir that is gone.
-        return Do((StopMember(min(left, key=lambda seat: seat != s.leader).name),))
+        return Do((StopMember(min(left, key=lambda peer: peer != s.leader).name),))
     return hand_over(s, left[0]) or Do((StopMember(left[0].name),))
 
 
-def why_it_must_run(s: Goal, name: str, rules: Sequence[Rule]) -> str | None:
+def why_it_must_run(s: Situation, name: str, rules: Sequence[Rule]) -> str | None:
     """The gate's own answer to stopping the member; what cannot be seen counts as down."""
-    seat = s.seat(name)
-    if seat is None or seat.learner or name in s.replaced:
+    peer = s.peer(name)
+    if peer is None or peer.learner or name in s.replaced:
         return None
     if name not in s.facts:
         enough = len(s.serving_voters) >= quorum_of(len(s.voters))
@@ -84,33 +84,33 @@ def why_it_must_run(s: Goal, name: str, rules: Sequence[Rule]) -> str | None:
     return "; ".join((refusal.reason, *refusal.evidence)) if isinstance(refusal, Blocked) else None
 
 
-def start(s: Goal) -> Outcome | None:
+def start(s: Situation) -> Outcome | None:
     steps: list[Step] = []
-    for seat in (seat for seat in _targets(s) if seat.name in s.facts):
-        key, good = seat.name, s.good(seat.name)
+    for peer in (peer for peer in _targets(s) if peer.name in s.facts):
+        key, good = peer.name, s.good(peer.name)
         if s.facts[key].process:
             continue
         if s.last_launch(key):
-            return exited(seat, key)
+            return exited(peer, key)
         if not (good and s.holds_own_data(key)):
-            return _cannot_run(s, seat)
+            return _cannot_run(s, peer)
         steps.append(StartMember(key, good))
     return Do(tuple(steps)) if steps else None
 
 
-def _cannot_run(s: Goal, seat: Seat) -> Blocked:
-    key, facts = seat.name, s.facts[seat.name]
+def _cannot_run(s: Situation, peer: Peer) -> Blocked:
+    key, facts = peer.name, s.facts[peer.name]
     if not facts.mounted:
         return Blocked(f"{s.hosts[key].member.require_mount} is not mounted", "Mount it, and try again.", key)
-    if seat.joined and not s.holds_own_data(key):
+    if peer.joined and not s.holds_own_data(key):
         remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it: etcdward apply --replace {key}"
         return Blocked(f"its data is not in {facts.data.path}", remedy, key)
     reason = "its host has no record of settings that it has served with"
     return Blocked(reason, "Run `etcdward apply`.", key, command=("apply",))
 
 
-def await_targets(s: Goal) -> Outcome | None:
-    waiting = [seat for seat in _targets(s) if seat.name in s.facts and not s.serving(seat)]
+def await_targets(s: Situation) -> Outcome | None:
+    waiting = [peer for peer in _targets(s) if peer.name in s.facts and not s.serving(peer)]
     down = [v.name for v in s.voters if (f := s.facts.get(s.host_of(v) or "")) and f.process is None]
     if waiting and len(s.voters) - len(down) < quorum_of(len(s.voters)):
         reason = f"it is running, but cannot serve until more voters are up; {', '.join(down)} are not"
@@ -118,30 +118,30 @@ def await_targets(s: Goal) -> Outcome | None:
     return await_serving(s, waiting) if waiting else None
 
 
-def restart(s: Goal) -> Outcome | None:
-    targets = [seat for seat in _targets(s) if seat.name in s.facts]
-    left = [seat for seat in targets if not s.last_launch(seat.name)]
-    returning = [seat for seat in targets if seat not in left and not s.serving(seat)]
-    for seat in returning:
-        if s.facts[seat.name].process is None:
-            return exited(seat, seat.name)
+def restart(s: Situation) -> Outcome | None:
+    targets = [peer for peer in _targets(s) if peer.name in s.facts]
+    left = [peer for peer in targets if not s.last_launch(peer.name)]
+    returning = [peer for peer in targets if peer not in left and not s.serving(peer)]
+    for peer in returning:
+        if s.facts[peer.name].process is None:
+            return exited(peer, peer.name)
     # Without a quorum no member can come back alone, so those that are stuck are restarted without waiting.
-    if returning and not (s.witness is None and len(s.voters) > 2 and any(not s.serving(seat) for seat in left)):
+    if returning and not (s.witness is None and len(s.voters) > 2 and any(not s.serving(peer) for peer in left)):
         return await_serving(s, returning)
     if not left:
         return None
-    seat = next_in_turn(s, left)
-    launch = s.good(seat.name) or s.running(seat.name)
-    if launch is None or not s.holds_own_data(seat.name):
-        return _cannot_run(s, seat)
-    step = Do((RestartMember(seat.name, launch, "on request"),))
-    if s.witness is None and s.health(seat.name):
+    peer = next_in_turn(s, left)
+    config = s.good(peer.name) or s.running(peer.name)
+    if config is None or not s.holds_own_data(peer.name):
+        return _cannot_run(s, peer)
+    step = Do((RestartMember(peer.name, config, "on request"),))
+    if s.witness is None and s.health(peer.name):
         # An election looks like a lost quorum, and may need this member's vote.
         return Wait("leader", "a leader", min(SETTLE_SECONDS, s.request.timeout), step)
-    return hand_over(s, seat) or step
+    return hand_over(s, peer) or step
 
 
-def destroy(s: Goal) -> Outcome | None:
+def destroy(s: Situation) -> Outcome | None:
     """The spec's own hosts go last: theirs are the records through which a second run finds the others."""
     ours = [key for key in s.facts if s.is_ours(key)]
     if not ours:
@@ -151,7 +151,7 @@ def destroy(s: Goal) -> Outcome | None:
     return Do((DestroyMember(key, s.request.delete_data),))
 
 
-def all_hosts_reached(s: Goal) -> Blocked | None:
+def all_hosts_reached(s: Situation) -> Blocked | None:
     for member in s.spec.members:
         if trouble := s.hosts[member.name].trouble:
             remedy = f"{trouble.remedy} If it is gone for good, delete the member from the spec first."
@@ -159,15 +159,15 @@ def all_hosts_reached(s: Goal) -> Blocked | None:
     return None
 
 
-def all_named_in_spec(s: Goal) -> Blocked | None:
+def all_named_in_spec(s: Situation) -> Blocked | None:
     """A spec that is out of date must not take down members that its reader does not know of."""
-    for seat in s.seats:
-        key = s.host_of(seat)
-        if key != seat.name and s.record(key):
+    for peer in s.peers:
+        key = s.host_of(peer)
+        if key != peer.name and s.record(key):
             remedy = "Add it to the spec, so that the spec says all that will be destroyed."
-            return Blocked("it is a member of the cluster, but not in the spec", remedy, seat.name)
+            return Blocked("it is a member of the cluster, but not in the spec", remedy, peer.name)
     return None
 
 
-def done(s: Goal) -> Outcome:
+def done(s: Situation) -> Outcome:
     return Done()

@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from etcdward.model.observation import former_key
 from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.record import Seat
+from etcdward.model.record import Peer
 from etcdward.model.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, RetireHost, UpdatePeerUrl
 from etcdward.model.version_rules import needs_raft_snapshot
 from etcdward.planning.certificates import newcomers_accepted
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import corrupt_members
 from etcdward.planning.versions import other_versions
 
@@ -16,75 +16,75 @@ from etcdward.planning.versions import other_versions
 _HANDOVERS = 2
 
 
-def hand_over(s: Goal, seat: Seat) -> Do | None:
+def hand_over(s: Situation, peer: Peer) -> Do | None:
     """Spare the clients an election, by moving leadership off a member before it goes down."""
-    key = s.host_of(seat) or ""
-    heirs = [other for other in s.serving_voters if other != seat]
-    if seat != s.leader or not s.serving(seat) or not heirs or len(s.done(MoveLeader, key)) >= _HANDOVERS:
+    key = s.host_of(peer) or ""
+    heirs = [other for other in s.serving_voters if other != peer]
+    if peer != s.leader or not s.serving(peer) or not heirs or len(s.done(MoveLeader, key)) >= _HANDOVERS:
         return None
     heir = min(heirs, key=lambda other: (s.leaving(other), not s.runs_desired(s.host_of(other) or "")))
     return Do((MoveLeader(key, heir.name, heir.id or ""),))
 
 
-def through_another_voter(outcome: Outcome, s: Goal, refusals: int) -> Outcome:
+def through_another_voter(outcome: Outcome, s: Situation, refusals: int) -> Outcome:
     """etcd judges a change of membership by the asked member's own view of its links, which can stay wrong."""
     if not (refusals and isinstance(outcome, Do) and isinstance(step := outcome.steps[0], AddLearner | RemoveMember)):
         return outcome
-    others = (s.host_of(seat) for seat in s.serving_voters if seat.name != step.name)
+    others = (s.host_of(peer) for peer in s.serving_voters if peer.name != step.name)
     hosts = list(dict.fromkeys([step.host, *filter(None, others)]))
     return Do((replace(step, host=hosts[refusals % len(hosts)]),))
 
 
-def _remove(s: Goal, seats: list[Seat]) -> Outcome | None:
-    delegate = s.delegate(seats[0].name) if seats and s.witness else None
+def _remove(s: Situation, peers: list[Peer]) -> Outcome | None:
+    delegate = s.delegate(peers[0].name) if peers and s.witness else None
     if delegate is None:
         return None
-    seat = min(seats, key=lambda seat: (s.serving(seat), seat == s.leader))
-    return hand_over(s, seat) or Do((RemoveMember(s.delegate(seat.name) or delegate, seat.name, seat.id or ""),))
+    peer = min(peers, key=lambda peer: (s.serving(peer), peer == s.leader))
+    return hand_over(s, peer) or Do((RemoveMember(s.delegate(peer.name) or delegate, peer.name, peer.id or ""),))
 
 
-def remove_first(s: Goal) -> Outcome | None:
+def remove_first(s: Situation) -> Outcome | None:
     """etcd adds no member while a voter is down or another learner waits, and a replacement needs its name free."""
     # While a corrupt member votes, the gate lets nothing but its removal through.
     corrupt = corrupt_members(s) or ()
     in_the_way = [
-        seat
-        for seat in s.seats
-        if s.leaving(seat)
-        and (seat.learner or not s.serving(seat) or seat.name in corrupt)
-        and (seat.name in s.facts or not _declared(s, seat))
+        peer
+        for peer in s.peers
+        if s.leaving(peer)
+        and (peer.learner or not s.serving(peer) or peer.name in corrupt)
+        and (peer.name in s.facts or not _declared(s, peer))
     ]
     return _remove(s, in_the_way)
 
 
-def remove_replaced(s: Goal) -> Outcome | None:
+def remove_replaced(s: Situation) -> Outcome | None:
     """One at a time: the next goes only when the last one's successor votes."""
-    complete = all((seat := s.seat(member.name)) and not seat.learner for member in s.spec.members)
-    return _remove(s, [seat for seat in s.seats if s.leaving(seat) and _declared(s, seat)]) if complete else None
+    complete = all((peer := s.peer(member.name)) and not peer.learner for member in s.spec.members)
+    return _remove(s, [peer for peer in s.peers if s.leaving(peer) and _declared(s, peer)]) if complete else None
 
 
-def remove_rest(s: Goal) -> Outcome | None:
+def remove_rest(s: Situation) -> Outcome | None:
     """Healthy members go last, once their successors vote, so that the cluster is never smaller than need be."""
-    complete = all(s.seat(member.name) for member in s.spec.members)
-    return _remove(s, [seat for seat in s.seats if s.leaving(seat)]) if complete else None
+    complete = all(s.peer(member.name) for member in s.spec.members)
+    return _remove(s, [peer for peer in s.peers if s.leaving(peer)]) if complete else None
 
 
-def _declared(s: Goal, seat: Seat) -> bool:
-    return s.spec.member(seat.name) is not None
+def _declared(s: Situation, peer: Peer) -> bool:
+    return s.spec.member(peer.name) is not None
 
 
-def retire_departed(s: Goal) -> Outcome | None:
-    for member in s.charter.departed if s.charter and (s.witness or s.unfounded) else ():
+def retire_departed(s: Situation) -> Outcome | None:
+    for member in s.cluster.departed if s.cluster and (s.witness or s.unfounded) else ():
         key = former_key(member)
         record = s.record(key)
         its_own = record.member == member.name if record else key in s.unrecorded
-        if its_own and not s.seat_on(key):
+        if its_own and not s.peer_on(key):
             return Do((RetireHost(key),))
     return None
 
 
-def departed_were_retired(s: Goal) -> Blocked | None:
-    for member in s.charter.departed if s.charter else ():
+def departed_were_retired(s: Situation) -> Blocked | None:
+    for member in s.cluster.departed if s.cluster else ():
         key = former_key(member)
         if s.lost_before_retired(key) and (trouble := s.hosts[key].trouble):
             reason = (
@@ -95,28 +95,28 @@ def departed_were_retired(s: Goal) -> Blocked | None:
     return None
 
 
-def update_peer_urls(s: Goal) -> Outcome | None:
+def update_peer_urls(s: Situation) -> Outcome | None:
     """The member moves first and the cluster is told after, so a member that fails to move has nothing to undo.
 
     In between it dials its peers, and works. A learner is left alone: in some releases this would promote it.
     """
-    for seat in s.voters if s.witness else ():
-        key = s.host_of(seat)
-        running = s.running(key) if key in s.facts and key and s.facts[key].health and not s.leaving(seat) else None
-        delegate = s.delegate(seat.name)
-        if running and delegate and running.peer_url and running.peer_url != seat.peer_url:
-            return Do((UpdatePeerUrl(delegate, seat.name, seat.id or "", running.peer_url),))
+    for peer in s.voters if s.witness else ():
+        key = s.host_of(peer)
+        running = s.running(key) if key in s.facts and key and s.facts[key].health and not s.leaving(peer) else None
+        delegate = s.delegate(peer.name)
+        if running and delegate and running.peer_url and running.peer_url != peer.peer_url:
+            return Do((UpdatePeerUrl(delegate, peer.name, peer.id or "", running.peer_url),))
     return None
 
 
-def grow(s: Goal) -> Outcome | None:
+def grow(s: Situation) -> Outcome | None:
     """A learner has no vote, so one that never starts costs the cluster nothing."""
     delegate = s.delegate()
     if delegate is None:
         return None
-    for seat in s.seats:
-        if seat.learner and not s.leaving(seat):
-            return Do((PromoteLearner(delegate, seat.name, seat.id or ""),))
+    for peer in s.peers:
+        if peer.learner and not s.leaving(peer):
+            return Do((PromoteLearner(delegate, peer.name, peer.id or ""),))
     # A newcomer cannot join members that are on a later line, that do not trust it, or whose log it could not read.
     # They are restarted first.
     target = s.spec.version
@@ -124,6 +124,6 @@ def grow(s: Goal) -> Outcome | None:
     if not newcomers_accepted(s) or any(in_the_way):
         return None
     for member, _ in s.present:
-        if s.seat(member.name) is None:
+        if s.peer(member.name) is None:
             return Do((AddLearner(delegate, member.name, s.desired[member.name].peer_url),))
     return None

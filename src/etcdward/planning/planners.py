@@ -23,17 +23,17 @@ from etcdward.planning import (
     versions,
     watchdog,
 )
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 
-Concern = Callable[[Goal], Outcome | None]
+Concern = Callable[[Situation], Outcome | None]
 Planner = Sequence[Concern]
 
 
-def decide(planner: Planner, s: Goal) -> Outcome:
+def decide(planner: Planner, s: Situation) -> Outcome:
     return next(outcome for concern in planner if (outcome := concern(s)) is not None)
 
 
-def _founders_reachable(s: Goal) -> Outcome | None:
+def _founders_reachable(s: Situation) -> Outcome | None:
     return identity.unreachable_host(s) if s.unfounded else None
 
 
@@ -58,7 +58,7 @@ _TAKEOVER: Planner = (
     identity.no_other_etcd,
     preflight.hosts_qualify,
     verdict.quota_holds_the_data,
-    takeover.note_incumbents,
+    takeover.note_old_services,
     identity.clear_stale_data,
     preflight.peers_reachable,
     staging.prepare_hosts,
@@ -79,8 +79,8 @@ _TAKEOVER: Planner = (
 )
 
 
-def _take_over(s: Goal) -> Outcome | None:
-    return decide(_TAKEOVER, s) if s.incumbents else takeover.cluster_found(s)
+def _take_over(s: Situation) -> Outcome | None:
+    return decide(_TAKEOVER, s) if s.old_services else takeover.cluster_found(s)
 
 
 APPLY: Planner = (

@@ -8,8 +8,8 @@ from etcdward.model.observation import Facts
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.spec import LOCAL, UNPRIVILEGED, Member
 from etcdward.model.steps import CheckPeerNames, CheckPeers, PeerClaim, Route
-from etcdward.planning.goal import Goal
 from etcdward.planning.identity import other_etcd_remedy
+from etcdward.planning.situation import Situation
 from etcdward.protocol.certificates import Leaf
 from etcdward.protocol.facts import Volume
 
@@ -25,7 +25,7 @@ _REMOUNT_INSTALL = "Remount it, or choose another install_dir."
 Fault = tuple[str, str]
 
 
-def hosts_qualify(s: Goal) -> Blocked | None:
+def hosts_qualify(s: Situation) -> Blocked | None:
     faults = [
         (member.name, *fault)
         for member, facts in s.present
@@ -47,7 +47,7 @@ def refusal_of(faults: list[tuple[str, str, str]]) -> Blocked | None:
     return Blocked(f"{len(faults)} checks of the hosts failed", remedies, None, evidence)
 
 
-def _platform(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+def _platform(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
     machine = facts.machine
     if machine.arch not in ARCHITECTURES:
         yield f"etcd has no release for {machine.arch}", f"Use a host that is one of {', '.join(ARCHITECTURES)}."
@@ -70,7 +70,7 @@ def _local_only(ip: str) -> bool:
     return ip_address(ip).is_loopback or ip_address(ip).is_unspecified
 
 
-def _address(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+def _address(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
     machine = facts.machine
     spans_hosts = len({declared.ssh for declared in s.spec.members}) > 1
     local_only = [ip for ip in machine.resolved if _local_only(ip)]
@@ -86,7 +86,7 @@ def _address(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
         yield f"the host has no interface with the address {member.listen}", "Correct `listen` in the spec."
 
 
-def _ports(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+def _ports(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
     for holder in dict.fromkeys(taken.holder for taken in facts.taken_ports):
         ports = ", ".join(str(taken.port) for taken in facts.taken_ports if taken.holder == holder)
         is_etcd = holder is not None and holder.argv[0].endswith("etcd")
@@ -94,7 +94,7 @@ def _ports(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
         yield f"port {ports} is held by {holder.describe() if holder else 'a process that we cannot see'}", remedy
 
 
-def _data_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+def _data_volume(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
     data, volume = facts.data, facts.data_volume
     if not facts.mounted:
         yield f"{member.require_mount} is not mounted", "Mount it: the spec requires it for the data."
@@ -110,7 +110,7 @@ def _data_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
         yield _closed(member, volume, "data_dir")
 
 
-def _install_volume(s: Goal, member: Member, facts: Facts) -> Iterator[Fault]:
+def _install_volume(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
     volume = facts.install_volume
     if volume.noexec:
         yield f"install_dir is on {volume.mount}, which is mounted noexec", _REMOUNT_INSTALL
@@ -150,7 +150,7 @@ def unlisted_sources(facts: Facts, leaf: Leaf | None) -> list[str]:
     return [source for source in facts.machine.sources if names and source not in names]
 
 
-def peers_recognised(s: Goal) -> Outcome | None:
+def peers_recognised(s: Situation) -> Outcome | None:
     """etcd hangs up on a peer whose certificate lacks the address that it comes from, and the peer is not told why."""
     installs = not s.request.targets
     if len(s.spec.members) < 2 or s.done(CheckPeerNames) or (installs and not s.request.external):
@@ -170,7 +170,7 @@ def peers_recognised(s: Goal) -> Outcome | None:
     return Do((CheckPeerNames(hosts[0], hosts, tuple(claims), frozenset(binding)),)) if claims else None
 
 
-def peers_reachable(s: Goal) -> Outcome | None:
+def peers_reachable(s: Situation) -> Outcome | None:
     """Before a new host gets anything: a closed port would otherwise show only as a cluster that never forms."""
     idle = [m.name for m, facts in s.present if facts.process is None]
     # Once a run has taken a member out, a refusal would come too late.
@@ -186,9 +186,9 @@ def peers_reachable(s: Goal) -> Outcome | None:
     targets = {m.name: m for m, _ in s.present if m.name in new}
     # A member that the spec has moved may no longer be at the address it runs with.
     targets |= {
-        m.name: launch.member
+        m.name: config.member
         for m, f in s.present
-        if f.health and (launch := s.running(m.name)) and launch.member.address == m.address
+        if f.health and (config := s.running(m.name)) and config.member.address == m.address
     }
     routes = tuple(
         Route(source.name, name, target.address, port)

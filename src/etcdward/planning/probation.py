@@ -6,10 +6,10 @@ from etcdward.model import version_rules
 from etcdward.model.outcomes import Blocked
 from etcdward.model.probation import Probation
 from etcdward.model.rebuild import StageData
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.steps import AddLearner, LaunchStep, MemberExited, RemoveMember, SetDataAside, Step
 from etcdward.model.times import timestamp
-from etcdward.planning.goal import Goal
+from etcdward.planning.observed import Observed
 from etcdward.planning.situation import Situation
 from etcdward.render.flags import quota_of, same_settings, with_settings, with_tuning
 
@@ -18,77 +18,77 @@ RETRY_REMEDY = (
 )
 
 
-def running_probation(s: Situation, key: str) -> Probation | None:
+def running_probation(s: Observed, key: str) -> Probation | None:
     found = s.facts[key].probation
     return found if found and not found.went_back and s.clock_of(key) < found.until else None
 
 
-def for_launch(s: Goal, key: str, launch: Launch) -> Probation | None:
+def for_config(s: Situation, key: str, config: RunConfig) -> Probation | None:
     """What the host is to keep once the member is run this way."""
     found, running = s.facts[key].probation, running_probation(s, key)
-    if found and found.went_back and same_settings(launch, found.fallback):
-        return replace(found, launch=with_settings(launch, found.launch), fallback=launch)
+    if found and found.went_back and same_settings(config, found.fallback):
+        return replace(found, config=with_settings(config, found.config), fallback=config)
     earlier = running.fallback if running else s.good(key)
-    fallback = earlier and _fallback(launch, earlier)
-    if fallback is None or same_settings(launch, fallback) or not s.spec.rollout.probation_seconds:
+    fallback = earlier and _fallback(config, earlier)
+    if fallback is None or same_settings(config, fallback) or not s.spec.rollout.probation_seconds:
         return None
     if not running and earlier and _is_known_to_fail(s.first, earlier):
         return None
-    goes_on = running and same_settings(launch, running.launch)
+    goes_on = running and same_settings(config, running.config)
     until = running.until if running and goes_on else s.clock_of(key) + s.spec.rollout.probation_seconds
-    return Probation(launch, fallback, until)
+    return Probation(config, fallback, until)
 
 
-def _fallback(launch: Launch, earlier: Launch) -> Launch | None:
+def _fallback(config: RunConfig, earlier: RunConfig) -> RunConfig | None:
     """Invariant: it has today's addresses, CAs and line of etcd, and room for today's data.
 
     One host cannot know that another line is still safe: the cluster's version rises by itself.
     """
-    if earlier.version.line != launch.version.line:
-        if version_rules.flag_problems(launch.version, earlier.member.flags):
+    if earlier.version.line != config.version.line:
+        if version_rules.flag_problems(config.version, earlier.member.flags):
             return None
-        earlier = with_tuning(replace(earlier, version=launch.version), earlier.member.flags)
-    if quota_of(earlier) < quota_of(launch):
-        kept = {**dict(earlier.member.flags), "quota-backend-bytes": launch.flag("quota-backend-bytes") or "0"}
+        earlier = with_tuning(replace(earlier, version=config.version), earlier.member.flags)
+    if quota_of(earlier) < quota_of(config):
+        kept = {**dict(earlier.member.flags), "quota-backend-bytes": config.flag("quota-backend-bytes") or "0"}
         earlier = with_tuning(earlier, tuple(sorted(kept.items())))
-    return with_settings(launch, earlier)
+    return with_settings(config, earlier)
 
 
-def given_up(s: Situation, launch: Launch) -> list[str]:
+def given_up(s: Observed, config: RunConfig) -> list[str]:
     """The hosts whose watchdogs have gone back from these very settings."""
-    found = {key: facts.probation for key, facts in s.facts.items() if s.seat_on(key)}
-    return [key for key, each in found.items() if each and each.went_back and same_settings(each.launch, launch)]
+    found = {key: facts.probation for key, facts in s.facts.items() if s.peer_on(key)}
+    return [key for key, each in found.items() if each and each.went_back and same_settings(each.config, config)]
 
 
-def went_back_evidence(s: Situation, keys: list[str]) -> tuple[str, ...]:
+def went_back_evidence(s: Observed, keys: list[str]) -> tuple[str, ...]:
     events = {key: found.went_back for key in keys if (found := s.facts[key].probation) and found.went_back}
     words = dict.fromkeys(line for event in events.values() for line in event.last_words)
     return (*(f"{key} went back at {timestamp(event.at)}" for key, event in events.items()), *words)
 
 
-def name_the_retry(step: Step, s: Goal) -> Blocked | None:
+def name_the_retry(step: Step, s: Situation) -> Blocked | None:
     """A spec that is applied on a schedule must not bring back, each time, what made the members exit.
 
     Nor is anything taken apart that could only be put together again with those settings.
     """
-    launches = isinstance(step, LaunchStep)
+    configs = isinstance(step, LaunchStep)
     if isinstance(step, LaunchStep):
         current = s.current(step.host)
-        launch = None if current and same_settings(current, step.launch) else step.launch
+        config = None if current and same_settings(current, step.config) else step.config
     else:
         rebuilds = isinstance(step, AddLearner | RemoveMember | SetDataAside | StageData)
-        launch = s.desired.get(step.subject) if rebuilds else None
-    failed_on = given_up(s, launch) if launch and not s.request.retry else []
+        config = s.desired.get(step.subject) if rebuilds else None
+    failed_on = given_up(s, config) if config and not s.request.retry else []
     if not failed_on:
         return None
     reason = "etcd kept exiting with the spec's settings, so the watchdog went back to the earlier ones"
     remedy = (
         "Put the earlier settings back in the spec, and run the command again." if s.request.rebuild else RETRY_REMEDY
     )
-    return Blocked(reason, remedy, failed_on[0], went_back_evidence(s, failed_on), after_repairs=launches)
+    return Blocked(reason, remedy, failed_on[0], went_back_evidence(s, failed_on), after_repairs=configs)
 
 
-def _to_be_changed(first: Goal) -> list[str]:
+def _to_be_changed(first: Situation) -> list[str]:
     """Nobody, in a move to another line: that is never a mere correction."""
     pairs = {key: (current, new) for key, new in first.desired.items() if (current := first.current(key))}
     if any(current.version.line != new.version.line for current, new in pairs.values()):
@@ -96,12 +96,12 @@ def _to_be_changed(first: Goal) -> list[str]:
     return [key for key, pair in pairs.items() if not same_settings(*pair)]
 
 
-def _is_taken_back(first: Goal, key: str) -> bool:
+def _is_taken_back(first: Situation, key: str) -> bool:
     tried = running_probation(first, key)
     return tried is not None and same_settings(tried.fallback, first.desired[key])
 
 
-def _had_failed(first: Goal, key: str) -> bool:
+def _had_failed(first: Situation, key: str) -> bool:
     """With the settings that it has, here or on another host. One exit counts only while they are on probation."""
     facts, current = first.facts[key], first.current(key)
     exits = facts.exits if facts.exits and not facts.exits.cause else None
@@ -112,7 +112,7 @@ def _had_failed(first: Goal, key: str) -> bool:
     )
 
 
-def is_correction(s: Goal) -> bool:
+def is_correction(s: Situation) -> bool:
     """The spec takes back settings that are on probation, or replaces some with which a member has exited."""
     first, launched, panicked = s.first, set(), set()
     for step in s.history:
@@ -126,7 +126,7 @@ def is_correction(s: Goal) -> bool:
     )
 
 
-def takes_back_a_release(s: Goal) -> bool:
+def takes_back_a_release(s: Situation) -> bool:
     """The spec names the release from before one that is on probation and has failed."""
     first = s.first
     notes = (facts.probation for facts in first.facts.values())
@@ -134,10 +134,10 @@ def takes_back_a_release(s: Goal) -> bool:
     return failed and any(found and found.fallback.version == s.spec.version for found in notes)
 
 
-def _is_known_to_fail(first: Goal, launch: Launch) -> bool:
+def _is_known_to_fail(first: Situation, config: RunConfig) -> bool:
     """A member with these settings was found exiting with a fatal error that nothing else explains."""
     for key in _to_be_changed(first):
         exits, current = first.facts[key].exits, first.current(key)
-        if exits and exits.last_words and not exits.cause and current and same_settings(current, launch):
+        if exits and exits.last_words and not exits.cause and current and same_settings(current, config):
             return True
     return False

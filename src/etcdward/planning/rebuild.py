@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from etcdward.model.outcomes import Blocked, Do, Outcome
 from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
-from etcdward.model.record import Charter, Procedure, Replaced, Seat
+from etcdward.model.record import ClusterRecord, Peer, Procedure, Replaced
 from etcdward.model.request import Rebuild
 from etcdward.model.steps import DisarmAlarms, RewriteRecord
 from etcdward.planning import certificates
-from etcdward.planning.goal import Goal
-from etcdward.planning.records import next_generation, peer_urls, wanted_charter, wanted_record, with_replaced
+from etcdward.planning.observed import Observed, quorum_of
+from etcdward.planning.records import next_generation, peer_urls, wanted_cluster_record, wanted_record, with_replaced
 from etcdward.planning.roster import has_place
-from etcdward.planning.situation import Situation, quorum_of
+from etcdward.planning.situation import Situation
 
 # Watchers must never see the revision fall, and blank hosts cannot say how far it had come. So it also rises with the
 # clock, faster than etcd can write, from 2025; that stays within the 14 digits that Lua clients print exactly.
@@ -24,60 +24,60 @@ _EPOCH, _REVISIONS_A_SECOND = 1_735_689_600, 10_000
 REVISION_MARGIN = 1_000_000_000
 
 
-def asked(s: Situation) -> Rebuild:
+def asked(s: Observed) -> Rebuild:
     assert s.request.rebuild
     return s.request.rebuild
 
 
-def recorded(s: Situation) -> Procedure | None:
-    return s.charter.procedure if s.charter else None
+def recorded(s: Observed) -> Procedure | None:
+    return s.cluster.procedure if s.cluster else None
 
 
-def finished(s: Situation) -> bool:
+def finished(s: Observed) -> bool:
     """This run has brought a procedure to its end."""
     return recorded(s) is None and bool(s.done(CompareHashes))
 
 
-def resumed(s: Situation) -> Procedure | None:
+def resumed(s: Observed) -> Procedure | None:
     """The recorded procedure, if this run is to go on with it rather than begin another."""
     procedure, request = recorded(s), asked(s)
     if procedure is None or procedure.token == s.request.token:
         return procedure
     if request.again or procedure.kind != request.kind or procedure.sha256 != request.sha256:
         return None
-    founders_here = all(seat.name in s.facts for seat in procedure.founders)
+    founders_here = all(peer.name in s.facts for peer in procedure.founders)
     # A survivor that still has its data may have moved on since it was read. One that lost its copy gives way.
     outdated = request.readings and (procedure.source in request.readings or not has_staged(s, procedure.source))
     return procedure if procedure.switched or (founders_here and not outdated) else None
 
 
-def has_staged(s: Situation, key: str, procedure: Procedure | None = None) -> bool:
+def has_staged(s: Observed, key: str, procedure: Procedure | None = None) -> bool:
     staged, procedure = s.facts[key].staged if key in s.facts else None, procedure or recorded(s)
     return staged is not None and procedure is not None and staged.token == procedure.token
 
 
-def unseen(s: Situation) -> dict[str, str]:
+def unseen(s: Observed) -> dict[str, str]:
     """The members that this run cannot stop, and why."""
     # A host that was given a new address no longer answers at its old one.
-    moved = {seat.name for seat in s.seats if s.host_of(seat) == seat.name and s.facts.get(seat.name)}
+    moved = {peer.name for peer in s.peers if s.host_of(peer) == peer.name and s.facts.get(peer.name)}
     found = {h.member.name: h.trouble.message for h in s.hosts.values() if h.trouble and h.member.name not in moved}
-    return found | {seat.name: "etcdward does not know its host" for seat in s.seats if seat.member is None}
+    return found | {peer.name: "etcdward does not know its host" for peer in s.peers if peer.member is None}
 
 
-def sound_quorum(s: Situation) -> list[str]:
+def sound_quorum(s: Observed) -> list[str]:
     """The voters that need only be started, if they are a quorum."""
     readings = asked(s).readings
     able = [
-        seat.name
-        for seat in s.voters
-        if (key := s.host_of(seat)) in readings
+        peer.name
+        for peer in s.voters
+        if (key := s.host_of(peer)) in readings
         and readings[key].problem is None
-        and seat.peer_url.endswith(s.hosts[key].member.url("", s.hosts[key].member.peer_port))
+        and peer.peer_url.endswith(s.hosts[key].member.url("", s.hosts[key].member.peer_port))
     ]
     return able if len(able) >= quorum_of(len(s.voters)) else []
 
 
-def best_survivor(s: Situation) -> str | None:
+def best_survivor(s: Observed) -> str | None:
     readings = {key: reading for key, reading in asked(s).readings.items() if not (reading.problem or reading.untried)}
     return max(
         readings,
@@ -86,11 +86,11 @@ def best_survivor(s: Situation) -> str | None:
     )
 
 
-def _new_procedure(s: Goal) -> Procedure:
+def _new_procedure(s: Situation) -> Procedure:
     request = asked(s)
     survivor = best_survivor(s)
     founders = tuple(
-        Seat(member.name, s.desired[member.name].peer_url, member, joined=True)
+        Peer(member.name, s.desired[member.name].peer_url, member, joined=True)
         for member, _ in s.present
         if request.kind == "restore" or member.name == survivor
     )
@@ -118,21 +118,21 @@ def _new_procedure(s: Goal) -> Procedure:
     )
 
 
-def record_everywhere(s: Goal, charter: Charter, reason: str) -> Do:
+def record_everywhere(s: Situation, cluster: ClusterRecord, reason: str) -> Do:
     keys = [key for key in s.facts if s.record(key)]
-    return Do(tuple(RewriteRecord(key, wanted_record(s, key, charter), reason) for key in keys))
+    return Do(tuple(RewriteRecord(key, wanted_record(s, key, cluster), reason) for key in keys))
 
 
-def adopt_authority(s: Goal) -> Outcome | None:
+def adopt_authority(s: Situation) -> Outcome | None:
     """Clients' certificates outlive the loss of every host only if their CA does."""
     authority = asked(s).authority
     if authority is None or s.trust.authority or s.spec.tls.mode != "auto":
         return None
     key = s.present[0][0].name
-    return Do((AdoptAuthority(key, wanted_record(s, key, wanted_charter(s, authority=authority))),))
+    return Do((AdoptAuthority(key, wanted_record(s, key, wanted_cluster_record(s, authority=authority))),))
 
 
-def keep_authority(s: Goal) -> Outcome | None:
+def keep_authority(s: Situation) -> Outcome | None:
     """A new CA otherwise waits for every host, and a fenced one will not come."""
     if s.trust.authority or s.spec.tls.mode != "auto":
         return None
@@ -140,13 +140,13 @@ def keep_authority(s: Goal) -> Outcome | None:
     return certificates.keep_authority(s.seeing(replace(s.observation, hosts=hosts)))
 
 
-def replace_the_cluster(s: Goal) -> Outcome | None:
+def replace_the_cluster(s: Situation) -> Outcome | None:
     """Everything up to the switch. Until it is past, no later concern gets a say."""
     procedure = resumed(s)
     if finished(s) or (procedure and procedure.switched):
         return None
     wanted = procedure or _new_procedure(s)
-    lacking = [seat.name for seat in wanted.founders if not has_staged(s, seat.name, wanted)]
+    lacking = [peer.name for peer in wanted.founders if not has_staged(s, peer.name, wanted)]
     for key in lacking:
         if trouble := s.hosts[key].trouble:
             remedy = f"Bring it back and run the command again; or make sure that it is off, and add --fenced {key}."
@@ -156,7 +156,9 @@ def replace_the_cluster(s: Goal) -> Outcome | None:
     if lacking:
         return Do(tuple(StageData(key, wanted, s.spec.version) for key in lacking))
     if procedure is None:
-        return record_everywhere(s, wanted_charter(s, procedure=wanted), f"record that a {noun(wanted)} is under way")
+        return record_everywhere(
+            s, wanted_cluster_record(s, procedure=wanted), f"record that a {noun(wanted)} is under way"
+        )
     old = tuple(
         key for key, facts in s.facts.items() if s.record(key) and (facts.process or facts.data.state != "absent")
     )
@@ -177,24 +179,24 @@ def lost_midway(procedure: Procedure, key: str) -> Blocked:
     return Blocked(f"the data that the {noun(procedure)} made for it is gone", remedy, key)
 
 
-def _switched(s: Goal, procedure: Procedure) -> Charter:
-    staged = {seat.name: found for seat in procedure.founders if (found := s.facts[seat.name].staged)}
-    charter = wanted_charter(s)
-    former = (seat.member for seat in s.seats if seat.member and s.record(s.host_of(seat)))
+def _switched(s: Situation, procedure: Procedure) -> ClusterRecord:
+    staged = {peer.name: found for peer in procedure.founders if (found := s.facts[peer.name].staged)}
+    cluster = wanted_cluster_record(s)
+    former = (peer.member for peer in s.peers if peer.member and s.record(s.host_of(peer)))
     # On blank hosts, only the backup says which cluster this was, and only the spec where.
-    old, urls = s.cluster_id or asked(s).cluster_id, peer_urls(charter.seats)
+    old, urls = s.cluster_id or asked(s).cluster_id, peer_urls(cluster.peers)
     ended = [Replaced(old, urls, s.observation.now, procedure.revision)] if old else []
     return replace(
-        next_generation(s, charter),
-        replaced=with_replaced(charter, *ended),
+        next_generation(s, cluster),
+        replaced=with_replaced(cluster, *ended),
         cluster_id=staged[procedure.founders[0].name].cluster_id,
-        seats=tuple(replace(seat, id=staged[seat.name].member_id) for seat in procedure.founders),
-        departed=(*charter.departed, *(member for member in former if not has_place(s.spec, member))),
+        peers=tuple(replace(peer, id=staged[peer.name].member_id) for peer in procedure.founders),
+        departed=(*cluster.departed, *(member for member in former if not has_place(s.spec, member))),
         procedure=replace(procedure, switched=True),
     )
 
 
-def fence_latecomers(s: Goal) -> Outcome | None:
+def fence_latecomers(s: Situation) -> Outcome | None:
     """Hosts that were out of reach when the others were stopped, and are back."""
     late = tuple(
         key
@@ -204,25 +206,25 @@ def fence_latecomers(s: Goal) -> Outcome | None:
     return Do((FenceMembers(late[0], late),)) if late and recorded(s) else None
 
 
-def activate_data(s: Goal) -> Outcome | None:
+def activate_data(s: Situation) -> Outcome | None:
     procedure = recorded(s)
-    founders = [seat.name for seat in procedure.founders if seat.name in s.facts] if procedure else []
+    founders = [peer.name for peer in procedure.founders if peer.name in s.facts] if procedure else []
     ready = [key for key in founders if s.facts[key].data.state == "absent" and has_staged(s, key)]
     return Do(tuple(ActivateData(key, procedure.token) for key in ready)) if procedure and ready else None
 
 
-def clear_inherited_alarms(s: Goal) -> Outcome | None:
+def clear_inherited_alarms(s: Situation) -> Outcome | None:
     """A snapshot carries its cluster's alarms, under IDs that no member has any more."""
     delegate = s.delegate()
     return Do((DisarmAlarms(delegate),)) if s.alarms and delegate and not s.done(DisarmAlarms) else None
 
 
-def conclude(s: Goal) -> Do | None:
+def conclude(s: Situation) -> Do | None:
     procedure = recorded(s)
     if procedure is None:
         return None
     if not s.done(CompareHashes):
-        hosts = tuple(key for seat in s.serving_voters if (key := s.host_of(seat)))
+        hosts = tuple(key for peer in s.serving_voters if (key := s.host_of(peer)))
         return Do((CompareHashes(hosts[0], hosts),))
-    charter = wanted_charter(s, procedure=None, last_procedure=replace(procedure, time=s.observation.now))
-    return record_everywhere(s, charter, f"record that the {noun(procedure)} is finished")
+    cluster = wanted_cluster_record(s, procedure=None, last_procedure=replace(procedure, time=s.observation.now))
+    return record_everywhere(s, cluster, f"record that the {noun(procedure)} is finished")

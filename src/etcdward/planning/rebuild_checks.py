@@ -7,12 +7,12 @@ from etcdward.model.record import Procedure
 from etcdward.model.times import timestamp
 from etcdward.model.version_table import BUMPS_REVISION
 from etcdward.planning import rebuild, succession
-from etcdward.planning.goal import Goal
-from etcdward.planning.records import wanted_charter
-from etcdward.planning.situation import quorum_of
+from etcdward.planning.observed import quorum_of
+from etcdward.planning.records import wanted_cluster_record
+from etcdward.planning.situation import Situation
 
 
-def source_is_usable(s: Goal) -> Blocked | None:
+def source_is_usable(s: Situation) -> Blocked | None:
     request = rebuild.asked(s)
     if not s.present:
         troubles = tuple(f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble)
@@ -39,7 +39,7 @@ def source_is_usable(s: Goal) -> Blocked | None:
     return None
 
 
-def _tried_with_this_version(s: Goal, procedure: Procedure) -> Blocked | None:
+def _tried_with_this_version(s: Situation, procedure: Procedure) -> Blocked | None:
     """No old member is stopped for data that the spec's etcd has not booted."""
     if procedure.switched or procedure.tried_with == s.spec.version:
         return None
@@ -48,11 +48,11 @@ def _tried_with_this_version(s: Goal, procedure: Procedure) -> Blocked | None:
     return Blocked(reason, f"Add --again to begin anew{back}.")
 
 
-def _untried(s: Goal) -> list[str]:
+def _untried(s: Situation) -> list[str]:
     return [key for key, reading in rebuild.asked(s).readings.items() if reading.untried]
 
 
-def every_survivor_was_read(s: Goal) -> Blocked | None:
+def every_survivor_was_read(s: Situation) -> Blocked | None:
     """By now the spec's hosts have etcd, so a second run can read them."""
     procedure, untried = rebuild.resumed(s), _untried(s)
     if not untried or (procedure and procedure.switched):
@@ -64,14 +64,14 @@ def every_survivor_was_read(s: Goal) -> Blocked | None:
     return Blocked("its data may be the newest, but it had no etcd to read it with", remedy, key, after_repairs=True)
 
 
-def version_stays(s: Goal) -> Blocked | None:
+def version_stays(s: Situation) -> Blocked | None:
     """A recovery makes none of the checks that an upgrade or a downgrade needs."""
     if rebuild.asked(s).kind != "recover":
         return None
     recorded = (record.good.version for key in s.facts if (record := s.record(key)) and record.good)
     tried = (found for facts in s.facts.values() if (found := facts.probation) and found.went_back)
     # A release that a watchdog went back from stays in the records until the next `apply`.
-    failed = {found.launch.version for found in tried if found.launch.version != found.fallback.version}
+    failed = {found.config.version for found in tried if found.config.version != found.fallback.version}
     ran, wanted = max({*s.versions, *recorded} - failed, default=s.spec.version), s.spec.version
     if wanted.line == ran.line and wanted >= ran:
         return None
@@ -81,21 +81,23 @@ def version_stays(s: Goal) -> Blocked | None:
     return Blocked(f"the cluster ran etcd {ran}, and the spec asks for {wanted}", remedy)
 
 
-def nothing_to_recover(s: Goal) -> Outcome | None:
+def nothing_to_recover(s: Situation) -> Outcome | None:
     """If a quorum is back before the switch, running or not, the old cluster goes on and the recovery is dropped."""
     procedure = rebuild.recorded(s)
     if rebuild.asked(s).kind != "recover" or rebuild.finished(s) or (procedure and procedure.switched):
         return None
     earlier = procedure is not None and procedure.token != s.request.token
     if procedure and procedure.kind == "recover" and (s.witness or (earlier and rebuild.sound_quorum(s))):
-        return rebuild.record_everywhere(s, wanted_charter(s, procedure=None), "drop the recovery: the quorum is back")
+        return rebuild.record_everywhere(
+            s, wanted_cluster_record(s, procedure=None), "drop the recovery: the quorum is back"
+        )
     if s.witness is None:
         return None
     remedy = "Rebuild a broken member with `etcdward apply --replace NAME`, or see `etcdward status`."
     return Blocked("the cluster has a quorum, so there is nothing to recover", remedy, after_repairs=True)
 
 
-def costs(s: Goal) -> list[str]:
+def costs(s: Situation) -> list[str]:
     request = s.request.rebuild
     procedure = rebuild.resumed(s) if request else None
     if request is None or (procedure and procedure.switched):
@@ -114,8 +116,8 @@ def costs(s: Goal) -> list[str]:
     return found
 
 
-def _of_other_clusters(s: Goal) -> Iterator[str]:
-    fenced = [seat.name for seat in s.voters if seat.name in rebuild.asked(s).fenced & rebuild.unseen(s).keys()]
+def _of_other_clusters(s: Situation) -> Iterator[str]:
+    fenced = [peer.name for peer in s.voters if peer.name in rebuild.asked(s).fenced & rebuild.unseen(s).keys()]
     if s.voters and len(fenced) >= quorum_of(len(s.voters)):
         ending = "Their watchdogs stop them within 15 s of reaching the new cluster's hosts, and not before."
         yield (
@@ -134,7 +136,7 @@ def _of_other_clusters(s: Goal) -> Iterator[str]:
         ).rstrip()
 
 
-def _restore_loss(s: Goal) -> list[str]:
+def _restore_loss(s: Situation) -> list[str]:
     request = rebuild.asked(s)
     if request.path is None:
         return [f"Every write made since {request.source} was saved will be lost."]
@@ -148,7 +150,7 @@ def _restore_loss(s: Goal) -> list[str]:
     return [loss] if request.has_checksum else [loss, unchecked]
 
 
-def _recovery_loss(s: Goal) -> list[str]:
+def _recovery_loss(s: Situation) -> list[str]:
     readings, survivor = rebuild.asked(s).readings, rebuild.best_survivor(s)
     if s.witness or rebuild.sound_quorum(s) or _untried(s):
         return []
@@ -159,7 +161,7 @@ def _recovery_loss(s: Goal) -> list[str]:
         return []
     found = [f"{key} cannot be used: {reading.problem}" for key, reading in readings.items() if reading.problem]
     usable = {key: reading.revision for key, reading in readings.items() if reading.problem is None}
-    lost = [seat.name for seat in s.voters if s.host_of(seat) not in usable]
+    lost = [peer.name for peer in s.voters if s.host_of(peer) not in usable]
     revisions = ", ".join(f"{key} {revision}" for key, revision in usable.items())
     loss = f"Writes after revision {usable[survivor]} that only {' or '.join(lost)} knew to be committed will be lost."
     choice = f"The cluster is rebuilt from {survivor}, the most advanced (revisions: {revisions})."

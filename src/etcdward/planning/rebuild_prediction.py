@@ -5,17 +5,17 @@ from msgspec.structs import replace
 from etcdward.model.layout import layout_of
 from etcdward.model.observation import Facts
 from etcdward.model.rebuild import ActivateData, AdoptAuthority, FenceMembers, RebuildStep, StageData
-from etcdward.planning.situation import Situation
+from etcdward.planning.observed import Observed
 from etcdward.protocol.facts import Data, FileFact, Staged
 
 
-def predict(s: Situation, step: RebuildStep, hosts: dict[str, Facts]) -> dict[str, Facts]:
+def predict(s: Observed, step: RebuildStep, hosts: dict[str, Facts]) -> dict[str, Facts]:
     """The facts of each host that the step changes."""
     key, facts, member = step.host, hosts[step.host], s.hosts[step.host].member
     match step:
-        case AdoptAuthority() if step.record.charter.authority:
+        case AdoptAuthority() if step.record.cluster.authority:
             layout = layout_of(member)
-            path = layout.ca_key(step.record.charter.authority.signer.fingerprint)
+            path = layout.ca_key(step.record.cluster.authority.signer.fingerprint)
             files = {**facts.files, path: FileFact("file", 0o600, layout.root, layout.root)}
             return {key: replace(facts, record=step.record, files=files)}
         case StageData():

@@ -5,30 +5,30 @@ from etcdward.model.outcomes import Blocked
 from etcdward.model.steps import RewriteRecord, Step
 from etcdward.model.times import timestamp
 from etcdward.planning import succession
-from etcdward.planning.goal import Goal
 from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed, sound_quorum, unseen
+from etcdward.planning.situation import Situation
 
 # After this long, `latest` means another backup to the operator too.
 _SAME_INCIDENT_SECONDS = 86400
 
 
-def _beginning(s: Goal) -> bool:
+def _beginning(s: Situation) -> bool:
     return resumed(s) is None and not finished(s)
 
 
-def _switched(s: Goal) -> bool:
+def _switched(s: Situation) -> bool:
     procedure = resumed(s)
     return finished(s) or (procedure is not None and procedure.switched)
 
 
-def _drops_the_procedure(step: Step, s: Goal) -> bool:
+def _drops_the_procedure(step: Step, s: Situation) -> bool:
     """That leaves the old cluster as it is."""
     procedure = recorded(s)
     unswitched = procedure is not None and not procedure.switched
-    return unswitched and isinstance(step, RewriteRecord) and step.record.charter.procedure is None
+    return unswitched and isinstance(step, RewriteRecord) and step.record.cluster.procedure is None
 
 
-def nothing_unfinished(s: Goal) -> Blocked | None:
+def nothing_unfinished(s: Situation) -> Blocked | None:
     """Halfway through, the hosts hold parts of two clusters, and only the procedure knows which to keep."""
     procedure, request = recorded(s), s.request.rebuild
     if procedure is None:
@@ -44,13 +44,13 @@ def nothing_unfinished(s: Goal) -> Blocked | None:
     return Blocked(reason, remedy, command=command if procedure.switched else None)
 
 
-def fence_every_host(step: Step, s: Goal) -> Blocked | None:
+def fence_every_host(step: Step, s: Situation) -> Blocked | None:
     """An old member that we cannot stop may go on serving old data, so the operator must vouch that it is off."""
     # By the switch, every old member that was not fenced has been stopped.
     return None if _switched(s) or _drops_the_procedure(step, s) else unfenced(s)
 
 
-def unfenced(s: Goal) -> Blocked | None:
+def unfenced(s: Situation) -> Blocked | None:
     procedure, why = resumed(s), unseen(s)
     fenced = asked(s).fenced | set(procedure.fenced if procedure else ())
     missing = sorted(set(why) - fenced)
@@ -68,14 +68,14 @@ def unfenced(s: Goal) -> Blocked | None:
     )
 
 
-def end_only_the_named_cluster(step: Step, s: Goal) -> Blocked | None:
+def end_only_the_named_cluster(step: Step, s: Situation) -> Blocked | None:
     """The operator confirmed the end of this cluster, and may not know that an earlier one serves beside it."""
     return None if _switched(s) or _drops_the_procedure(step, s) else succession.still_serving(s)
 
 
-def never_restore_twice(step: Step, s: Goal) -> Blocked | None:
+def never_restore_twice(step: Step, s: Situation) -> Blocked | None:
     """A command from the shell's history must not take away what was written since it last ran."""
-    request, last = asked(s), s.charter.last_procedure if s.charter else None
+    request, last = asked(s), s.cluster.last_procedure if s.cluster else None
     if not _beginning(s) or request.kind != "restore" or request.again or last is None or last.kind != "restore":
         return None
     lately = s.observation.now - last.time < _SAME_INCIDENT_SECONDS
@@ -85,7 +85,7 @@ def never_restore_twice(step: Step, s: Goal) -> Blocked | None:
     return Blocked(reason, "See `etcdward status`. If you do mean to, add --again.")
 
 
-def recover_only_without_quorum(step: Step, s: Goal) -> Blocked | None:
+def recover_only_without_quorum(step: Step, s: Situation) -> Blocked | None:
     """A recovery can lose acknowledged writes, and starting a quorum of the members never does."""
     able = sound_quorum(s)
     if not able or s.witness or not _beginning(s) or _drops_the_procedure(step, s):
@@ -95,7 +95,7 @@ def recover_only_without_quorum(step: Step, s: Goal) -> Blocked | None:
     return Blocked(reason, remedy, after_repairs=bool(s.done(RewriteRecord)))
 
 
-def heed_fenced_hosts_that_return(step: Step, s: Goal) -> Blocked | None:
+def heed_fenced_hosts_that_return(step: Step, s: Situation) -> Blocked | None:
     """The copy was chosen without them, and they may have taken writes since."""
     procedure = resumed(s)
     if procedure is None or procedure.kind != "recover" or procedure.switched or _drops_the_procedure(step, s):
@@ -117,7 +117,7 @@ def heed_fenced_hosts_that_return(step: Step, s: Goal) -> Blocked | None:
     return None
 
 
-def recover_from_the_newest(step: Step, s: Goal) -> Blocked | None:
+def recover_from_the_newest(step: Step, s: Situation) -> Blocked | None:
     """The survivors must stand where they stood when they were read."""
     if _switched(s) or _drops_the_procedure(step, s):
         return None

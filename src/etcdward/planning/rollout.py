@@ -2,47 +2,47 @@
 
 from etcdward.model.observation import lasting
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import Launch, Seat
+from etcdward.model.record import Peer, RunConfig
 from etcdward.model.steps import RestartMember, Soak
-from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
 from etcdward.planning.probation import is_correction
+from etcdward.planning.situation import Situation
 from etcdward.planning.starting import last_good
-from etcdward.planning.versions import is_point_of_no_return, raft_snapshot_launch
+from etcdward.planning.versions import is_point_of_no_return, raft_snapshot_config
 
 # Long enough for what dies soon after its start, and short enough that nobody turns it off.
 _SOAK_BEFORE_NO_RETURN = 60
 
 
-def next_in_turn(s: Goal, seats: list[Seat]) -> Seat:
-    return min(seats, key=lambda seat: (s.serving(seat), seat == s.leader))
+def next_in_turn(s: Situation, peers: list[Peer]) -> Peer:
+    return min(peers, key=lambda peer: (s.serving(peer), peer == s.leader))
 
 
-def roll(s: Goal) -> Outcome | None:
+def roll(s: Situation) -> Outcome | None:
     behind = [
-        seat for seat in s.seats if seat.name in s.facts and not s.leaving(seat) and not s.runs_desired(seat.name)
+        peer for peer in s.peers if peer.name in s.facts and not s.leaving(peer) and not s.runs_desired(peer.name)
     ]
     if not behind:
         return None
-    seat = next_in_turn(s, behind)
-    key, desired = seat.name, s.desired[seat.name]
+    peer = next_in_turn(s, behind)
+    key, desired = peer.name, s.desired[peer.name]
     last = s.last_launch(key)
-    if last and last.launch == desired:
+    if last and last.config == desired:
         remedy = "Look for an override of the service on the host, such as a drop-in file, and remove it."
         evidence = (differences(s, key, desired),)
         return Blocked("it was started with the spec's settings, but runs with others", remedy, key, evidence, "failed")
     undo = last_good(s, key) if s.facts[key].foreign_service else s.running(key)
-    reason, via = differences(s, key, desired), raft_snapshot_launch(s, key)
+    reason, via = differences(s, key, desired), raft_snapshot_config(s, key)
     restart = RestartMember(key, desired, reason, undo, is_point_of_no_return(s, key), via=via)
-    return _soak(s, behind) or hand_over(s, seat) or Do((restart,))
+    return _soak(s, behind) or hand_over(s, peer) or Do((restart,))
 
 
-def _soak(s: Goal, behind: list[Seat]) -> Wait | None:
+def _soak(s: Situation, behind: list[Peer]) -> Wait | None:
     """Once in a run. A correction is not held up, since the members that wait for it are failing."""
     if s.done(Soak) or is_correction(s):
         return None
-    old = {seat.name: launch.version for seat in behind if (launch := s.current(seat.name))}
-    changed = [step.host for step in s.done(RestartMember) if step.undo and step.launch == s.desired.get(step.host)]
+    old = {peer.name: config.version for peer in behind if (config := s.current(peer.name))}
+    changed = [step.host for step in s.done(RestartMember) if step.undo and step.config == s.desired.get(step.host)]
     # An earlier run may have begun the upgrade.
     changed += [key for key, new in s.desired.items() if s.runs_desired(key) and set(old.values()) - {new.version}]
     no_return = any(version.line < s.desired[key].version.line for key, version in old.items())
@@ -54,7 +54,7 @@ def _soak(s: Goal, behind: list[Seat]) -> Wait | None:
     return Wait("soak", condition, seconds, Do((Soak(changed[0], seconds),)), changed[0], countdown=True)
 
 
-def differences(s: Goal, key: str, wanted: Launch) -> str:
+def differences(s: Situation, key: str, wanted: RunConfig) -> str:
     process, running = s.facts[key].process, s.running(key)
     if process is None:
         return "it is not running"

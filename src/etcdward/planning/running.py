@@ -1,12 +1,12 @@
-"""What a member's process is running, as a launch that could be started again."""
+"""What a member's process is running, as a configuration that could be started again."""
 
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from etcdward.model.observation import Facts, lasting
-from etcdward.model.record import Launch
-from etcdward.planning.situation import Situation
+from etcdward.model.record import RunConfig
+from etcdward.planning.observed import Observed
 from etcdward.protocol.facts import Process
 from etcdward.protocol.version import Version
 from etcdward.render.service import hot_files
@@ -17,31 +17,31 @@ _PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-
 
 # A plan asks this of the same few processes in every round.
 @lru_cache(maxsize=256)
-def _process_runs(process: Process, launch: Launch) -> bool:
+def _process_runs(process: Process, config: RunConfig) -> bool:
     """etcd reads --initial-* only when it has no data, so those make no difference to a running member."""
-    member = launch.member
+    member = config.member
     return (
         process.supervisor == member.supervisor
         and (member.folder is not None or process.user == member.user)
-        and process.argv[:1] == (launch.program,)
-        and lasting(process.argv[1:]) == lasting(launch.args)
+        and process.argv[:1] == (config.program,)
+        and lasting(process.argv[1:]) == lasting(config.args)
     )
 
 
-def runs(facts: Facts, launch: Launch) -> bool:
-    if facts.process is None or not _process_runs(facts.process, launch):
+def runs(facts: Facts, config: RunConfig) -> bool:
+    if facts.process is None or not _process_runs(facts.process, config):
         return False
-    return all(entry.path in facts.files and facts.files[entry.path].text == entry.text for entry in hot_files(launch))
+    return all(entry.path in facts.files and facts.files[entry.path].text == entry.text for entry in hot_files(config))
 
 
-def running_launch(s: Situation, key: str) -> Launch | None:
+def running_config(s: Observed, key: str) -> RunConfig | None:
     """None if no process runs, or if it is not one that etcdward's service files could have started."""
     facts, record = s.facts[key], s.record(key)
     process = facts.process
     if process is None:
         return None
     last = s.last_launch(key)
-    for known in (s.good(key), record and record.good, last and last.launch, record and record.previous):
+    for known in (s.good(key), record and record.good, last and last.config, record and record.previous):
         if known and runs(facts, known):
             return known
     version = Version.parse(process.argv[0].rpartition("/etcd-v")[2].partition("-linux-")[0])
@@ -49,5 +49,5 @@ def running_launch(s: Situation, key: str) -> Launch | None:
         return None
     member = replace(s.hosts[key].member, supervisor=process.supervisor, data_dir=facts.data.path)
     args = tuple(arg for arg in process.argv[1:] if not arg.startswith(_PASSING))
-    launch = Launch(member, version, facts.machine.arch, args, facts.machine.platform)
-    return launch if runs(facts, launch) else None
+    config = RunConfig(member, version, facts.machine.arch, args, facts.machine.platform)
+    return config if runs(facts, config) else None

@@ -26,16 +26,16 @@ from etcdward.model.steps import (
 from etcdward.model.succession import StopReplaced
 from etcdward.planning import certificates, probation, succession, undoing
 from etcdward.planning.condition import way_to_quorum, why_not_serving
-from etcdward.planning.goal import Goal
-from etcdward.planning.situation import quorum_of
+from etcdward.planning.observed import quorum_of
+from etcdward.planning.situation import Situation
 from etcdward.planning.starting import SETTLE_SECONDS
 from etcdward.planning.verdict import corrupt_members, corruption
 
 # A rule answers with a refusal, or with a wait where its cause may pass.
-Rule = Callable[[Step, Goal], Blocked | Wait | None]
+Rule = Callable[[Step, Situation], Blocked | Wait | None]
 
 
-def gate(outcome: Outcome, s: Goal, rules: Sequence[Rule]) -> Outcome:
+def gate(outcome: Outcome, s: Situation, rules: Sequence[Rule]) -> Outcome:
     if isinstance(outcome, Done):
         return none_left_down(s) or outcome
     if not isinstance(outcome, Do):
@@ -44,34 +44,34 @@ def gate(outcome: Outcome, s: Goal, rules: Sequence[Rule]) -> Outcome:
     return next((answer for step in outcome.steps for rule in rules if (answer := rule(step, s))), outcome)
 
 
-def _unless_it_passes(s: Goal, condition: str, refusal: Blocked) -> Blocked | Wait:
+def _unless_it_passes(s: Situation, condition: str, refusal: Blocked) -> Blocked | Wait:
     """Members that are running may be a moment from serving; one that is stopped or out of reach is not."""
-    idle = [seat for seat in s.voters if not s.serving(seat)]
-    hopeful = any((facts := s.facts.get(s.host_of(seat) or "")) and facts.process for seat in idle)
+    idle = [peer for peer in s.voters if not s.serving(peer)]
+    hopeful = any((facts := s.facts.get(s.host_of(peer) or "")) and facts.process for peer in idle)
     return Wait("gate", condition, min(SETTLE_SECONDS, s.request.timeout), refusal) if hopeful else refusal
 
 
-def _idle_voters(s: Goal, but: str) -> tuple[str, ...]:
+def _idle_voters(s: Situation, but: str) -> tuple[str, ...]:
     return tuple(f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if not s.serving(v) and v.name != but)
 
 
-def none_left_down(s: Goal) -> Wait | None:
+def none_left_down(s: Situation) -> Wait | None:
     """No command succeeds while a member that it found serving does not, unless it was told to stop that one."""
-    request, found = s.request, {seat.name for seat in s.first.seats if s.first.serving(seat)}
+    request, found = s.request, {peer.name for peer in s.first.peers if s.first.serving(peer)}
     if request.stopping:
         found = set() if request.allow_downtime else found - set(request.targets)
-    lost = [seat for seat in s.seats if seat.name in found and s.host_of(seat) in s.facts and not s.serving(seat)]
+    lost = [peer for peer in s.peers if peer.name in found and s.host_of(peer) in s.facts and not s.serving(peer)]
     if not lost:
         return None
-    evidence = tuple(f"{seat.name}: {why_not_serving(s, seat)}" for seat in lost)
+    evidence = tuple(f"{peer.name}: {why_not_serving(s, peer)}" for peer in lost)
     reason, key = "it was serving when the command began, and does not serve now", s.host_of(lost[0])
     failure = Blocked(reason, "See `etcdward status`.", key, evidence, "failed", quote_log=True, after_repairs=True)
     return Wait("serving-again", f"{lost[0].name} to serve", min(SETTLE_SECONDS, request.timeout), failure)
 
 
-def hold_the_locks(step: Step, s: Goal) -> Blocked | None:
+def hold_the_locks(step: Step, s: Situation) -> Blocked | None:
     """Two runs cannot both hold a majority of the voters' locks, so they never act at once."""
-    missing = [seat for seat in s.voters if not ((host := s.hosts.get(s.host_of(seat) or "")) and host.locked)]
+    missing = [peer for peer in s.voters if not ((host := s.hosts.get(s.host_of(peer) or "")) and host.locked)]
     needed = 0 if isinstance(step, StopReplaced) or not s.voters else quorum_of(len(s.voters))
     if s.hosts[step.host].locked and len(s.voters) - len(missing) >= needed:
         return None
@@ -80,31 +80,31 @@ def hold_the_locks(step: Step, s: Goal) -> Blocked | None:
     return Blocked("too few of the cluster's hosts could be locked", remedy, None, tuple(troubles))
 
 
-def found_only_on_request(step: Step, s: Goal) -> Blocked | None:
+def found_only_on_request(step: Step, s: Situation) -> Blocked | None:
     """Empty is never taken for new: hosts that look blank may have lost their disks, or be the wrong hosts."""
     founding = isinstance(step, StartMember) and step.bootstrap is not None and step.bootstrap.token is not None
-    if s.request.create or not (founding or s.charter is None):
+    if s.request.create or not (founding or s.cluster is None):
         return None
-    reason = f"no host has a record of cluster {s.spec.name}" if s.charter is None else "the cluster is not founded yet"
+    reason = f"no host has a record of cluster {s.spec.name}" if s.cluster is None else "the cluster is not founded yet"
     remedy = "If it is new, run `etcdward apply --create`. If it existed, check the addresses and the hosts' disks."
     return Blocked(reason, remedy)
 
 
-def never_restart_empty(step: Step, s: Goal) -> Blocked | None:
+def never_restart_empty(step: Step, s: Situation) -> Blocked | None:
     """A member that has run never starts without its data: it would forget its votes, and could elect an empty log."""
-    seat = s.seat_on(step.host)
-    if not (isinstance(step, StartMember) and step.bootstrap and seat and seat.joined):
+    peer = s.peer_on(step.host)
+    if not (isinstance(step, StartMember) and step.bootstrap and peer and peer.joined):
         return None
     wiped = [v for v in s.voters if v.joined and (f := s.facts.get(s.host_of(v) or "")) and f.data.state == "absent"]
-    evidence = tuple(f"{v.name}: no data in {s.facts[s.host_of(v) or ''].data.path}" for v in wiped or [seat])
-    reason, command = "this member has run before, and its data is gone", _replacing(s, seat.name)
+    evidence = tuple(f"{v.name}: no data in {s.facts[s.host_of(v) or ''].data.path}" for v in wiped or [peer])
+    reason, command = "this member has run before, and its data is gone", _replacing(s, peer.name)
     if len(s.voters) - len(wiped) < quorum_of(len(s.voters)):
         return Blocked(reason, way_to_quorum(s)[0], step.host, evidence)
     remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it from the others: {typed(command)}"
     return Blocked(reason, remedy, step.host, evidence, command=command)
 
 
-def _replacing(s: Goal, name: str) -> Command:
+def _replacing(s: Situation, name: str) -> Command:
     """The same command again, with one more member to rebuild."""
     request = s.request
     create = ("--create",) if s.cluster_id is None else ()
@@ -112,14 +112,14 @@ def _replacing(s: Goal, name: str) -> Command:
     return ("apply", *create, *keep, *each("--remove", request.remove), *each("--replace", {*request.replace, name}))
 
 
-def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
+def keep_quorum(step: Step, s: Situation) -> Blocked | Wait | None:
     """The voters that stay up must be a quorum, caught up, unless the member is not part of one anyway."""
-    seat = s.seat_on(step.host)
+    peer = s.peer_on(step.host)
     takes_down = step.interrupts or isinstance(step, StopMember)
-    if not takes_down or seat is None or seat.learner or s.request.allow_downtime:
+    if not takes_down or peer is None or peer.learner or s.request.allow_downtime:
         return None
     facts = s.facts[step.host]
-    staying, needed = [v for v in s.serving_voters if v != seat], quorum_of(len(s.voters))
+    staying, needed = [v for v in s.serving_voters if v != peer], quorum_of(len(s.voters))
     leaderless = not s.witness and (not facts.health.has_leader if facts.health else facts.silence == "hung")
     # That may be only an election. Planners wait one out before a restart; a stop needs the quorum to be surely gone.
     stopped = [v for v in s.voters if (f := s.facts.get(s.host_of(v) or "")) and f.process is None]
@@ -130,42 +130,42 @@ def keep_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
     reason = (
         f"stopping it would stop the cluster: {needed} of {len(s.voters)} voters must serve, and {len(staying)} would"
     )
-    idle = _idle_voters(s, seat.name)
+    idle = _idle_voters(s, peer.name)
     remedy = "Bring the other members back first" if idle else "Add members to make three"
     refusal = Blocked(reason, f"{remedy}, or accept the outage with --allow-downtime.", step.host, idle)
     return _unless_it_passes(s, "enough voters to serve", refusal)
 
 
-def one_voter_down_at_a_time(step: Step, s: Goal) -> Blocked | Wait | None:
+def one_voter_down_at_a_time(step: Step, s: Situation) -> Blocked | Wait | None:
     """A planned restart never adds to a failure, even where a quorum would survive it."""
-    seat = s.seat_on(step.host)
-    if not step.interrupts or seat is None or seat.learner or not s.serving(seat):
+    peer = s.peer_on(step.host)
+    if not step.interrupts or peer is None or peer.learner or not s.serving(peer):
         return None
-    idle = _idle_voters(s, seat.name)
+    idle = _idle_voters(s, peer.name)
     if not idle or s.request.allow_downtime:
         return None
     refusal = Blocked("another voter is down, so it was not restarted", "Bring that one back first.", step.host, idle)
     return _unless_it_passes(s, "every voter to serve", refusal)
 
 
-def removal_keeps_quorum(step: Step, s: Goal) -> Blocked | Wait | None:
+def removal_keeps_quorum(step: Step, s: Situation) -> Blocked | Wait | None:
     """The smaller cluster must have a serving quorum of its own."""
-    seat = s.seat(step.subject)
-    if not isinstance(step, RemoveMember) or seat is None or seat.learner:
+    peer = s.peer(step.subject)
+    if not isinstance(step, RemoveMember) or peer is None or peer.learner:
         return None
     if len(s.voters) == 1:
         remedy = "Add another member first, so that the data has somewhere to live."
-        return Blocked("it is the only voter, and cannot be removed or replaced", remedy, seat.name)
-    if len([v for v in s.serving_voters if v != seat]) >= quorum_of(len(s.voters) - 1):
+        return Blocked("it is the only voter, and cannot be removed or replaced", remedy, peer.name)
+    if len([v for v in s.serving_voters if v != peer]) >= quorum_of(len(s.voters) - 1):
         return None
     reason = "without it, too few of the remaining voters would be serving"
     refusal = Blocked(
-        reason, "Bring the others back, or remove the dead ones first.", seat.name, _idle_voters(s, seat.name)
+        reason, "Bring the others back, or remove the dead ones first.", peer.name, _idle_voters(s, peer.name)
     )
     return _unless_it_passes(s, "enough voters to serve", refusal)
 
 
-def name_what_is_lost(step: Step, s: Goal) -> Blocked | None:
+def name_what_is_lost(step: Step, s: Situation) -> Blocked | None:
     """A colleague's old checkout is a valid spec, so a spec alone never removes a member or moves its data aside."""
     name, request = step.subject, s.request
     if isinstance(step, RemoveMember) and name not in request.remove | request.replace:
@@ -179,7 +179,7 @@ def name_what_is_lost(step: Step, s: Goal) -> Blocked | None:
     return None
 
 
-def _unnamed_data(s: Goal, name: str) -> Blocked:
+def _unnamed_data(s: Situation, name: str) -> Blocked:
     if name in s.replaced:
         return succession.still_serving(s) or succession.holds_replaced_data(s)
     data, command = s.facts[name].data, _replacing(s, name)
@@ -202,44 +202,44 @@ def _unnamed_data(s: Goal, name: str) -> Blocked:
     return Blocked(reason, remedy, name, evidence, command=command if ours else None)
 
 
-def is_copy(s: Goal, key: str) -> bool:
+def is_copy(s: Situation, key: str) -> bool:
     """The host holds a member's data, and so does the other host on which that member lives."""
     member_id = s.facts[key].data.member_id
-    homes = (s.host_of(seat) for seat in s.seats if seat.id and seat.id == member_id)
+    homes = (s.host_of(peer) for peer in s.peers if peer.id and peer.id == member_id)
     return any(home != key and home in s.facts and s.holds_own_data(home) for home in homes)
 
 
-def name_the_downgrade(step: Step, s: Goal) -> Blocked | None:
+def name_the_downgrade(step: Step, s: Situation) -> Blocked | None:
     """The same holds for an older version, unless it takes back an upgrade that has failed."""
     if s.request.allow_downgrade or isinstance(step, RevertMember) or undoing.has_failed(s):
         return None
     current = s.current(step.host)
-    older = isinstance(step, LaunchStep) and current is not None and step.launch.version < current.version
+    older = isinstance(step, LaunchStep) and current is not None and step.config.version < current.version
     if current and ((older and not probation.takes_back_a_release(s)) or isinstance(step, EnableDowngrade)):
         remedy = "If your spec is out of date, update it. To go back, add --allow-downgrade."
         return Blocked(f"it runs etcd {current.version}, and the spec asks for {s.spec.version}", remedy, step.host)
     return None
 
 
-def spare_live_data(step: Step, s: Goal) -> Blocked | None:
+def spare_live_data(step: Step, s: Situation) -> Blocked | None:
     """Data is set aside only once its member is out of the cluster."""
     if not isinstance(step, (SetDataAside, RetireHost)) or isinstance(step, DestroyMember):
         return None
     data = s.facts[step.host].data
-    owner = next((seat for seat in s.seats if seat.id and seat.id == data.member_id), None)
+    owner = next((peer for peer in s.peers if peer.id and peer.id == data.member_id), None)
     if owner and data.cluster_id == s.cluster_id and not is_copy(s, step.host):
         remedy = f"Give {owner.name} this host in the spec, or remove it from the cluster first."
         return Blocked(f"{data.path} holds the data of {owner.name}, which is still a member", remedy, step.host)
     return None
 
 
-def contain_corruption(step: Step, s: Goal) -> Blocked | None:
+def contain_corruption(step: Step, s: Situation) -> Blocked | None:
     """While a corrupt member votes, any change could leave it with more say. Only its removal may go on."""
     changes = (StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade, PutKeys)
     if not (step.interrupts or isinstance(step, changes)):
         return None
-    corrupt, seat = corrupt_members(s), s.seat_on(step.host)
-    if isinstance(step, RestartMember) and seat and not s.serving(seat):
+    corrupt, peer = corrupt_members(s), s.peer_on(step.host)
+    if isinstance(step, RestartMember) and peer and not s.serving(peer):
         return None
     if corrupt is None or (isinstance(step, (RemoveMember, StopMember)) and step.subject in corrupt):
         return None

@@ -6,21 +6,21 @@ from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.spec import Member
 from etcdward.model.steps import CheckSettings, CreateAccount, InstallRelease, Prune, RepairService, Step, WriteFiles
 from etcdward.planning import certificates, records
-from etcdward.planning.goal import Goal
 from etcdward.planning.probation import running_probation
+from etcdward.planning.situation import Situation
 from etcdward.planning.versions import v2_checker
 from etcdward.render import host
 from etcdward.render.service import service_files, supervisor_paths
 
 
-def prepare_hosts(s: Goal) -> Outcome | None:
-    charter = records.wanted_charter(s)
+def prepare_hosts(s: Situation) -> Outcome | None:
+    cluster = records.wanted_cluster_record(s)
     steps: list[Step] = []
     for member, facts in s.present:
         key = member.name
         if s.record(key) is None:
             # First, so that `destroy` knows whatever follows to be ours.
-            steps += records.record_step(s, key, charter)
+            steps += records.record_step(s, key, cluster)
         if layout_of(member).user and facts.machine.platform.ids is None:
             steps.append(CreateAccount(key, member.user))
         folders = s.unmet(key, host.folders(member))
@@ -32,7 +32,7 @@ def prepare_hosts(s: Goal) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def _release(s: Goal, member: Member, facts: Facts) -> list[Step]:
+def _release(s: Situation, member: Member, facts: Facts) -> list[Step]:
     version, arch = s.spec.version, facts.machine.arch
     release = facts.releases.get(version.release_name(arch))
     pinned = s.spec.source.checksum_for(arch)
@@ -41,7 +41,7 @@ def _release(s: Goal, member: Member, facts: Facts) -> list[Step]:
     return [InstallRelease(member.name, version, arch, repair=release is not None)]
 
 
-def keep_files(s: Goal) -> Outcome | None:
+def keep_files(s: Situation) -> Outcome | None:
     """Modes, owners, links and service files follow the running process, and never run ahead of it."""
     steps: list[Step] = []
     for member, facts in s.present:
@@ -61,9 +61,9 @@ def keep_files(s: Goal) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def _service_drifted(s: Goal, member: Member, facts: Facts) -> bool:
-    seat, running = s.seat_on(member.name), s.running(member.name)
-    if not (seat and running and s.serving(seat) and s.holds_own_data(member.name)):
+def _service_drifted(s: Situation, member: Member, facts: Facts) -> bool:
+    peer, running = s.peer_on(member.name), s.running(member.name)
+    if not (peer and running and s.serving(peer) and s.holds_own_data(member.name)):
         return False
     supervisor = running.member.supervisor
     others = [path for name, paths in supervisor_paths(member).items() if name != supervisor for path in paths]
@@ -73,27 +73,27 @@ def _service_drifted(s: Goal, member: Member, facts: Facts) -> bool:
     return bool(s.unmet(member.name, service_files(running))) or facts.enabled != (supervisor,) or leftovers or unnoted
 
 
-def check_settings(s: Goal) -> Outcome | None:
+def check_settings(s: Situation) -> Outcome | None:
     """On every host before any is restarted, so that a mistyped flag costs nothing."""
-    checked = {(step.host, step.launch) for step in s.done(CheckSettings)}
+    checked = {(step.host, step.config) for step in s.done(CheckSettings)}
     steps = tuple(
-        CheckSettings(key, launch, v2_checker(s, key))
-        for key, launch in s.desired.items()
-        if launch != s.current(key) and (key, launch) not in checked
+        CheckSettings(key, config, v2_checker(s, key))
+        for key, config in s.desired.items()
+        if config != s.current(key) and (key, config) not in checked
     )
     return Do(steps) if steps else None
 
 
-def prune(s: Goal) -> Outcome | None:
+def prune(s: Situation) -> Outcome | None:
     """Keep the previous release, to go back to; drop older ones, and trust that nothing uses."""
     steps = []
     for member, facts in s.present:
         record = s.record(member.name)
-        launches = [s.desired[member.name], *([record.previous] if record and record.previous else [])]
-        launches += [tried.fallback] if (tried := running_probation(s, member.name)) else []
-        kept = {launch.version.release_name(launch.arch) for launch in launches}
+        configs = [s.desired[member.name], *([record.previous] if record and record.previous else [])]
+        configs += [tried.fallback] if (tried := running_probation(s, member.name)) else []
+        kept = {config.version.release_name(config.arch) for config in configs}
         releases = tuple(name for name in facts.releases if name not in kept)
-        linked = {entry.path for entry in host.links(launches[0])}
+        linked = {entry.path for entry in host.links(configs[0])}
         stale_links = [
             path
             for path in layout_of(member).links

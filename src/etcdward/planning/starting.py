@@ -1,12 +1,12 @@
 """Starting members that are not running, and waiting for those that do not serve yet."""
 
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import Launch, Seat
+from etcdward.model.record import Peer, RunConfig
 from etcdward.model.steps import Bootstrap, LaunchStep, MoveLeader, RestartMember, RevertMember, StartMember, Step
 from etcdward.planning.condition import way_to_quorum, why_not_serving
-from etcdward.planning.goal import Goal
-from etcdward.planning.probation import for_launch, is_correction
-from etcdward.planning.situation import quorum_of
+from etcdward.planning.observed import quorum_of
+from etcdward.planning.probation import for_config, is_correction
+from etcdward.planning.situation import Situation
 from etcdward.planning.undoing import exited_since_launch, has_failed, pending_undo
 from etcdward.planning.versions import can_run
 from etcdward.render.flags import same_settings
@@ -19,11 +19,11 @@ _REPAIR = "it does not serve, and the spec has other settings"
 _FROZEN = "it is frozen"
 
 
-def correct_the_failing(s: Goal) -> Outcome | None:
+def correct_the_failing(s: Situation) -> Outcome | None:
     """A member that is down gets the corrected settings at once: those that it last served with made it exit."""
-    for seat in s.seats:
-        key = seat.name
-        if key not in s.desired or s.serving(seat) or s.leaving(seat) or not s.holds_own_data(key):
+    for peer in s.peers:
+        key = peer.name
+        if key not in s.desired or s.serving(peer) or s.leaving(peer) or not s.holds_own_data(key):
             continue
         current, desired = s.current(key), s.desired[key]
         # One that answers may be part of the quorum, and takes its turn.
@@ -31,20 +31,20 @@ def correct_the_failing(s: Goal) -> Outcome | None:
         if not (down and current and current.version.line == desired.version.line) or same_settings(current, desired):
             continue
         if is_correction(s) and not s.done(RestartMember, key) and not has_failed(s):
-            on_probation = for_launch(s, key, desired)
+            on_probation = for_config(s, key, desired)
             return Do((RestartMember(key, desired, _REPAIR, on_probation.fallback if on_probation else None),))
     return None
 
 
-def start_members(s: Goal) -> Outcome | None:
+def start_members(s: Situation) -> Outcome | None:
     """All at once, since none of them can serve until a quorum is up."""
     steps: list[Step] = []
-    for seat in s.seats:
-        key = s.host_of(seat)
+    for peer in s.peers:
+        key = s.host_of(peer)
         if key is None or key not in s.facts:
             continue
         # A member that is to go is started only when the others need its vote.
-        wanted = _start_leaver(s, key) if s.leaving(seat) else _start(s, seat, key)
+        wanted = _start_leaver(s, key) if s.leaving(peer) else _start(s, peer, key)
         if isinstance(wanted, Blocked):
             return wanted
         if isinstance(wanted, RevertMember):
@@ -53,52 +53,52 @@ def start_members(s: Goal) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def _start_leaver(s: Goal, key: str) -> Step | None:
+def _start_leaver(s: Situation, key: str) -> Step | None:
     good = s.good(key)
     needed = s.witness is None and s.facts[key].process is None and s.holds_own_data(key)
     return StartMember(key, good) if needed and good and not s.last_launch(key) else None
 
 
-def _start(s: Goal, seat: Seat, key: str) -> Step | Blocked | None:
+def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
     facts, last, desired = s.facts[key], s.last_launch(key), s.desired[key]
     if facts.data.state == "absent":
-        return exited(seat, key) if last else _first_start(s, seat, key)
+        return exited(peer, key) if last else _first_start(s, peer, key)
     if facts.process or not s.holds_own_data(key):
         return None
     if last is None:
         return StartMember(key, last_good(s, key) or desired)
     if facts.exits and facts.exits.cause == "log-behind" and _handed_over_since(s, last):
-        return StartMember(key, last.launch)
+        return StartMember(key, last.config)
     undo = pending_undo(s, key)
     if undo:
         return RevertMember(key, undo, "etcd exited")
-    if isinstance(last, RestartMember) and last.launch == s.good(key) and exited_since_launch(s, key):
+    if isinstance(last, RestartMember) and last.config == s.good(key) and exited_since_launch(s, key):
         # It has served this way and has no way back. The run will fail, but not leave it down.
-        return StartMember(key, last.launch)
+        return StartMember(key, last.config)
     # What last worked does so no more; the spec may be the operator's answer to that.
-    tried = any(step.launch == desired for step in s.done(LaunchStep, key))
-    return exited(seat, key) if tried or has_failed(s) else StartMember(key, desired)
+    tried = any(step.config == desired for step in s.done(LaunchStep, key))
+    return exited(peer, key) if tried or has_failed(s) else StartMember(key, desired)
 
 
-def let_catch_up(s: Goal) -> Outcome | None:
+def let_catch_up(s: Situation) -> Outcome | None:
     """A leader that remembers a longer log than the member now has makes it panic. A new leader asks afresh.
 
     That is safe only while every other voter serves: they alone then hold all that was acknowledged.
     """
-    behind = [seat for seat in s.voters if (f := s.facts.get(seat.name)) and f.exits and f.exits.cause == "log-behind"]
-    heirs = [seat for seat in s.serving_voters if seat != s.leader]
+    behind = [peer for peer in s.voters if (f := s.facts.get(peer.name)) and f.exits and f.exits.cause == "log-behind"]
+    heirs = [peer for peer in s.serving_voters if peer != s.leader]
     others_serve = len(behind) == 1 and {*behind, *s.serving_voters} == {*s.voters}
     if not (others_serve and s.leader and heirs) or s.serving(behind[0]) or s.leaving(behind[0]) or s.done(MoveLeader):
         return None
     return Do((MoveLeader(s.host_of(s.leader) or "", heirs[0].name, heirs[0].id or ""),))
 
 
-def _handed_over_since(s: Goal, launch: LaunchStep) -> bool:
-    steps = (step for step in reversed(s.history) if step is launch or isinstance(step, MoveLeader))
+def _handed_over_since(s: Situation, config: LaunchStep) -> bool:
+    steps = (step for step in reversed(s.history) if step is config or isinstance(step, MoveLeader))
     return isinstance(next(steps), MoveLeader)
 
 
-def last_good(s: Goal, key: str) -> Launch | None:
+def last_good(s: Situation, key: str) -> RunConfig | None:
     """A stopped member comes back as it last served. A change to it then takes its turn like any other."""
     good, member = s.good(key), s.hosts[key].member
     same_address = good is not None and (good.member.address, good.member.listen) == (member.address, member.listen)
@@ -107,26 +107,26 @@ def last_good(s: Goal, key: str) -> Launch | None:
     return good if same_address and in_place and usable else None
 
 
-def _first_start(s: Goal, seat: Seat, key: str) -> Step | None:
-    peers = tuple((other.name, other.peer_url) for other in s.seats)
-    if s.cluster_id is None and s.charter:
-        return StartMember(key, s.desired[key], Bootstrap(peers, s.charter.token))
+def _first_start(s: Situation, peer: Peer, key: str) -> Step | None:
+    peers = tuple((other.name, other.peer_url) for other in s.peers)
+    if s.cluster_id is None and s.cluster:
+        return StartMember(key, s.desired[key], Bootstrap(peers, s.cluster.token))
     # A member that lost its data is put to the gate even without a quorum, whose refusal says what to do.
-    return StartMember(key, s.desired[key], Bootstrap(peers)) if s.witness or seat.joined else None
+    return StartMember(key, s.desired[key], Bootstrap(peers)) if s.witness or peer.joined else None
 
 
-def exited(seat: Seat, key: str) -> Blocked:
-    remedy = f"Correct the cause and run the command again. `etcdward logs {seat.name}` shows more."
-    if seat.learner:
-        remedy += f" To withdraw the newcomer, delete it from the spec and run `etcdward apply --remove {seat.name}`."
-    elif seat.joined:
-        remedy += f" If its data is damaged, run `etcdward apply --replace {seat.name}`."
+def exited(peer: Peer, key: str) -> Blocked:
+    remedy = f"Correct the cause and run the command again. `etcdward logs {peer.name}` shows more."
+    if peer.learner:
+        remedy += f" To withdraw the newcomer, delete it from the spec and run `etcdward apply --remove {peer.name}`."
+    elif peer.joined:
+        remedy += f" If its data is damaged, run `etcdward apply --replace {peer.name}`."
     return Blocked("etcd exited after it was started", remedy, key, kind="failed", quote_log=True)
 
 
-def await_members(s: Goal) -> Outcome | None:
-    staying = [seat for seat in s.seats if not s.leaving(seat) and seat.name in s.facts]
-    waiting = [seat for seat in staying if not s.serving(seat)]
+def await_members(s: Situation) -> Outcome | None:
+    staying = [peer for peer in s.peers if not s.leaving(peer) and peer.name in s.facts]
+    waiting = [peer for peer in staying if not s.serving(peer)]
     if s.witness and s.leader and not waiting:
         return None
     hopeless = _quorum_out_of_reach(s)
@@ -146,21 +146,21 @@ def _await_leader() -> Wait:
     return Wait("leader", "a leader", SETTLE_SECONDS, Blocked("the members agree on no leader", remedy, kind="failed"))
 
 
-def _quorum_out_of_reach(s: Goal) -> Blocked | None:
+def _quorum_out_of_reach(s: Situation) -> Blocked | None:
     if s.witness:
         return None
     # One that we cannot reach may be running all the same.
-    down = [seat for seat in s.voters if (facts := s.facts.get(s.host_of(seat) or "")) and facts.process is None]
+    down = [peer for peer in s.voters if (facts := s.facts.get(s.host_of(peer) or "")) and facts.process is None]
     if len(s.voters) - len(down) >= quorum_of(len(s.voters)):
         return None
-    reason = f"the cluster has no quorum: {', '.join(seat.name for seat in down)} of {len(s.voters)} voters cannot run"
+    reason = f"the cluster has no quorum: {', '.join(peer.name for peer in down)} of {len(s.voters)} voters cannot run"
     return Blocked(reason, way_to_quorum(s)[0])
 
 
-def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
+def await_serving(s: Situation, waiting: list[Peer], repair: bool = False) -> Wait:
     """With `repair`, a member that does not come to serve is restarted if the spec has other settings for it."""
-    seat = min(waiting, key=lambda seat: (pending_undo(s, seat.name) is None, s.facts[seat.name].silence is None))
-    key, touched = seat.name, bool(s.done(LaunchStep))
+    peer = min(waiting, key=lambda peer: (pending_undo(s, peer.name) is None, s.facts[peer.name].silence is None))
+    key, touched = peer.name, bool(s.done(LaunchStep))
     condition = "; ".join(f"{other.name} to serve ({why_not_serving(s, other)})" for other in waiting)
     seconds = s.request.timeout if touched else min(SETTLE_SECONDS, s.request.timeout)
     if touched and s.facts[key].silence == "loading":
@@ -172,18 +172,18 @@ def await_serving(s: Goal, waiting: list[Seat], repair: bool = False) -> Wait:
         # Members that were restarted together have all had their time once the first has gone back.
         died = exited_since_launch(s, key)
         patience = 0 if died or (s.done(RevertMember) and _all_were_repairs(s)) else seconds
-        too_slow = f"it did not serve within {seconds:g} s ({why_not_serving(s, seat)})"
+        too_slow = f"it did not serve within {seconds:g} s ({why_not_serving(s, peer)})"
         revert = RevertMember(key, undo, "etcd exited" if died else too_slow)
         return Wait("serving", condition, patience, Do((revert,)), key)
     if restart:
         # An election that began just now gets its own time, however long another member has been waited for.
         return Wait("serving" if s.witness else "leader", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
-    return Wait("serving", condition, seconds, _gave_up(s, seat, seconds), key)
+    return Wait("serving", condition, seconds, _gave_up(s, peer, seconds), key)
 
 
-def _repair(s: Goal, waiting: list[Seat]) -> RestartMember | None:
+def _repair(s: Situation, waiting: list[Peer]) -> RestartMember | None:
     """What it runs now does not serve, so the way back is to what last did."""
-    frozen_first = sorted((seat.name for seat in waiting), key=lambda name: s.facts[name].silence != "hung")
+    frozen_first = sorted((peer.name for peer in waiting), key=lambda name: s.facts[name].silence != "hung")
     for name in () if has_failed(s) else frozen_first:
         facts = s.facts[name]
         if not facts.process or any(step.reason != _FROZEN for step in s.done(RestartMember, name)):
@@ -197,15 +197,15 @@ def _repair(s: Goal, waiting: list[Seat]) -> RestartMember | None:
     return None
 
 
-def _all_were_repairs(s: Goal) -> bool:
+def _all_were_repairs(s: Situation) -> bool:
     """Without a quorum, no repair can show its worth until enough members have had it."""
     unproven = (step for step in s.done(RestartMember) if pending_undo(s, step.host))
     return s.witness is None and all(step.reason == _REPAIR for step in unproven)
 
 
-def _gave_up(s: Goal, seat: Seat, seconds: float) -> Blocked:
-    key = seat.name
-    evidence = tuple(f"{other.name}: {why_not_serving(s, other)}" for other in s.seats if not s.serving(other))
+def _gave_up(s: Situation, peer: Peer, seconds: float) -> Blocked:
+    key = peer.name
+    evidence = tuple(f"{other.name}: {why_not_serving(s, other)}" for other in s.peers if not s.serving(other))
     remedy = (
         f"It was left running. See `etcdward logs {key}`, and check that the members reach each other's peer ports."
     )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from etcdward.model.record import Seat
+from etcdward.model.record import Peer
 from etcdward.model.reports import MemberStatus, OtherEtcd, Status
 from etcdward.model.times import timestamp
 from etcdward.planning import backups, watchdog
@@ -11,12 +11,12 @@ from etcdward.planning.connections import refuses_clients
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.cluster import has_quorum, overriding, quorum_is_unknown
 from etcdward.planning.findings.members import names
-from etcdward.planning.goal import Goal
 from etcdward.planning.identity import one_cluster
 from etcdward.planning.probation import running_probation
+from etcdward.planning.situation import Situation
 
 
-def status_of(s: Goal) -> Status:
+def status_of(s: Situation) -> Status:
     found, defragmenting = tuple(findings(s)), defragmentation_warnings(s) if s.spec.defrag else ()
     return Status(
         cluster=s.spec.name,
@@ -34,19 +34,19 @@ def status_of(s: Goal) -> Status:
     )
 
 
-def _member(s: Goal, name: str) -> MemberStatus:
-    seat, declared = s.seat(name), s.spec.member(name)
-    key = s.host_of(seat) if seat else name
+def _member(s: Situation, name: str) -> MemberStatus:
+    peer, declared = s.peer(name), s.spec.member(name)
+    key = s.host_of(peer) if peer else name
     place = s.hosts[key].member if key in s.hosts else declared
     facts, health = s.facts.get(key or ""), s.health(key)
     address, version = place.address if place else None, str(s.spec.version) if declared else None
-    if facts is None or key is None or seat is None or key in s.replaced:
+    if facts is None or key is None or peer is None or key in s.replaced:
         state: Literal["unreachable", "not-a-member"] = "unreachable" if facts is None else "not-a-member"
         return MemberStatus(
             name,
             address,
             state,
-            id=seat.id if seat else None,
+            id=peer.id if peer else None,
             declared_version=version,
             cluster_id=facts.data.cluster_id if facts else None,
         )
@@ -57,14 +57,14 @@ def _member(s: Goal, name: str) -> MemberStatus:
         name,
         address,
         "serving"
-        if _serves_clients(s, seat)
+        if _serves_clients(s, peer)
         else "unknown"
         if facts.silence == "unknown"
         else "not-serving"
         if facts.process
         else "stopped",
-        role="learner" if seat.learner else "leader" if seat == s.leader else "follower" if health else None,
-        id=seat.id,
+        role="learner" if peer.learner else "leader" if peer == s.leader else "follower" if health else None,
+        id=peer.id,
         supervisor=current.member.supervisor if current else None,
         version=str(health.version) if health else None,
         installed_versions=tuple(release.split("-")[1].removeprefix("v") for release in facts.releases),
@@ -73,7 +73,7 @@ def _member(s: Goal, name: str) -> MemberStatus:
         size=health.size if health else None,
         size_in_use=health.size_in_use if health else None,
         quota=health.quota if health else None,
-        alarms=tuple(alarm.kind for alarm in s.alarms if (alarm.member_id or seat.id) == seat.id),
+        alarms=tuple(alarm.kind for alarm in s.alarms if (alarm.member_id or peer.id) == peer.id),
         watchdog=watchdog.summary(s, key),
         cluster_id=facts.data.cluster_id,
         probation_until=timestamp(trying.until) if (trying := running_probation(s, key)) else None,
@@ -87,17 +87,17 @@ def _lag(quorate: bool, applied: int, own_commit: int, highest_commit: int) -> i
     return max((own_commit if quorate else highest_commit) - applied, 0)
 
 
-def _takes_writes(s: Goal) -> bool | None:
-    if s.charter is None or one_cluster(s) or quorum_is_unknown(s):
+def _takes_writes(s: Situation) -> bool | None:
+    if s.cluster is None or one_cluster(s) or quorum_is_unknown(s):
         return None
-    return not s.alarms and any(_serves_clients(s, seat) for seat in s.voters)
+    return not s.alarms and any(_serves_clients(s, peer) for peer in s.voters)
 
 
-def _serves_clients(s: Goal, seat: Seat) -> bool:
-    return s.serving(seat) and not refuses_clients(s, s.host_of(seat) or "")
+def _serves_clients(s: Situation, peer: Peer) -> bool:
+    return s.serving(peer) and not refuses_clients(s, s.host_of(peer) or "")
 
 
-def _other_etcds(s: Goal) -> tuple[OtherEtcd, ...]:
+def _other_etcds(s: Situation) -> tuple[OtherEtcd, ...]:
     """Members that share a host each see the same ones."""
     found: dict[tuple[str, int], OtherEtcd] = {}
     for key, facts in s.facts.items():
@@ -110,7 +110,7 @@ def _other_etcds(s: Goal) -> tuple[OtherEtcd, ...]:
     return tuple(found.values())
 
 
-def _not_compared(s: Goal) -> tuple[str, ...]:
+def _not_compared(s: Situation) -> tuple[str, ...]:
     problems = s.request.external.problems if s.request.external else ()
     more = f", and {len(problems) - 1} more" if len(problems) > 1 else ""
     told = f"The members' certificates could not all be compared with the spec's files ({{}}{more})."

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Literal
 
 from etcdward.model.certificate import PEER_NAME
-from etcdward.model.record import Launch
-from etcdward.planning.running import running_launch
-from etcdward.planning.situation import Situation
+from etcdward.model.record import RunConfig
+from etcdward.planning.observed import Observed
+from etcdward.planning.running import running_config
 from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
-from etcdward.render.flags import Posture
+from etcdward.render.flags import TlsStage
 from etcdward.render.host import bundle_name
 
 Port = Literal["client", "peer"]
@@ -21,9 +21,9 @@ _BUNDLE_FLAG = {"client": "trusted-ca-file", "peer": "peer-trusted-ca-file"}
 
 
 class Trust:
-    def __init__(self, situation: Situation) -> None:
+    def __init__(self, situation: Observed) -> None:
         self._s = situation
-        self.authority = situation.charter.authority if situation.charter else None
+        self.authority = situation.cluster.authority if situation.cluster else None
 
     def _declared(self, port: Port) -> tuple[Certificate, ...]:
         external = self._s.request.external
@@ -39,7 +39,7 @@ class Trust:
     def _member_hosts(self) -> list[str]:
         s = self._s
         return [
-            key for key in s.facts if s.seat_on(key) and s.facts[key].data.state != "absent" and key not in s.replaced
+            key for key in s.facts if s.peer_on(key) and s.facts[key].data.state != "absent" and key not in s.replaced
         ]
 
     @cached_property
@@ -62,29 +62,29 @@ class Trust:
         return any(ca not in bundle for bundle in self._up_to_date(port))
 
     def _up_to_date(self, port: Port) -> list[tuple[Certificate, ...]]:
-        """What each launch trusts, of those that trust a CA that is declared."""
-        bundles = (self.bundle(launch, port) for _, launch in self._launches)
+        """What each configuration trusts, of those that trust a CA that is declared."""
+        bundles = (self.bundle(config, port) for _, config in self._configs)
         return [bundle for bundle in bundles if not set(bundle).isdisjoint(self._declared(port))]
 
     @cached_property
     def lags(self) -> bool:
         """A member trusts none of the CAs that are declared, and others do."""
-        return 0 < len(self._up_to_date("peer")) < len(self._launches)
+        return 0 < len(self._up_to_date("peer")) < len(self._configs)
 
     def trusted_now(self, port: Port) -> tuple[Certificate, ...]:
-        found = (ca for _, launch in self._launches for ca in self.bundle(launch, port))
+        found = (ca for _, config in self._configs for ca in self.bundle(config, port))
         return tuple({ca.fingerprint: ca for ca in found}.values())
 
     @cached_property
-    def _launches(self) -> list[tuple[str, Launch]]:
+    def _configs(self) -> list[tuple[str, RunConfig]]:
         """Every way that a member is running, or would run after a crash and `start`."""
         s = self._s
         return [
-            (key, launch) for key in self._member_hosts for launch in (running_launch(s, key), s.good(key)) if launch
+            (key, config) for key in self._member_hosts for config in (running_config(s, key), s.good(key)) if config
         ]
 
-    def bundle(self, launch: Launch, port: Port) -> tuple[Certificate, ...]:
-        return self._intact_bundles.get((launch.flag(_BUNDLE_FLAG[port]) or "").rpartition("/")[2], ())
+    def bundle(self, config: RunConfig, port: Port) -> tuple[Certificate, ...]:
+        return self._intact_bundles.get((config.flag(_BUNDLE_FLAG[port]) or "").rpartition("/")[2], ())
 
     @cached_property
     def _intact_bundles(self) -> dict[str, tuple[Certificate, ...]]:
@@ -93,15 +93,15 @@ class Trust:
 
     @cached_property
     def _all_seen(self) -> bool:
-        return all(self._s.host_of(seat) in self._s.facts for seat in self._s.seats if seat.joined)
+        return all(self._s.host_of(peer) in self._s.facts for peer in self._s.peers if peer.joined)
 
     def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
         port = PORT_OF[role]
         return self._all_seen and all(
-            any(ca.fingerprint in signed_by for ca in self.bundle(launch, port))
-            and (role != "peer" or launch.flag("peer-cert-allowed-cn") in (None, common_name))
-            for _, launch in self._launches
-            if launch.flag(_BUNDLE_FLAG[port])
+            any(ca.fingerprint in signed_by for ca in self.bundle(config, port))
+            and (role != "peer" or config.flag("peer-cert-allowed-cn") in (None, common_name))
+            for _, config in self._configs
+            if config.flag(_BUNDLE_FLAG[port])
         )
 
     def is_outdated(self, role: LeafRole, leaf: Leaf) -> bool:
@@ -118,8 +118,8 @@ class Trust:
             return True
         if self.is_outdated(role, old):
             return all(any(ca.fingerprint in signed_by for ca in held) for held in self._up_to_date(PORT_OF[role]))
-        # What a member accepts is known only from a launch of ours.
-        return not self._s.incumbents and self.accepted_everywhere(role, signed_by, name)
+        # What a member accepts is known only from a configuration of ours.
+        return not self._s.old_services and self.accepted_everywhere(role, signed_by, name)
 
     @cached_property
     def peer_scheme(self) -> str:
@@ -127,10 +127,10 @@ class Trust:
         s = self._s
         if s.spec.tls.mode == "off":
             return "http"
-        urls = [seat.peer_url for seat in s.seats] + [launch.peer_url for _, launch in self._launches]
+        urls = [peer.peer_url for peer in s.peers] + [config.peer_url for _, config in self._configs]
         if s.unfounded or any(url.startswith("https") for url in urls):
             return "https"
-        ready = s.witness and self._all_seen and all(launch.flag("peer-cert-file") for _, launch in self._launches)
+        ready = s.witness and self._all_seen and all(config.flag("peer-cert-file") for _, config in self._configs)
         return "https" if ready and all(map(s.good, self._member_hosts)) else "http"
 
     @cached_property
@@ -140,18 +140,18 @@ class Trust:
         So has one whose old service comes back. It gets in as it did before the takeover, until that CA is retired.
         """
         s = self._s
-        if s.charter and any(ca.fingerprint == s.charter.adopted_ca for ca in self.wanted["peer"]):
+        if s.cluster and any(ca.fingerprint == s.cluster.adopted_ca for ca in self.wanted["peer"]):
             return True
-        restricted = any(launch.flag("peer-cert-allowed-cn") for _, launch in self._launches)
-        return bool(s.incumbents) or (s.spec.adopt is not None and not self._all_seen and not restricted)
+        restricted = any(config.flag("peer-cert-allowed-cn") for _, config in self._configs)
+        return bool(s.old_services) or (s.spec.adopt is not None and not self._all_seen and not restricted)
 
     @cached_property
-    def posture(self) -> Posture:
+    def stage(self) -> TlsStage:
         if not self.wanted["client"]:
-            return Posture()
+            return TlsStage()
         peers = (self._s.facts[key].leaves.get("peer") for key in self._member_hosts)
         ours = all(leaf is None or leaf.certificate.common_name == PEER_NAME for leaf in peers)
-        return Posture(
+        return TlsStage(
             bundle_name(self.wanted["client"]),
             bundle_name(self.wanted["peer"]),
             self.peer_scheme,

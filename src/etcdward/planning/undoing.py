@@ -1,66 +1,66 @@
 """When a member exits or does not come back, the run goes no further, and takes back what it has changed."""
 
 from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.steps import LaunchStep, MemberExited, RestartMember, RevertMember, Step
 from etcdward.planning import versions
-from etcdward.planning.goal import Goal
 from etcdward.planning.membership import hand_over
 from etcdward.planning.probation import is_correction
+from etcdward.planning.situation import Situation
 from etcdward.render.flags import same_settings, with_settings
 
 
-def first_exit(s: Goal) -> MemberExited | None:
+def first_exit(s: Situation) -> MemberExited | None:
     """Not of a member that is leaving, that never served, or that still had the settings which this run corrects."""
     latest: dict[str, LaunchStep] = {}
     for step in s.history if s.done(MemberExited) else ():
         if isinstance(step, LaunchStep):
             latest[step.host] = step
-        elif isinstance(step, MemberExited) and (seat := s.seat_on(step.host)) and not s.leaving(seat):
+        elif isinstance(step, MemberExited) and (peer := s.peer_on(step.host)) and not s.leaving(peer):
             last = latest.get(step.host)
             changed = isinstance(last, RestartMember) and last.undo is not None
-            uncorrected = is_correction(s) and not (last and last.launch == s.desired[step.host])
+            uncorrected = is_correction(s) and not (last and last.config == s.desired[step.host])
             if changed or (step.served and not uncorrected):
                 return step
     return None
 
 
-def exited_since_launch(s: Goal, key: str) -> bool:
+def exited_since_launch(s: Situation, key: str) -> bool:
     events = [step for step in s.history if isinstance(step, LaunchStep | MemberExited) and step.host == key]
     return bool(events) and isinstance(events[-1], MemberExited)
 
 
-def has_failed(s: Goal) -> bool:
+def has_failed(s: Situation) -> bool:
     return bool(s.done(RevertMember) or first_exit(s))
 
 
-def stop_after_an_exit(step: Step, s: Goal) -> Blocked | None:
+def stop_after_an_exit(step: Step, s: Situation) -> Blocked | None:
     """Nobody knows why it exited, so it may do so again just as the next member is down."""
-    seat, exited = s.seat(step.subject), first_exit(s)
+    peer, exited = s.peer(step.subject), first_exit(s)
     undoing = isinstance(step, RevertMember) or (isinstance(step, RestartMember) and step.undoing)
-    if not (exited and step.disruptive and seat and s.serving(seat)) or undoing or s.request.stopping:
+    if not (exited and step.disruptive and peer and s.serving(peer)) or undoing or s.request.stopping:
         return None
     remedy = f"Find the cause in `etcdward logs {exited.host}`, then run the command again."
     return Blocked("etcd exited during the run, so the run was stopped", remedy, exited.host, (), "failed", True)
 
 
-def pending_undo(s: Goal, key: str) -> Launch | None:
+def pending_undo(s: Situation, key: str) -> RunConfig | None:
     """What to go back to, if this run restarted the member, and it has not served since or has exited again."""
     last = s.last_launch(key)
-    if not (isinstance(last, RestartMember) and last.undo and last.undo != last.launch):
+    if not (isinstance(last, RestartMember) and last.undo and last.undo != last.config):
         return None
-    if s.good(key) != last.launch:
+    if s.good(key) != last.config:
         return last.undo if versions.can_run(s, key, last.undo) else None
     return way_back(s, key) if exited_since_launch(s, key) else None
 
 
-def way_back(s: Goal, key: str) -> Launch | None:
+def way_back(s: Situation, key: str) -> RunConfig | None:
     """The member with the settings from before this change, which an earlier run may have begun.
 
     Others may rely on its new address and CAs by now, so those stay.
     """
-    launches, current, record = s.done(LaunchStep, key), s.current(key), s.record(key)
-    restarts = [step for step in launches if isinstance(step, RestartMember)]
+    configs, current, record = s.done(LaunchStep, key), s.current(key), s.record(key)
+    restarts = [step for step in configs if isinstance(step, RestartMember)]
     if current is None or s.done(RevertMember, key) or any(step.undoing for step in restarts):
         return None
     earlier = next((step.undo for step in restarts if step.undo), None)
@@ -75,19 +75,19 @@ def way_back(s: Goal, key: str) -> Launch | None:
     return back if held_down and versions.can_run(s, key, back) else None
 
 
-def undo_and_give_up(s: Goal) -> Outcome | None:
+def undo_and_give_up(s: Situation) -> Outcome | None:
     reverts, exited = s.done(RevertMember), first_exit(s)
     changed = any(step.undo for step in s.done(RestartMember)) or len(s.first.versions) > 1
     if not (reverts or (exited and changed)):
         return None
     key = exited.host if exited else reverts[0].host
-    ahead = {seat: back for seat in s.seats if seat.name in s.desired and (back := way_back(s, seat.name))}
+    ahead = {peer: back for peer in s.peers if peer.name in s.desired and (back := way_back(s, peer.name))}
     if ahead and len(s.serving_voters) == len(s.voters):
-        seat = min(ahead, key=lambda seat: (not s.done(MemberExited, seat.name), seat == s.leader))
-        back = ahead[seat]
-        same_release = back.version == s.desired[seat.name].version
+        peer = min(ahead, key=lambda peer: (not s.done(MemberExited, peer.name), peer == s.leader))
+        back = ahead[peer]
+        same_release = back.version == s.desired[peer.name].version
         why = "back to its previous settings" if same_release else f"back to etcd {back.version}"
-        return hand_over(s, seat) or Do((RestartMember(seat.name, back, why, undoing=True),))
+        return hand_over(s, peer) or Do((RestartMember(peer.name, back, why, undoing=True),))
     if settling := versions.settle_cluster_version(s, undoing=True):
         return settling
     reason = "etcd exited during the run, so the run was stopped"
@@ -99,7 +99,7 @@ def undo_and_give_up(s: Goal) -> Outcome | None:
     return Blocked(reason, remedy, key, kind="failed", quote_log=True)
 
 
-def _what_is_left(s: Goal) -> str:
+def _what_is_left(s: Situation) -> str:
     before = {step.host: step.undo for step in reversed(s.done(RestartMember)) if step.undo}
     kept = sorted(key for key, undo in before.items() if key not in s.facts or s.current(key) != undo)
     earlier = versions.other_versions(s.first)

@@ -7,8 +7,8 @@ from etcdward.model.command import each, typed
 from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
 from etcdward.model.steps import DisarmAlarms, RemoveMember
 from etcdward.planning import connections
-from etcdward.planning.goal import Goal
-from etcdward.planning.situation import Situation, quorum_of
+from etcdward.planning.observed import Observed, quorum_of
+from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import KeyHash
 from etcdward.render.flags import quota_of
 
@@ -28,14 +28,14 @@ UNDECIDED_REMEDY = (
 _PASSING_SECONDS = 8.0
 
 
-def _hashes(s: Situation) -> dict[str, KeyHash]:
+def _hashes(s: Observed) -> dict[str, KeyHash]:
     """By voter. Under the alarm nothing is written, so those in touch with a quorum are all at one point."""
-    found = {seat.name: s.observation.hashes.get(s.host_of(seat) or "") for seat in s.voters}
+    found = {peer.name: s.observation.hashes.get(s.host_of(peer) or "") for peer in s.voters}
     hashes = {name: hashed for name, hashed in found.items() if hashed}
     return hashes if len({hashed.compacted for hashed in hashes.values()}) == 1 else {}
 
 
-def corrupt_members(s: Situation) -> list[str] | None:
+def corrupt_members(s: Observed) -> list[str] | None:
     """The members that a standing corruption alarm may be about; None when there is no such alarm, or no such member.
 
     The members' own hashes count for more than the alarm, which blames whoever differs from the leader.
@@ -52,25 +52,25 @@ def corrupt_members(s: Situation) -> list[str] | None:
         # With no majority to go by, the operator's word counts.
         return [name for name in hashes if hashes[name] != votes[0][0]] if settled else named
     if any(not alarm.member_id for alarm in alarms):
-        silent = [seat.name for seat in s.voters if seat.name not in hashes]
+        silent = [peer.name for peer in s.voters if peer.name not in hashes]
         suspects = silent if len(hashes) >= quorum_of(len(s.voters)) else []
         return None if _named_member_is_out(s) else named or suspects
-    return [seat.name for seat in s.seats if any(alarm.member_id == seat.id for alarm in alarms)] or None
+    return [peer.name for peer in s.peers if any(alarm.member_id == peer.id for alarm in alarms)] or None
 
 
-def hash_evidence(s: Situation) -> tuple[str, ...]:
+def hash_evidence(s: Observed) -> tuple[str, ...]:
     told = {name: f"hash {hashed.hash} at revision {hashed.revision}" for name, hashed in _hashes(s).items()}
-    return tuple(f"{seat.name}: {told.get(seat.name, 'it gave no hash')}" for seat in s.voters)
+    return tuple(f"{peer.name}: {told.get(peer.name, 'it gave no hash')}" for peer in s.voters)
 
 
-def _named_member_is_out(s: Situation) -> bool:
+def _named_member_is_out(s: Observed) -> bool:
     """By this run, or by one that was killed after the removal."""
-    voters = {seat.name for seat in s.voters}
-    departed = {member.name for member in s.charter.departed} if s.charter else set()
+    voters = {peer.name for peer in s.voters}
+    departed = {member.name for member in s.cluster.departed} if s.cluster else set()
     return bool(s.done(RemoveMember) or s.request.replace - voters or s.request.remove & departed)
 
 
-def corruption(s: Situation) -> Blocked | None:
+def corruption(s: Observed) -> Blocked | None:
     names = corrupt_members(s)
     if names is None:
         return None
@@ -85,22 +85,22 @@ def corruption(s: Situation) -> Blocked | None:
     return Blocked(reason, remedy, names[0], hash_evidence(s), command=command)
 
 
-def _has_room(s: Goal) -> bool:
-    healths = [s.health(s.host_of(seat)) for seat in s.seats]
+def _has_room(s: Situation) -> bool:
+    healths = [s.health(s.host_of(peer)) for peer in s.peers]
     return all(health and health.size < health.quota * _ROOM for health in healths)
 
 
-def quota_holds_the_data(s: Goal) -> Blocked | None:
+def quota_holds_the_data(s: Situation) -> Blocked | None:
     """Every member would come back healthy with too low a quota, and only then would the writes stop."""
-    for key, launch in s.desired.items():
-        health, quota = s.health(key), quota_of(launch)
+    for key, config in s.desired.items():
+        health, quota = s.health(key), quota_of(config)
         if health and quota != health.quota and health.size >= quota:
             reason = f"its database is {health.size} bytes, so with a quota of {quota} etcd would refuse every write"
             return Blocked(reason, "Set a larger `quota-backend-bytes`, or first run `etcdward defrag --compact`.", key)
     return None
 
 
-def clear_alarms(s: Goal) -> Outcome | None:
+def clear_alarms(s: Situation) -> Outcome | None:
     """etcd keeps an alarm after its cause is gone. etcdctl disarms all or none, so every cause must be gone."""
     delegate = s.delegate()
     full = any(alarm.kind == "NOSPACE" for alarm in s.alarms) and not _has_room(s)
@@ -109,18 +109,18 @@ def clear_alarms(s: Goal) -> Outcome | None:
     return None
 
 
-def runs_as_declared(s: Goal) -> Blocked | None:
+def runs_as_declared(s: Situation) -> Blocked | None:
     """Equal command lines are not proof: ask the servers themselves."""
     if any(alarm.kind == "NOSPACE" for alarm in s.alarms):
         reason = "the database has reached its quota, so etcd refuses writes"
         return corruption(s) or Blocked(reason, NO_SPACE_REMEDY, kind="failed", after_repairs=True)
-    for key, launch in s.desired.items():
-        health, seat = s.health(key), s.seat_on(key)
-        quota = launch.flag("quota-backend-bytes") or ""
-        if health is None or seat is None or seat.learner or seat.peer_url != launch.peer_url:
+    for key, config in s.desired.items():
+        health, peer = s.health(key), s.peer_on(key)
+        quota = config.flag("quota-backend-bytes") or ""
+        if health is None or peer is None or peer.learner or peer.peer_url != config.peer_url:
             problem = "it has not become a voter at the spec's address"
-        elif health.version != launch.version:
-            problem = f"it reports etcd {health.version}, not {launch.version}"
+        elif health.version != config.version:
+            problem = f"it reports etcd {health.version}, not {config.version}"
         elif quota.isdigit() and int(quota) not in (0, health.quota):
             problem = f"it reports a quota of {health.quota} bytes, not {quota}"
         elif health.gateway_problem:
@@ -131,10 +131,10 @@ def runs_as_declared(s: Goal) -> Blocked | None:
     return corruption(s)
 
 
-def stays_up(s: Goal) -> Wait | None:
+def stays_up(s: Situation) -> Wait | None:
     """A member that is between two exits is serving too."""
     for member, facts in s.present:
-        if facts.exits and s.keeps_exiting(member.name) and s.seat_on(member.name):
+        if facts.exits and s.keeps_exiting(member.name) and s.peer_on(member.name):
             remedy = f"Find the cause in `etcdward logs {member.name}`. If it is a setting, correct the spec and apply."
             failure = Blocked(
                 "it keeps exiting", remedy, member.name, facts.exits.last_words, "failed", after_repairs=True
@@ -143,7 +143,7 @@ def stays_up(s: Goal) -> Wait | None:
     return None
 
 
-def takes_new_connections(s: Goal) -> Wait | None:
+def takes_new_connections(s: Situation) -> Wait | None:
     for fault in connections.faults(s):
         remedy = connections.remedy(s, fault)
         failure = Blocked(fault.message, remedy, fault.host, fault.evidence, "failed", after_repairs=True)
@@ -151,5 +151,5 @@ def takes_new_connections(s: Goal) -> Wait | None:
     return None
 
 
-def finish(s: Goal) -> Outcome:
+def finish(s: Situation) -> Outcome:
     return Done(prove_on=s.delegate() or s.spec.members[0].name)

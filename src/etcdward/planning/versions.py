@@ -2,9 +2,9 @@
 
 from etcdward.model import version_rules
 from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.steps import CancelDowngrade, EnableDowngrade, SaveSnapshot
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.version import Version
 from etcdward.render.flags import with_tuning
 
@@ -12,22 +12,22 @@ from etcdward.render.flags import with_tuning
 _VERSION_SECONDS = 10.0
 
 
-def current_launches(s: Goal) -> dict[str, Launch]:
+def current_configs(s: Situation) -> dict[str, RunConfig]:
     """Of the members that will stay."""
-    staying = (seat.name for seat in s.seats if not s.leaving(seat) and seat.name in s.facts)
-    return {key: launch for key in staying if (launch := s.current(key))}
+    staying = (peer.name for peer in s.peers if not s.leaving(peer) and peer.name in s.facts)
+    return {key: config for key in staying if (config := s.current(key))}
 
 
-def other_versions(s: Goal) -> list[Version]:
+def other_versions(s: Situation) -> list[Version]:
     """Those that members run, leaving ones too: a newcomer must be able to join them."""
     return sorted(s.versions - {s.spec.version})
 
 
-def cluster_line(s: Goal) -> tuple[int, int] | None:
+def cluster_line(s: Situation) -> tuple[int, int] | None:
     return max((h.cluster_line for key in s.facts if (h := s.health(key)) and h.cluster_line), default=None)
 
 
-def _within_cluster_line(s: Goal, running: Version) -> bool:
+def _within_cluster_line(s: Situation, running: Version) -> bool:
     """Going back is a plain swap of programs while a member on the old line keeps the cluster's version down.
 
     Without one, the version rises within seconds, whatever it reads now.
@@ -37,12 +37,12 @@ def _within_cluster_line(s: Goal, running: Version) -> bool:
     return running.line > target and held_down and line is not None and line <= target
 
 
-def version_allowed(s: Goal) -> Blocked | None:
+def version_allowed(s: Situation) -> Blocked | None:
     target, others = s.spec.version, other_versions(s)
     if not others and not s.unfounded:
         return None
     auth = s.observation.auth is not None and s.observation.auth.enabled
-    v2 = any(launch.flag("enable-v2") == "true" for launch in current_launches(s).values())
+    v2 = any(config.flag("enable-v2") == "true" for config in current_configs(s).values())
     objections = [version_rules.known_bad(target)]
     objections += [
         version_rules.change_objection(running, target, auth_enabled=auth, v2_in_use=v2)
@@ -53,26 +53,26 @@ def version_allowed(s: Goal) -> Blocked | None:
     return Blocked(objection.reason, objection.remedy) if objection else None
 
 
-def v2_checker(s: Goal, key: str) -> Version | None:
+def v2_checker(s: Situation, key: str) -> Version | None:
     """3.6 will not start on v2 keys, and only 3.5's etcdutl can look for them."""
     current = s.current(key)
     return current.version if current and current.version.line == (3, 5) < s.spec.version.line else None
 
 
-def snapshot_first(s: Goal) -> Outcome | None:
+def snapshot_first(s: Situation) -> Outcome | None:
     others = other_versions(s)
     return snapshot_once(s, f"{others[0]}-to-{s.spec.version}") if others else None
 
 
-def snapshot_once(s: Goal, label: str) -> Outcome | None:
+def snapshot_once(s: Situation, label: str) -> Outcome | None:
     if s.done(SaveSnapshot) or not s.serving_voters:
         return None
     # A follower, so that the leader's disk is left to the log.
-    seat = min(s.serving_voters, key=lambda seat: (s.leaving(seat), seat == s.leader))
-    return Do((SaveSnapshot(s.host_of(seat) or seat.name, label),))
+    peer = min(s.serving_voters, key=lambda peer: (s.leaving(peer), peer == s.leader))
+    return Do((SaveSnapshot(s.host_of(peer) or peer.name, label),))
 
 
-def prepare_downgrade(s: Goal) -> Outcome | None:
+def prepare_downgrade(s: Situation) -> Outcome | None:
     target = s.spec.version
     if not any(version_rules.uses_downgrade_protocol(running, target) for running in other_versions(s)):
         return None
@@ -81,7 +81,7 @@ def prepare_downgrade(s: Goal) -> Outcome | None:
         return Do((EnableDowngrade(s.delegate() or "", target.line),))
     behind = [
         key
-        for key in current_launches(s)
+        for key in current_configs(s)
         if (health := s.health(key)) and max(health.cluster_line or (0, 0), health.storage_line or (0, 0)) > target.line
     ]
     if not behind:
@@ -93,13 +93,13 @@ def prepare_downgrade(s: Goal) -> Outcome | None:
     )
 
 
-def is_point_of_no_return(s: Goal, key: str) -> bool:
+def is_point_of_no_return(s: Situation, key: str) -> bool:
     """The cluster's version rises by itself as soon as the last member is on the new line."""
     line = s.desired[key].version.line
-    return [name for name, launch in current_launches(s).items() if launch.version.line < line] == [key]
+    return [name for name, config in current_configs(s).items() if config.version.line < line] == [key]
 
 
-def raft_snapshot_launch(s: Goal, key: str) -> Launch | None:
+def raft_snapshot_config(s: Situation, key: str) -> RunConfig | None:
     """A member replays its log since its last snapshot. 3.6 panics on v2 entries from 3.4, and 3.7 on those of 3.5."""
     running = s.running(key)
     if running is None or not version_rules.needs_raft_snapshot(running.version, s.desired[key].version):
@@ -107,10 +107,10 @@ def raft_snapshot_launch(s: Goal, key: str) -> Launch | None:
     return with_tuning(running, tuple(sorted({**dict(running.member.flags), "snapshot-count": "1"}.items())))
 
 
-def lagging_versions(s: Goal) -> list[str]:
+def lagging_versions(s: Situation) -> list[str]:
     """Where every member runs one line, and the cluster or a member's storage is still on an earlier one."""
-    healths = {seat.name: health for seat in s.seats if (health := s.health(s.host_of(seat))) and health.quorate}
-    if len(healths) < len(s.seats) or len({health.version.line for health in healths.values()}) > 1:
+    healths = {peer.name: health for peer in s.peers if (health := s.health(s.host_of(peer))) and health.quorate}
+    if len(healths) < len(s.peers) or len({health.version.line for health in healths.values()}) > 1:
         return []
     return [
         "{} runs etcd {}, and gives {} as {}.{}".format(name, health.version, what, *seen)
@@ -121,7 +121,7 @@ def lagging_versions(s: Goal) -> list[str]:
     ]
 
 
-def settle_cluster_version(s: Goal, undoing: bool = False) -> Outcome | None:
+def settle_cluster_version(s: Situation, undoing: bool = False) -> Outcome | None:
     """A move is done only when etcd's own versions have followed. A downgrade that is still enabled holds them down."""
     lagging, delegate = lagging_versions(s), s.delegate()
     running = s.witness.version if s.witness else None
@@ -139,10 +139,10 @@ def settle_cluster_version(s: Goal, undoing: bool = False) -> Outcome | None:
     return cancel if held_down else Wait("version", condition, _VERSION_SECONDS, cancel)
 
 
-def can_run(s: Goal, key: str, launch: Launch) -> bool:
-    """Whether an earlier launch is still worth trying."""
+def can_run(s: Situation, key: str, config: RunConfig) -> bool:
+    """Whether an earlier configuration is still worth trying."""
     if key not in s.facts:
         return False
     line = cluster_line(s)
-    has_files = s.installed(key, launch) and all(path in s.facts[key].files for path in launch.trust_files)
-    return has_files and (line is None or launch.version.line >= line)
+    has_files = s.installed(key, config) and all(path in s.facts[key].files for path in config.trust_files)
+    return has_files and (line is None or config.version.line >= line)

@@ -2,12 +2,12 @@
 
 from etcdward.model.times import timestamp
 from etcdward.model.watch import Frame
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.planning.status import status_of
 from etcdward.protocol.doctor import Counters
 
 
-def frame_of(s: Goal, before: dict[str, Counters], now: dict[str, Counters]) -> Frame:
+def frame_of(s: Situation, before: dict[str, Counters], now: dict[str, Counters]) -> Frame:
     rates, fsync_ms = {}, dict[str, float | None]()
     for key, last in now.items():
         first = before.get(key)

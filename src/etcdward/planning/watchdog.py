@@ -10,26 +10,26 @@ from etcdward.model.outcomes import Do, Outcome
 from etcdward.model.reports import Finding
 from etcdward.model.times import timestamp
 from etcdward.model.watchdog import InstallWatchdog, RemoveWatchdog, WatchdogEvent, WatchdogStatus, WatchdogStep
-from etcdward.planning.goal import Goal
 from etcdward.planning.remedies import APPLY, advised
+from etcdward.planning.situation import Situation
 from etcdward.protocol.site import Entry
 from etcdward.protocol.watchdog import Fingerprint, WatchdogFacts
 from etcdward.render import watchdog as render
 
 
-def wanted_files(s: Goal, key: str) -> tuple[Entry, ...]:
+def wanted_files(s: Situation, key: str) -> tuple[Entry, ...]:
     return render.files(s.spec, s.hosts[key].member, s.facts[key].machine.platform)
 
 
-def wanted_init(s: Goal, key: str) -> str:
+def wanted_init(s: Situation, key: str) -> str:
     return render.init_of(s.hosts[key].member, s.facts[key].machine.platform)
 
 
-def _our_hosts(s: Goal) -> list[tuple[str, WatchdogFacts | None]]:
+def _our_hosts(s: Situation) -> list[tuple[str, WatchdogFacts | None]]:
     return [(member.name, facts.watchdog) for member, facts in s.present if s.record(member.name)]
 
 
-def dismiss_watchdog(s: Goal) -> Outcome | None:
+def dismiss_watchdog(s: Situation) -> Outcome | None:
     """Before any supervisor is told to restart hung members itself, so that one party has that job."""
     steps: list[WatchdogStep] = []
     for key, found in () if s.spec.watchdog.enabled else _our_hosts(s):
@@ -40,7 +40,7 @@ def dismiss_watchdog(s: Goal) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def keep_watchdog(s: Goal) -> Outcome | None:
+def keep_watchdog(s: Situation) -> Outcome | None:
     steps = []
     for key, found in _our_hosts(s) if s.spec.watchdog.enabled or s.spec.has_scheduled_jobs else ():
         if found is None:
@@ -54,7 +54,7 @@ def _fingerprint(entry: Entry) -> Fingerprint:
     return Fingerprint(sha256((entry.text or "").encode()).hexdigest(), entry.mode, entry.owner)
 
 
-def _fault(s: Goal, key: str, found: WatchdogFacts) -> str | None:
+def _fault(s: Situation, key: str, found: WatchdogFacts) -> str | None:
     wanted, init = {entry.path: _fingerprint(entry) for entry in wanted_files(s, key)}, wanted_init(s, key)
     # Without root, files belong to whoever runs etcdward.
     anyones = s.hosts[key].member.folder is not None
@@ -70,7 +70,7 @@ def _fault(s: Goal, key: str, found: WatchdogFacts) -> str | None:
     return None if init in (render.DETACHED, *found.enabled) else "it would not start at boot"
 
 
-def predict(s: Goal, step: WatchdogStep, facts: Facts) -> Facts:
+def predict(s: Situation, step: WatchdogStep, facts: Facts) -> Facts:
     if isinstance(step, RemoveWatchdog):
         return replace(facts, watchdog=None)
     installed = WatchdogFacts(
@@ -83,7 +83,7 @@ def predict(s: Goal, step: WatchdogStep, facts: Facts) -> Facts:
     return replace(facts, watchdog=installed)
 
 
-def findings(s: Goal, key: str) -> Iterator[Finding]:
+def findings(s: Situation, key: str) -> Iterator[Finding]:
     found, name = s.facts[key].watchdog, s.hosts[key].member.name
     if not s.spec.watchdog.enabled:
         if s.spec.has_scheduled_jobs and (found is None or not found.running or found.silent):
@@ -108,7 +108,7 @@ def findings(s: Goal, key: str) -> Iterator[Finding]:
         yield advised("watchdog", "it needs a restart, but its watchdog is paused", ("watchdog", "resume", name), name)
 
 
-def summary(s: Goal, key: str) -> WatchdogStatus | None:
+def summary(s: Situation, key: str) -> WatchdogStatus | None:
     found = s.facts[key].watchdog
     if found is None or not (s.spec.watchdog.enabled or found.condition):
         return WatchdogStatus(running=False) if s.spec.watchdog.enabled else None

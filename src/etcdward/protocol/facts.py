@@ -226,7 +226,7 @@ class KeyHash(Struct, frozen=True):
     hash: int
 
 
-class Incumbent(Struct, frozen=True):
+class OldService(Struct, frozen=True):
     """The service that something else set up for the member, from when it is seen until it is taken over."""
 
     # Such as "the unit etcd.service"; None if nothing is known to run it.
@@ -270,7 +270,7 @@ class Report(Struct, frozen=True):
     taken_ports: tuple[TakenPort, ...] = ()
     # What a supervisor finds in its way.
     obstacles: tuple[Trouble, ...] = ()
-    incumbent: Optional[Incumbent] = None
+    old_service: Optional[OldService] = None
     watchdog: Optional[WatchdogFacts] = None
     backups: BackupState = BackupState()
     staged: Optional[Staged] = None

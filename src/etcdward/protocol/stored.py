@@ -48,10 +48,10 @@ class WentBack(Struct, frozen=True):
     last_words: tuple[str, ...] = ()
 
 
-class ProbationFile(Struct, frozen=True):
-    """`launch` and `fallback` are the new and the earlier settings, which only the operator's side reads."""
+class ProbationFile(Struct, frozen=True, rename={"config": "launch"}):
+    """`config` and `fallback` are the new and the earlier settings, which only the operator's side reads."""
 
-    launch: dict[str, object]
+    config: dict[str, object]
     fallback: dict[str, object]
     until: Seconds
     went_back: Optional[WentBack]

@@ -4,7 +4,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.model.version_rules import has_etcdutl
 from etcdward.protocol.certificates import Certificate, LeafRole
@@ -29,10 +29,10 @@ def data_folder(member: Member) -> Entry:
 
 
 @lru_cache(maxsize=256)
-def links(launch: Launch) -> tuple[Entry, ...]:
-    layout = layout_of(launch.member)
-    release = layout.release_dir(launch.version, launch.arch)
-    programs = PROGRAMS if has_etcdutl(launch.version) else PROGRAMS[:2]
+def links(config: RunConfig) -> tuple[Entry, ...]:
+    layout = layout_of(config.member)
+    release = layout.release_dir(config.version, config.arch)
+    programs = PROGRAMS if has_etcdutl(config.version) else PROGRAMS[:2]
     return tuple(Entry(layout.link_prefix + name, "link", text=f"{release}/{name}") for name in programs)
 
 

@@ -4,42 +4,42 @@ import re
 from shlex import quote
 
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.version_rules import start_environment
 from etcdward.protocol.site import MANAGED, Entry
 
 HEADER = f"{MANAGED} Change the spec and run `etcdward apply`; edits here are undone."
 
 
-def launcher_files(launch: Launch) -> tuple[Entry, ...]:
-    layout = layout_of(launch.member)
+def launcher_files(config: RunConfig) -> tuple[Entry, ...]:
+    layout = layout_of(config.member)
     return (
-        Entry(layout.launcher, "file", 0o755, layout.root, layout.root, _launcher(launch)),
-        Entry(layout.defaults_file, "file", 0o644, layout.root, layout.root, _defaults(launch)),
+        Entry(layout.launcher, "file", 0o755, layout.root, layout.root, _launcher(config)),
+        Entry(layout.defaults_file, "file", 0o644, layout.root, layout.root, _defaults(config)),
     )
 
 
-def _defaults(launch: Launch) -> str:
+def _defaults(config: RunConfig) -> str:
     # Quoted twice: once for the launcher's eval, and once for the double quotes around them all.
-    args = "".join("  " + re.sub(r'([\\$`"])', r"\\\1", quote(arg)) + " \\\n" for arg in launch.args)
+    args = "".join("  " + re.sub(r'([\\$`"])', r"\\\1", quote(arg)) + " \\\n" for arg in config.args)
     lines = [
         HEADER,
-        *(f"export {name}={quote(value)}" for name, value in start_environment(launch.version, launch.arch).items()),
-        f"REQUIRE_MOUNT={quote(launch.member.require_mount or '')}",
-        f"DAEMON={quote(launch.program)}",
+        *(f"export {name}={quote(value)}" for name, value in start_environment(config.version, config.arch).items()),
+        f"REQUIRE_MOUNT={quote(config.member.require_mount or '')}",
+        f"DAEMON={quote(config.program)}",
         f'DAEMON_ARGS="\\\n{args}"',
     ]
     return "\n".join(lines) + "\n"
 
 
-def _launcher(launch: Launch) -> str:
-    layout = layout_of(launch.member)
+def _launcher(config: RunConfig) -> str:
+    layout = layout_of(config.member)
     return rf"""#!/bin/sh
 {HEADER}
 # Starts etcd, unless it would start without its data. `launch check` only checks.
 set -ef
 PATH=/usr/sbin:/usr/bin:/sbin:/bin:$PATH
-member={quote(launch.member.name)}
+member={quote(config.member.name)}
 first_start={quote(layout.first_start)}
 action=${{1-start}}
 

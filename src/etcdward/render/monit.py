@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.render.launcher import HEADER
 
@@ -16,8 +16,8 @@ def path_of(member: Member) -> str:
     return member.monit_path or DEFAULT_PATH
 
 
-def check(launch: Launch, script: str) -> str:
-    member = launch.member
+def check(config: RunConfig, script: str) -> str:
+    member = config.member
     # Through sh, or the script would be a second process named etcd.
     run = f"/bin/sh {script}"
     on_failure = "alert" if member.watchdog else f'exec "{run} unhang" repeat every 3 cycles'
@@ -27,7 +27,7 @@ check process "{_name(member)}" with pidfile "{layout_of(member).pid_file}"
   stop program = "{run} stop" with timeout 70 seconds
   # Not monit's own restart, which would undo a deliberate stop.
   if does not exist then exec "{run} revive" repeat every 1 cycles
-  if failed {_http_test(launch)}
+  if failed {_http_test(config)}
     for 3 cycles then {on_failure}
 """
 
@@ -38,12 +38,12 @@ def _name(member: Member) -> str:
     return f"{member.service}_member" if named_as_host else member.service
 
 
-def _http_test(launch: Launch) -> str:
-    member, path = launch.member, path_of(launch.member)
+def _http_test(config: RunConfig) -> str:
+    member, path = config.member, path_of(config.member)
     request = f'request "{quote(path, safe="/?&=%+,:")}"'
     if path.partition("?")[0].lstrip("/").partition("/")[0] in _ON_METRICS_PORT:
         port = member.metrics_port
-    elif not launch.flag("cert-file"):
+    elif not config.flag("cert-file"):
         port = member.client_port
     elif member.plaintext_port:
         port = member.plaintext_port

@@ -11,10 +11,10 @@ from etcdward.render.service import service_files, service_of
 
 
 def probation_file(probation: Probation) -> Entry:
-    launch, fallback = probation.launch, probation.fallback
-    tried = {entry.path: entry.text or "" for entry in service_files(launch)}
+    config, fallback = probation.config, probation.fallback
+    tried = {entry.path: entry.text or "" for entry in service_files(config)}
     needs = (fallback.program, *fallback.trust_files)
-    both = msgspec.to_builtins(launch), msgspec.to_builtins(fallback)
+    both = msgspec.to_builtins(config), msgspec.to_builtins(fallback)
     stored = ProbationFile(*both, probation.until, probation.went_back, tried, needs, service_of(fallback))
     text = msgspec.json.encode(stored).decode() + "\n"
     return host.private_file(fallback.member, layout_of(fallback.member).probation, text)

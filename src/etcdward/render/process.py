@@ -1,6 +1,6 @@
 """A member that runs as a plain detached process needs the launcher and nothing more."""
 
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.protocol.site import Entry
 from etcdward.render.launcher import launcher_files
@@ -8,7 +8,7 @@ from etcdward.render.launcher import launcher_files
 WATCHES_FILES = False
 
 
-def warnings(launch: Launch) -> tuple[str, ...]:
+def warnings(config: RunConfig) -> tuple[str, ...]:
     return ()
 
 
@@ -16,5 +16,5 @@ def paths(member: Member) -> tuple[str, ...]:
     return ()
 
 
-def files(launch: Launch) -> tuple[Entry, ...]:
-    return launcher_files(launch)
+def files(config: RunConfig) -> tuple[Entry, ...]:
+    return launcher_files(config)

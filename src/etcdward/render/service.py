@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Protocol
 
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.protocol.site import Entry, Service
 from etcdward.render import host, process, static_pod, systemd, sysv
@@ -13,14 +13,14 @@ class Renderer(Protocol):
     # Whether the supervisor restarts the member by itself when one of its own files changes.
     WATCHES_FILES: bool
 
-    def warnings(self, launch: Launch) -> tuple[str, ...]:
+    def warnings(self, config: RunConfig) -> tuple[str, ...]:
         """What the host lacks for this supervisor to do its whole job."""
 
     def paths(self, member: Member) -> tuple[str, ...]:
         """The files that belong to this supervisor alone."""
 
-    def files(self, launch: Launch) -> tuple[Entry, ...]:
-        """Every file that makes the supervisor run `launch`, in the order to write them."""
+    def files(self, config: RunConfig) -> tuple[Entry, ...]:
+        """Every file that makes the supervisor run `config`, in the order to write them."""
 
 
 _SYSTEM: dict[str, Renderer] = {"systemd": systemd, "sysv": sysv, "static-pod": static_pod}
@@ -32,8 +32,8 @@ def _renderers(member: Member) -> dict[str, Renderer]:
 
 
 @lru_cache(maxsize=256)
-def service_files(launch: Launch) -> tuple[Entry, ...]:
-    return _renderers(launch.member)[launch.member.supervisor].files(launch)
+def service_files(config: RunConfig) -> tuple[Entry, ...]:
+    return _renderers(config.member)[config.member.supervisor].files(config)
 
 
 def supervisor_paths(member: Member) -> dict[str, tuple[str, ...]]:
@@ -42,18 +42,18 @@ def supervisor_paths(member: Member) -> dict[str, tuple[str, ...]]:
 
 
 @lru_cache(maxsize=256)
-def hot_files(launch: Launch) -> tuple[Entry, ...]:
+def hot_files(config: RunConfig) -> tuple[Entry, ...]:
     """The files that cannot be rewritten without a restart."""
-    renderer = _renderers(launch.member)[launch.member.supervisor]
-    own = renderer.paths(launch.member) if renderer.WATCHES_FILES else ()
-    return tuple(entry for entry in service_files(launch) if entry.path in own) if own else ()
+    renderer = _renderers(config.member)[config.member.supervisor]
+    own = renderer.paths(config.member) if renderer.WATCHES_FILES else ()
+    return tuple(entry for entry in service_files(config) if entry.path in own) if own else ()
 
 
-def service_warnings(launch: Launch) -> tuple[str, ...]:
-    renderer = _renderers(launch.member).get(launch.member.supervisor)
-    return renderer.warnings(launch) if renderer else ()
+def service_warnings(config: RunConfig) -> tuple[str, ...]:
+    renderer = _renderers(config.member).get(config.member.supervisor)
+    return renderer.warnings(config) if renderer else ()
 
 
-def service_of(launch: Launch) -> Service:
-    member = launch.member
-    return Service(member.supervisor, service_files(launch), host.data_folder(member), member.require_mount)
+def service_of(config: RunConfig) -> Service:
+    member = config.member
+    return Service(member.supervisor, service_files(config), host.data_folder(member), member.require_mount)

@@ -6,7 +6,7 @@ from posixpath import dirname
 from typing import Any
 
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.model.version_rules import start_environment
 from etcdward.protocol.site import Entry
@@ -19,8 +19,8 @@ DEFAULT_IMAGE = "gcr.io/etcd-development/etcd:v{version}"
 _READYZ_SINCE = {(3, 4): Version(3, 4, 29), (3, 5): Version(3, 5, 11)}
 
 
-def warnings(launch: Launch) -> tuple[str, ...]:
-    if min(launch.member.ports) >= 1024:
+def warnings(config: RunConfig) -> tuple[str, ...]:
+    if min(config.member.ports) >= 1024:
         return ()
     return ("a pod that is not root can bind a port below 1024 only if net.ipv4.ip_unprivileged_port_start allows it",)
 
@@ -31,9 +31,9 @@ def paths(member: Member) -> tuple[str, ...]:
     return f"{MANIFESTS}/{name}.yaml", f"{config_dir}/stopped-pod.yaml", f"{MANIFESTS}/trial-{name}.yaml"
 
 
-def files(launch: Launch) -> tuple[Entry, ...]:
-    text = f"{HEADER}\n{json.dumps(_pod(launch), indent=2, ensure_ascii=False)}\n"
-    return (Entry(paths(launch.member)[0], "file", 0o600, "root", "root", text),)
+def files(config: RunConfig) -> tuple[Entry, ...]:
+    text = f"{HEADER}\n{json.dumps(_pod(config), indent=2, ensure_ascii=False)}\n"
+    return (Entry(paths(config.member)[0], "file", 0o600, "root", "root", text),)
 
 
 def _pod_name(member: Member) -> str:
@@ -46,22 +46,22 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _pod(launch: Launch) -> dict[str, Any]:
-    member, name = launch.member, _pod_name(launch.member)
-    user, group = launch.platform.ids or (-1, -1)
+def _pod(config: RunConfig) -> dict[str, Any]:
+    member, name = config.member, _pod_name(config.member)
+    user, group = config.platform.ids or (-1, -1)
     environment = {
         # By these the agent knows the process, and the release that it stands for.
         "ETCDWARD_MANIFEST": paths(member)[0],
-        "ETCDWARD_PROGRAM": launch.program,
-        "ETCDWARD_IMAGE": (member.image or DEFAULT_IMAGE).replace("{version}", str(launch.version)),
-        **start_environment(launch.version, launch.arch),
+        "ETCDWARD_PROGRAM": config.program,
+        "ETCDWARD_IMAGE": (member.image or DEFAULT_IMAGE).replace("{version}", str(config.version)),
+        **start_environment(config.version, config.arch),
     }
-    volumes = {f"{name}-{number}": volume for number, volume in enumerate(_volumes(launch))}
+    volumes = {f"{name}-{number}": volume for number, volume in enumerate(_volumes(config))}
     container = {
         "name": name,
         "image": environment["ETCDWARD_IMAGE"],
         "imagePullPolicy": "IfNotPresent",
-        "command": ["etcd", *map(_literal, launch.args)],
+        "command": ["etcd", *map(_literal, config.args)],
         "env": [{"name": key, "value": _literal(value)} for key, value in environment.items()],
         "resources": {"requests": {"cpu": "100m", "memory": "100Mi"}},
         "securityContext": {
@@ -70,7 +70,7 @@ def _pod(launch: Launch) -> dict[str, Any]:
             "capabilities": {"drop": ["ALL"]},
         },
         "volumeMounts": [{"name": key, **mount} for key, (_, mount) in volumes.items()],
-        **_probes(launch),
+        **_probes(config),
     }
     spec = {
         "hostNetwork": True,
@@ -91,11 +91,11 @@ def _pod(launch: Launch) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _volumes(launch: Launch) -> list[tuple[dict[str, str], dict[str, Any]]]:
+def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, Any]]]:
     """Folders rather than files, since certificates are replaced by rename."""
-    member = launch.member
+    member = config.member
     writable = {member.data_dir: True}
-    for arg in launch.args:
+    for arg in config.args:
         if not arg.startswith("--data-dir="):
             for folder in map(dirname, re.findall("[=,](/[^,]+)", arg)):
                 writable[folder] = writable.get(folder, False) or arg.startswith("--log-outputs=")
@@ -120,14 +120,14 @@ def _guard(name: str, path: str) -> tuple[dict[str, str], dict[str, Any]]:
 
 # Invariant: the kubelet kills only a frozen member, and only where no watchdog would.
 # Every health URL fails or hangs in some state that a restart makes worse; /metrics hangs only when etcd is frozen.
-def _probes(launch: Launch) -> dict[str, Any]:
+def _probes(config: RunConfig) -> dict[str, Any]:
     def probe(path: str, period: int, failures: int) -> dict[str, Any]:
-        request = {"host": "127.0.0.1", "port": launch.member.metrics_port, "path": path}
+        request = {"host": "127.0.0.1", "port": config.member.metrics_port, "path": path}
         return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": failures}
 
-    has_readyz = launch.version >= _READYZ_SINCE.get(launch.version.line, launch.version)
+    has_readyz = config.version >= _READYZ_SINCE.get(config.version.line, config.version)
     probes = {"readinessProbe": probe("/readyz" if has_readyz else "/health", 10, 3)}
-    if not launch.member.watchdog:
+    if not config.member.watchdog:
         # The port opens once the data is loaded, and no load is too long: this waits for a year.
         probes["startupProbe"] = probe("/metrics", 10, 365 * 8640)
         probes["livenessProbe"] = probe("/metrics", 10, 6)

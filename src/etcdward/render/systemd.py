@@ -3,7 +3,7 @@
 from posixpath import dirname
 
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.protocol.site import Entry
 from etcdward.render.launcher import HEADER, launcher_files
@@ -11,7 +11,7 @@ from etcdward.render.launcher import HEADER, launcher_files
 WATCHES_FILES = False
 
 
-def warnings(launch: Launch) -> tuple[str, ...]:
+def warnings(config: RunConfig) -> tuple[str, ...]:
     return ()
 
 
@@ -19,18 +19,18 @@ def paths(member: Member) -> tuple[str, ...]:
     return (f"/etc/systemd/system/{member.service}.service",)
 
 
-def files(launch: Launch) -> tuple[Entry, ...]:
-    return (*launcher_files(launch), Entry(paths(launch.member)[0], "file", 0o644, "root", "root", _unit(launch)))
+def files(config: RunConfig) -> tuple[Entry, ...]:
+    return (*launcher_files(config), Entry(paths(config.member)[0], "file", 0o644, "root", "root", _unit(config)))
 
 
 def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
-def _unit(launch: Launch) -> str:
-    member = launch.member
+def _unit(config: RunConfig) -> str:
+    member = config.member
     launcher = layout_of(member).launcher
-    log_dirs = [dirname(path) for path in (launch.flag("log-outputs") or "").split(",") if path.startswith("/")]
+    log_dirs = [dirname(path) for path in (config.flag("log-outputs") or "").split(",") if path.startswith("/")]
     writable = dict.fromkeys([member.data_dir, *log_dirs])
     used = [*writable, member.install_dir]
     uses_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)

@@ -3,7 +3,7 @@
 from shlex import quote
 
 from etcdward.model.layout import layout_of
-from etcdward.model.record import Launch
+from etcdward.model.record import RunConfig
 from etcdward.model.spec import Member
 from etcdward.protocol.site import Entry
 from etcdward.render import monit
@@ -12,8 +12,8 @@ from etcdward.render.launcher import HEADER, launcher_files
 WATCHES_FILES = False
 
 
-def warnings(launch: Launch) -> tuple[str, ...]:
-    member, programs = launch.member, launch.platform.programs
+def warnings(config: RunConfig) -> tuple[str, ...]:
+    member, programs = config.member, config.platform.programs
     found = []
     if "monit" not in programs:
         lost = "the watchdog if it dies" if member.watchdog else "etcd if it dies"
@@ -33,13 +33,13 @@ def paths(member: Member) -> tuple[str, str, str]:
     return f"/etc/init.d/{service}", f"/etc/monit/conf.d/{service}", f"/etc/logrotate.d/etcdward-{service}"
 
 
-def files(launch: Launch) -> tuple[Entry, ...]:
-    script, check, rotation = paths(launch.member)
-    entries = [*launcher_files(launch), Entry(script, "file", 0o755, "root", "root", _script(launch.member))]
-    if "monit" in launch.platform.programs:
-        entries.append(Entry(check, "file", 0o644, "root", "root", monit.check(launch, script)))
-    if "logrotate" in launch.platform.programs:
-        entries.append(Entry(rotation, "file", 0o644, "root", "root", _rotation(launch.member)))
+def files(config: RunConfig) -> tuple[Entry, ...]:
+    script, check, rotation = paths(config.member)
+    entries = [*launcher_files(config), Entry(script, "file", 0o755, "root", "root", _script(config.member))]
+    if "monit" in config.platform.programs:
+        entries.append(Entry(check, "file", 0o644, "root", "root", monit.check(config, script)))
+    if "logrotate" in config.platform.programs:
+        entries.append(Entry(rotation, "file", 0o644, "root", "root", _rotation(config.member)))
     return tuple(entries)
 
 

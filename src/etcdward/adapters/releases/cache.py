@@ -19,7 +19,7 @@ import msgspec
 _ABANDONED_SECONDS = 24 * 3600
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CacheNote(msgspec.Struct, frozen=True):
     format: Literal[1]
     sha256: str
     origin: str
@@ -46,13 +46,13 @@ class Slot:
         self._cache = cache
         self._note = cache / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.json"
 
-    def archive(self, entry: Entry) -> Path:
+    def archive(self, entry: CacheNote) -> Path:
         return self._cache / f"{entry.sha256}.tar.gz"
 
-    def load(self) -> Entry | None:
+    def load(self) -> CacheNote | None:
         """None if the slot is empty or damaged."""
         try:
-            entry = msgspec.json.decode(self._note.read_bytes(), type=Entry)
+            entry = msgspec.json.decode(self._note.read_bytes(), type=CacheNote)
             return entry if file_digest(self.archive(entry)) == entry.sha256 else None
         except (OSError, ValueError):
             return None
@@ -68,7 +68,7 @@ class Slot:
         with tempfile.TemporaryDirectory(prefix="partial-", dir=self._cache) as name:
             yield Path(name).absolute() / "release.tar.gz"
 
-    def store(self, scratch_file: Path, entry: Entry) -> Entry:
+    def store(self, scratch_file: Path, entry: CacheNote) -> CacheNote:
         note = scratch_file.with_name("note.json")
         note.write_bytes(msgspec.json.encode(entry))
         scratch_file.replace(self.archive(entry))

@@ -11,7 +11,7 @@ from msgspec import Struct
 from etcdward.adapters.releases import checksums, on_path
 from etcdward.adapters.releases.apt import Apt
 from etcdward.adapters.releases.archive import Limits, check_archive, pack
-from etcdward.adapters.releases.cache import Entry, Slot, file_digest
+from etcdward.adapters.releases.cache import CacheNote, Slot, file_digest
 from etcdward.adapters.releases.checksums import SUMS_MOST_BYTES, SUMS_NAME, Expected
 from etcdward.adapters.releases.location import Location
 from etcdward.model.errors import EtcdwardError, FailedError, RefusedError
@@ -44,12 +44,12 @@ class _Request(Struct, frozen=True):
     def slot(self, *identity: str) -> Slot:
         return Slot(self.cache, self.source.kind, self.version.release_name(self.arch), *identity)
 
-    def admit(self, slot: Slot, file: Path, origin: str) -> Entry:
+    def admit(self, slot: Slot, file: Path, origin: str) -> CacheNote:
         with ThreadPoolExecutor(1) as pool:
             hashing = {name: pool.submit(file_digest, file, name) for name in ("sha256", "sha512", "sha1")}
             programs = check_archive(file, self.version, self.arch, origin=origin, limits=self.limits)
         digests = {name: digest.result() for name, digest in hashing.items()}
-        return slot.store(file, Entry(1, digests.pop("sha256"), origin, digests | programs))
+        return slot.store(file, CacheNote(1, digests.pop("sha256"), origin, digests | programs))
 
 
 def fetch_release(
@@ -99,7 +99,7 @@ def find_local_release() -> tuple[Source, Version, str]:
     return Source("upstream"), DEFAULT_VERSION, f"etcd {DEFAULT_VERSION} from upstream's releases"
 
 
-def _release(slot: Slot, entry: Entry, warnings: tuple[str, ...] = ()) -> Release:
+def _release(slot: Slot, entry: CacheNote, warnings: tuple[str, ...] = ()) -> Release:
     path = slot.archive(entry)
     return Release(path, entry.sha256, path.stat().st_size, entry.origin, warnings, tuple(entry.digests.items()))
 
@@ -153,12 +153,12 @@ def _from_archive(request: _Request, places: Sequence[Location]) -> Release:
     )
 
 
-def _matches(slot: Slot, entry: Entry, expected: Expected) -> bool:
+def _matches(slot: Slot, entry: CacheNote, expected: Expected) -> bool:
     algorithm = expected.algorithm
     return expected.digest == (entry.sha256 if algorithm == "sha256" else file_digest(slot.archive(entry), algorithm))
 
 
-def _download(request: _Request, slot: Slot, place: Location, expected: Expected | None) -> Entry:
+def _download(request: _Request, slot: Slot, place: Location, expected: Expected | None) -> CacheNote:
     # urllib and ssl are slow to import, and a cached release needs neither.
     from etcdward.adapters.releases.transfer import read_chunks
 

@@ -14,7 +14,7 @@ from etcdward.adapters.specfile.form import SpecFile
 from etcdward.model.spec import LOCAL, Member
 
 
-class Entry(NamedTuple):
+class MemberEntry(NamedTuple):
     """A member, and the key path at which each of its values was written, or would be."""
 
     member: Member
@@ -73,7 +73,7 @@ _HOST_PATHS = ("data_dir", "require_mount", "install_dir", "home", "folder")
 _TAKES_NAME = ("data_dir", "service")
 
 
-def resolve_members(form: SpecFile, base: str, found: Findings) -> list[Entry]:
+def resolve_members(form: SpecFile, base: str, found: Findings) -> list[MemberEntry]:
     auto_tls = form.tls.mode == "auto" and not found.failed("tls.mode")
     shared = resolve_flags(form.etcd.flags, "etcd.flags", found, auto_tls=auto_tls)
     shared |= resolve_flags(form.defaults.flags or {}, "defaults.flags", found, auto_tls=auto_tls)
@@ -84,7 +84,7 @@ def resolve_members(form: SpecFile, base: str, found: Findings) -> list[Entry]:
     return entries
 
 
-def _member(name: str, form: SpecFile, flags: dict[str, Flag], base: str, found: Findings) -> Entry:
+def _member(name: str, form: SpecFile, flags: dict[str, Flag], base: str, found: Findings) -> MemberEntry:
     given, keys = _merge(name, form, found)
     if "address" not in given:
         found.mistake(keys["address"], "is missing", 'Write it like address = "10.0.0.1".')
@@ -108,7 +108,7 @@ def _member(name: str, form: SpecFile, flags: dict[str, Flag], base: str, found:
     given.setdefault("data_dir", f"/var/lib/{given.get('service', 'etcd')}")
     check_timing(flags, found)
     given["flags"] = tuple(sorted((flag, value) for flag, (value, _) in flags.items()))
-    return Entry(Member(name=name, **given), keys)
+    return MemberEntry(Member(name=name, **given), keys)
 
 
 def _merge(name: str, form: SpecFile, found: Findings) -> tuple[dict[str, Any], dict[str, str]]:

@@ -4,7 +4,7 @@ import itertools
 import os
 
 from etcdward.adapters.specfile.findings import Findings, quoted
-from etcdward.adapters.specfile.members import Entry
+from etcdward.adapters.specfile.members import MemberEntry
 from etcdward.adapters.specfile.values import holds, is_loopback
 from etcdward.model.layout import layout_of
 from etcdward.model.spec import LOCAL, Member, Spec
@@ -24,7 +24,7 @@ _SYSTEM_TREES = (
 )
 
 
-def check_placement(spec: Spec, entries: list[Entry], found: Findings) -> None:
+def check_placement(spec: Spec, entries: list[MemberEntry], found: Findings) -> None:
     for entry in entries:
         _check_own_ports(spec, entry, found)
         _check_data_dir(spec, entry, found)
@@ -49,19 +49,19 @@ def _share_host(first: Member, second: Member) -> bool:
     return first.address == second.address and not is_loopback(first.address)
 
 
-def _check_reachable(entry: Entry, found: Findings) -> None:
+def _check_reachable(entry: MemberEntry, found: Findings) -> None:
     for field, address in (("address", entry.member.address), ("listen", entry.member.listen)):
         if address and is_loopback(address):
             message = f"{quoted(address)} is loopback, which the members on other hosts cannot reach"
             found.mistake(entry.keys[field], message, "Use this host's address on the network that they share.")
 
 
-def _ports(entry: Entry, found: Findings) -> list[tuple[str, int]]:
+def _ports(entry: MemberEntry, found: Findings) -> list[tuple[str, int]]:
     ports = [(field, getattr(entry.member, field)) for field in _PORTS]
     return [(field, port) for field, port in ports if port and not found.failed(entry.keys[field])]
 
 
-def _check_own_ports(spec: Spec, entry: Entry, found: Findings) -> None:
+def _check_own_ports(spec: Spec, entry: MemberEntry, found: Findings) -> None:
     for (first, port), (second, other) in itertools.combinations(_ports(entry, found), 2):
         if port != other:
             continue
@@ -72,7 +72,7 @@ def _check_own_ports(spec: Spec, entry: Entry, found: Findings) -> None:
             found.mistake(entry.keys[second], message, "Use another port, or upgrade to 3.5 first.")
 
 
-def _check_data_dir(spec: Spec, entry: Entry, found: Findings) -> None:
+def _check_data_dir(spec: Spec, entry: MemberEntry, found: Findings) -> None:
     member, keys = entry
     key, data_dir = keys["data_dir"], member.data_dir
     if found.failed(key, keys["service"], keys["folder"]):
@@ -94,7 +94,7 @@ def _check_data_dir(spec: Spec, entry: Entry, found: Findings) -> None:
         found.mistake(keys["require_mount"], message, "Put `data_dir` at or under the mount point.")
 
 
-def _check_reach_of_user(spec: Spec, entry: Entry, found: Findings) -> None:
+def _check_reach_of_user(spec: Spec, entry: MemberEntry, found: Findings) -> None:
     """etcd's user is given its data and home folders, and so could replace anything in them."""
     member, keys = entry
     if member.folder or found.failed(keys["service"], keys["install_dir"]):
@@ -109,7 +109,7 @@ def _check_reach_of_user(spec: Spec, entry: Entry, found: Findings) -> None:
                 found.mistake(keys[field], message, "Keep the two apart.")
 
 
-def _check_neighbours(first: Entry, second: Entry, found: Findings) -> None:
+def _check_neighbours(first: MemberEntry, second: MemberEntry, found: Findings) -> None:
     """Two members of one host. Mistakes go in the second's own table, where a different value would be written."""
     one, other, table = first.member, second.member, second.keys["name"]
     neighbour = f"member {quoted(one.name)} on the same host"

@@ -9,7 +9,7 @@ from etcdward.adapters.specfile import values
 from etcdward.adapters.specfile.backup import resolve_backup, resolve_defrag
 from etcdward.adapters.specfile.findings import Findings, child, quoted
 from etcdward.adapters.specfile.form import AdoptTable, RolloutTable, SpecFile, SshTable, WatchdogTable
-from etcdward.adapters.specfile.members import Entry, resolve_members
+from etcdward.adapters.specfile.members import MemberEntry, resolve_members
 from etcdward.adapters.specfile.placement import check_placement
 from etcdward.adapters.specfile.security import resolve_auth, resolve_tls
 from etcdward.adapters.specfile.source import resolve_source, resolve_version
@@ -111,17 +111,17 @@ def _check_count(count: int, found: Findings) -> None:
         found.warn("members", message, f"Use {count - 1} or {count + 1}.")
 
 
-def _without_plaintext_port(entry: Entry, found: Findings) -> Entry:
+def _without_plaintext_port(entry: MemberEntry, found: Findings) -> MemberEntry:
     if entry.member.plaintext_port:
         found.warn(entry.keys["plaintext_port"], "has no effect while TLS is off", "It opens once TLS is on.")
-    return Entry(replace(entry.member, plaintext_port=None), entry.keys)
+    return MemberEntry(replace(entry.member, plaintext_port=None), entry.keys)
 
 
 def _is_exposed(member: Member) -> bool:
     return not all(map(values.is_loopback, (member.listen or member.address, *member.client_listen)))
 
 
-def _warn_of_plaintext(spec: Spec, entries: list[Entry], found: Findings) -> None:
+def _warn_of_plaintext(spec: Spec, entries: list[MemberEntry], found: Findings) -> None:
     if spec.tls.mode == "off" and any(map(_is_exposed, spec.members)):
         message = "with TLS off, anyone on the network can read the traffic and pose as a member"
         found.warn("tls.mode", message, 'Use mode = "auto" unless you trust the whole network.')

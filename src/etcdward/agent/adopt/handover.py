@@ -18,7 +18,7 @@ from etcdward.agent.os import custody, files, processes
 from etcdward.agent.os.processes import Process
 from etcdward.agent.supervisors import foreign, service_files
 from etcdward.protocol.adopt import DataFolder, ServiceDefinition, TakeoverNote
-from etcdward.protocol.facts import Incumbent, Trouble
+from etcdward.protocol.facts import OldService, Trouble
 from etcdward.protocol.operations import Kept
 from etcdward.protocol.site import Service, Site
 from etcdward.protocol.values import replace
@@ -104,13 +104,13 @@ def _trust(process: Process) -> str:
     return files.certificates_in(path) if path and os.path.isfile(path) else ""
 
 
-def first_sight(site: Site, process: Process) -> Incumbent:
+def first_sight(site: Site, process: Process) -> OldService:
     try:
         definition = foreign.identify(process)
     except Failure as failure:
-        return Incumbent(obstacles=(*obstacles(process), failure.trouble()), trust=_trust(process))
+        return OldService(obstacles=(*obstacles(process), failure.trouble()), trust=_trust(process))
     in_the_way = obstacles_to(site, process, definition)
-    return Incumbent(definition.label, obstacles=in_the_way, trust=_trust(process), paths=_paths(site, definition))
+    return OldService(definition.label, obstacles=in_the_way, trust=_trust(process), paths=_paths(site, definition))
 
 
 def _old_process(site: Site) -> Process:

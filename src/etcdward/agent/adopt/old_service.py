@@ -7,14 +7,14 @@ import os
 from etcdward.agent.etcd import credentials
 from etcdward.agent.member.takeover_note import read_note
 from etcdward.agent.os.processes import Process
-from etcdward.protocol.facts import Incumbent
+from etcdward.protocol.facts import OldService
 from etcdward.protocol.site import Site
 from etcdward.protocol.values import replace
 
 
-def describe(site: Site, process: Process | None, serves: bool) -> Incumbent | None:
+def describe(site: Site, process: Process | None, serves: bool) -> OldService | None:
     note = read_note(site)
-    noted = Incumbent(note.definition.label, noted=True, trust=note.trust, paths=note.paths) if note else None
+    noted = OldService(note.definition.label, noted=True, trust=note.trust, paths=note.paths) if note else None
     if process is None or process.settings is None or (not note and os.path.exists(site.ledger)):
         return noted
     from etcdward.agent.adopt import handover

@@ -32,13 +32,13 @@ def taken(site: Site, patience: float, ttl: int = _TTL_SECONDS) -> Iterator[bool
     process, quiet = requests.running_member(site), subprocess.DEVNULL
     argv = [etcdctl.tool(process, "etcdctl"), "lease", "keep-alive", f"{LEASE:x}"]
     env = etcdctl.environment(site, process)
-    keeper = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, preexec_fn=die_with_parent())
+    holder = subprocess.Popen(argv, env=env, stdin=quiet, stdout=quiet, stderr=quiet, preexec_fn=die_with_parent())
     try:
         yield True
     finally:
         # If it has ended, the lease ran out, and may be another host's by now.
-        held = keeper.poll() is None
-        commands.end(keeper)
+        held = holder.poll() is None
+        commands.end(holder)
         with contextlib.suppress(Failure):
             if held:
                 requests.request(site, "lease", "revoke", f"{LEASE:x}")

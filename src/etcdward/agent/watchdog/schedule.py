@@ -24,11 +24,11 @@ _RETRY_SECONDS = {"take": 60, "copy": 60, "verify": 1800}
 _DEADLINE_SECONDS = 6 * 3600
 
 
-def due(known: BackupState, charter: RecordedCluster, member: str, now: float) -> list[str]:
+def due(known: BackupState, cluster: RecordedCluster, member: str, now: float) -> list[str]:
     """Each member has its own moment in every period, so the backups of a cluster are evenly spread."""
     settings, done = known.settings, known.done
-    voters = sorted(peer.name for peer in charter.peers if not peer.learner)
-    if not (settings and charter.cluster_id and member in voters):
+    voters = sorted(peer.name for peer in cluster.peers if not peer.learner)
+    if not (settings and cluster.cluster_id and member in voters):
         return []
 
     def recent(when: float, period: int) -> bool:
@@ -37,7 +37,7 @@ def due(known: BackupState, charter: RecordedCluster, member: str, now: float) -
 
     def stale(job: str, period: int) -> bool:
         mark = done.get(job)
-        return not (mark and mark.cluster_id == charter.cluster_id and recent(mark.time, period))
+        return not (mark and mark.cluster_id == cluster.cluster_id and recent(mark.time, period))
 
     def failed_at(job: str) -> float:
         return known.failed[job].time if job in known.failed else 0

@@ -28,13 +28,13 @@ _NOTICE = re.compile(rf'\netcd_network_peer_received_bytes_total\{{From="{_SENDE
 _EVERY_SECONDS = 4.0
 
 
-def _charter(site: Site) -> RecordedCluster | None:
+def _recorded_cluster(site: Site) -> RecordedCluster | None:
     record = files.load(site.record, RecordWithCluster)
     return record.cluster if record and record.cluster.cluster_id else None
 
 
-def _generation(charter: RecordedCluster) -> int:
-    return generation_of(charter.serial, charter.adopted_at)
+def _generation(cluster: RecordedCluster) -> int:
+    return generation_of(cluster.serial, cluster.adopted_at)
 
 
 def noticed(metrics: str) -> int:
@@ -44,11 +44,11 @@ def noticed(metrics: str) -> int:
 
 def overrules(site: Site, generation: int) -> bool:
     """False on doubt, and if the operator has chosen this cluster since."""
-    charter, home = _charter(site), data.location(site)
+    cluster, home = _recorded_cluster(site), data.location(site)
     own = data.identity(home).cluster_id if data.wal_files(home) else None
-    if charter is None or own is None:
+    if cluster is None or own is None:
         return False
-    return generation > _generation(charter) if own == charter.cluster_id else generation >= _generation(charter)
+    return generation > _generation(cluster) if own == cluster.cluster_id else generation >= _generation(cluster)
 
 
 class Notifier:
@@ -63,22 +63,22 @@ class Notifier:
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _EVERY_SECONDS - 1
-        charter = None if os.path.lexists(self._site.replaced) else _charter(self._site)
+        cluster = None if os.path.lexists(self._site.replaced) else _recorded_cluster(self._site)
         self._calls = {url: call for url, call in self._calls.items() if call.is_alive()}
-        for url in {url for old in (charter.replaced if charter else ()) for url in old.peer_urls} - set(self._calls):
-            self._calls[url] = threading.Thread(target=self._call, args=(url, charter), daemon=True)
+        for url in {url for old in (cluster.replaced if cluster else ()) for url in old.peer_urls} - set(self._calls):
+            self._calls[url] = threading.Thread(target=self._call, args=(url, cluster), daemon=True)
             self._calls[url].start()
 
-    def _call(self, url: str, charter: RecordedCluster) -> None:
+    def _call(self, url: str, cluster: RecordedCluster) -> None:
         leaf = self._site.leaf("peer")
         identity = leaf if os.path.exists(leaf) else None
         with contextlib.suppress(OSError, UnicodeError):
             found = probes.members_at(url, identity)
-            if found.cluster_id and any(old.cluster_id == found.cluster_id for old in charter.replaced):
+            if found.cluster_id and any(old.cluster_id == found.cluster_id for old in cluster.replaced):
                 # It may have gained members that the record never knew.
                 for each in dict.fromkeys([url, *(member.peer_url.split(",")[0] for member in found.members)]):
                     with contextlib.suppress(OSError):
-                        notify(each, identity, found.cluster_id, _generation(charter))
+                        notify(each, identity, found.cluster_id, _generation(cluster))
 
 
 def notify(url: str, identity: Identity, cluster_id: str, generation: int) -> None:

@@ -9,20 +9,20 @@ from etcdward.model.reports import Plan
 from etcdward.planning.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
 from etcdward.planning.findings.cluster import overriding
 from etcdward.planning.findings.vetting import vetted
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.doctor import Examination
 
 _SEEN_TWICE = ("disk-stalled", "certificate-mismatch", "peer-unreachable")
 
 
-def exists(s: Goal) -> bool | None:
-    if s.spec.adopt or (s.charter and not s.unfounded):
+def exists(s: Situation) -> bool | None:
+    if s.spec.adopt or (s.cluster and not s.unfounded):
         return True
     return False if len(s.facts) == len(s.hosts) else None
 
 
 def checkup(
-    s: Goal, seen: Examinations, plan: Plan | None, unchecked: Iterable[str] = (), ignore: Collection[str] = ()
+    s: Situation, seen: Examinations, plan: Plan | None, unchecked: Iterable[str] = (), ignore: Collection[str] = ()
 ) -> Checkup:
     """`plan` is what `apply` would do, where that is worth asking: see `upkeep.needs_plan`."""
     found = [*disk.findings(s, seen), *network.clock_skew(seen), *upgrades.findings(s, seen)]
@@ -50,7 +50,7 @@ def _merged(found: list[Diagnosis]) -> list[Diagnosis]:
     return list(merged.values())
 
 
-def _of_a_cluster(s: Goal, seen: Examinations, plan: Plan | None) -> Iterator[Diagnosis]:
+def _of_a_cluster(s: Situation, seen: Examinations, plan: Plan | None) -> Iterator[Diagnosis]:
     yield from upkeep.from_status(s)
     if overriding(s):
         return
@@ -68,7 +68,7 @@ def _of_a_cluster(s: Goal, seen: Examinations, plan: Plan | None) -> Iterator[Di
         yield from check(s, seen)
 
 
-def _unchecked(s: Goal, seen: Examinations) -> Iterator[str]:
+def _unchecked(s: Situation, seen: Examinations) -> Iterator[str]:
     for key, examination in seen.items():
         if examination.probe and examination.probe.problem:
             yield f"{key}: its disk could not be timed: {examination.probe.problem}"

@@ -10,25 +10,25 @@ from etcdward.model.doctor import Diagnosis, Examinations
 from etcdward.model.times import timestamp
 from etcdward.planning.advice import DAY
 from etcdward.planning.findings.certificates import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS, renewal
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.certificates import Certificate
 from etcdward.protocol.doctor import TlsFiles
 
 _THEIR_REMEDY = "Issue it again as you did before etcdward; etcd reads a member's certificate without a restart."
 
 
-def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     for key, examination in seen.items():
         if faults := tuple(f for port, files in examination.tls.items() for f in _faults(s, seen, key, port, files)):
-            command = renewal(s) if s.spec.tls.mode == "auto" and key not in s.incumbents else None
+            command = renewal(s) if s.spec.tls.mode == "auto" and key not in s.old_services else None
             remedy = (
                 f"Run `{typed(command)}`." if command else "Correct your certificate files, then run `etcdward apply`."
             )
-            remedy = _THEIR_REMEDY if key in s.incumbents else remedy
+            remedy = _THEIR_REMEDY if key in s.old_services else remedy
             message = "its certificates do not fit, so new connections fail"
             yield Diagnosis("certificate-mismatch", "critical", message, remedy, key, faults, command)
         # `status` tells of those that etcdward installed.
-        if key in s.incumbents:
+        if key in s.old_services:
             yield from _expiry(s.hosts_time, key, list(examination.tls.values()))
 
 
@@ -55,24 +55,24 @@ def _expiry(now: float, key: str, ports: list[TlsFiles]) -> Iterator[Diagnosis]:
             yield Diagnosis("certificate-expiring", "warning", message, _THEIR_REMEDY, key, evidence)
 
 
-def _faults(s: Goal, seen: Examinations, key: str, port: str, files: TlsFiles) -> Iterator[str]:
-    process, seat, leaf = s.facts[key].process, s.seat_on(key), files.leaf
+def _faults(s: Situation, seen: Examinations, key: str, port: str, files: TlsFiles) -> Iterator[str]:
+    process, peer, leaf = s.facts[key].process, s.peer_on(key), files.leaf
     if files.problem or leaf is None:
         yield f"{files.path}: {files.problem or 'it holds no certificate that can be read'}"
         return
     if leaf.certificate.not_before > s.hosts_time:
         yield f"{files.path} is not valid before {timestamp(leaf.certificate.not_before)}"
-    urls = (process and process.flag("advertise-client-urls")) if port == "client" else (seat and seat.peer_url)
+    urls = (process and process.flag("advertise-client-urls")) if port == "client" else (peer and peer.peer_url)
     hosts = [urlsplit(url).hostname or "" for url in (urls or "").split(",") if url.startswith("https")]
     for host in (host for host in dict.fromkeys(hosts) if not _names(leaf.certificate, host)):
         names = ", ".join(leaf.certificate.sans) or "no name"
         yield f"{files.path} is for {names}, but its {port}s are told to dial {host}"
     # Clients may rightly come from another CA than the server's own; peers are on both ends.
     for other, theirs in seen.items() if port == "peer" and hosts else ():
-        trusted, peer = theirs.tls.get("peer"), s.facts[other].process
-        if other == key or not trusted or not trusted.cas or not peer:
+        trusted, running = theirs.tls.get("peer"), s.facts[other].process
+        if other == key or not trusted or not trusted.cas or not running:
             continue
-        allowed, name = peer.flag("peer-cert-allowed-cn"), leaf.certificate.common_name
+        allowed, name = running.flag("peer-cert-allowed-cn"), leaf.certificate.common_name
         if leaf.signed_by.isdisjoint(ca.fingerprint for ca in trusted.cas) and leaf.certificate not in trusted.cas:
             yield f"{files.path} is not signed by a CA that {other} trusts"
         elif allowed and name not in (allowed, *allowed.split(",")):

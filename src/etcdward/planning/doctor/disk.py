@@ -7,7 +7,7 @@ from typing import NamedTuple
 from etcdward.model.backup import span
 from etcdward.model.doctor import SEVERITIES, Diagnosis, Examinations, Severity
 from etcdward.planning.doctor.wording import duration
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.doctor import Examination, Probe, Timings
 
 
@@ -79,7 +79,7 @@ def _stalls(seen: Examination) -> Iterator[str]:
         yield f"test syncs in {probe.folder}: {', '.join(times)}"
 
 
-def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     for key, examination in seen.items():
         folder, in_use = s.facts[key].data.path, s.facts[key].data.state != "absent"
         move = f"set `data_dir` of [members.{key}] to a folder on a faster one (a local SSD is best)"

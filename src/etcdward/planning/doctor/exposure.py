@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import Process
 
 
@@ -27,7 +27,7 @@ def _asks_for_certificates(process: Process, prefix: str) -> bool:
     return bool(process.flag(f"{prefix}trusted-ca-file")) or process.flag(f"{prefix}client-cert-auth") == "true"
 
 
-def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     plain, unguarded = [], []
     for key, examination in seen.items():
         process = s.facts[key].process

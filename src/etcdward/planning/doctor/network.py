@@ -6,7 +6,7 @@ from math import ceil
 from etcdward.model.backup import span
 from etcdward.model.doctor import Diagnosis, Examinations
 from etcdward.planning.doctor.wording import duration
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 
 # Upstream's alert: four changes of leader in 15 minutes.
 CHURN_SECONDS, _CHURN = 900, 4
@@ -17,20 +17,20 @@ _OPERATOR_SKEW_SECONDS = 60.0
 _LONGEST_ELECTION_MS = 50_000
 
 
-def peers_of(s: Goal, key: str) -> dict[str, str]:
+def peers_of(s: Situation, key: str) -> dict[str, str]:
     """The URLs that the member itself dials, of the peers that are up."""
     health = s.health(key)
-    up = {seat.id: seat.name for seat in s.seats if (host := s.host_of(seat)) != key and s.health(host)}
+    up = {peer.id: peer.name for peer in s.peers if (host := s.host_of(peer)) != key and s.health(host)}
     return {up[live.id]: live.peer_url for live in (health and health.members) or () if live.id in up}
 
 
-def _milliseconds(s: Goal, key: str, flag: str, default: int) -> int:
+def _milliseconds(s: Situation, key: str, flag: str, default: int) -> int:
     process = s.facts[key].process
     text = (process and process.flag(flag)) or ""
     return int(text) if text.isdecimal() else default
 
 
-def peers(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def peers(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     failed: dict[str, list[str]] = {}
     too_far: dict[str, float] = {}
     for key, examination in seen.items():
@@ -84,7 +84,7 @@ def clock_skew(seen: Examinations) -> Iterator[Diagnosis]:
         yield Diagnosis("clock-skew", "advice", message, f"Find which is wrong. {remedy}", None, evidence)
 
 
-def leader_churn(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def leader_churn(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     """A leader that is restarted or defragmented hands over first, and that is no election."""
     logs = [examination.elections for examination in seen.values() if examination.elections]
     terms = sorted({term for log in logs for term in log.terms} - {term for log in logs for term in log.handovers})

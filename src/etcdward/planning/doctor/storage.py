@@ -8,8 +8,8 @@ from etcdward.model.command import typed
 from etcdward.model.doctor import Diagnosis, Examinations
 from etcdward.planning.condition import disk_is_full
 from etcdward.planning.doctor.wording import mebibytes
-from etcdward.planning.goal import Goal
 from etcdward.planning.preflight import DATA_BYTES, MIB
+from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import UNDECIDED_REMEDY
 from etcdward.protocol.doctor import Counters
 from etcdward.protocol.facts import KeyHash
@@ -21,8 +21,8 @@ _SHORT_HISTORY = 10_000
 _HOUR = 3600
 
 
-def hashable(s: Goal) -> list[str]:
-    keys = [key for seat in s.seats if (key := s.host_of(seat)) and (health := s.health(key)) and health.quorate]
+def hashable(s: Situation) -> list[str]:
+    keys = [key for peer in s.peers if (key := s.host_of(peer)) and (health := s.health(key)) and health.quorate]
     keys = [key for key in keys if key not in s.replaced]
     return keys if len(keys) > 1 else []
 
@@ -41,7 +41,7 @@ def comparable(seen: Examinations) -> dict[str, KeyHash]:
     return {}
 
 
-def hashes(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def hashes(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     found = comparable(seen)
     votes = Counter(each.hash for each in found.values()).most_common()
     if len(votes) < 2:
@@ -57,7 +57,7 @@ def hashes(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
         yield Diagnosis("hash-mismatch", "critical", message, remedy, key, evidence, command)
 
 
-def space(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def space(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     wasteful = []
     for key, facts in s.facts.items():
         health, volume = facts.health, facts.data_volume
@@ -82,7 +82,7 @@ def _a_client_compacts(counters: Counters) -> bool:
     return counters.compacted > 0 and (hourly or counters.revision - counters.compacted < _SHORT_HISTORY)
 
 
-def compaction(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def compaction(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     """Only the leader compacts, so a member without the setting stops it whenever it leads."""
     evidence = []
     for key, examination in seen.items():

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from etcdward.model import version_rules
 from etcdward.model.doctor import Diagnosis, Examinations, Severity
 from etcdward.model.version_table import LINES
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 from etcdward.protocol.version import Version
 
 
-def findings(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     running: dict[Version, list[str]] = {}
     for key in s.facts:
-        if (health := s.health(key)) and s.seat_on(key):
+        if (health := s.health(key)) and s.peer_on(key):
             running.setdefault(health.version, []).append(key)
     for version, keys in sorted(running.items()):
         yield from _unfit(version, f"etcd {version} runs on {', '.join(keys)}")
@@ -45,7 +45,7 @@ def _next_line(version: Version) -> Version | None:
     return rules.newest if rules else None
 
 
-def _blockers(s: Goal, seen: Examinations, oldest: Version) -> Iterator[Diagnosis]:
+def _blockers(s: Situation, seen: Examinations, oldest: Version) -> Iterator[Diagnosis]:
     target = _next_line(oldest)
     if target is None or oldest.line not in LINES:
         return

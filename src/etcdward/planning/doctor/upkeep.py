@@ -10,7 +10,7 @@ from etcdward.planning import advice, backups
 from etcdward.planning.doctor.wording import mebibytes
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.certificates import certificates_of
-from etcdward.planning.goal import Goal
+from etcdward.planning.situation import Situation
 
 _CRITICAL = SERVING_CODES - {"damaged-files", "peer-unreachable", "client-unreachable"}
 # Upstream's alert.
@@ -24,7 +24,7 @@ _EXPLAINED_BY = {
 _SHOWN_STEPS = 8
 
 
-def from_status(s: Goal) -> Iterator[Diagnosis]:
+def from_status(s: Situation) -> Iterator[Diagnosis]:
     reminder = advice.ca_reminder(s)
     for found in findings(s):
         code = found.code or ""
@@ -38,14 +38,14 @@ def from_status(s: Goal) -> Iterator[Diagnosis]:
         yield Diagnosis("ca-rotation", "advice", reminder.message, reminder.remedy, None, evidence)
 
 
-def _severity(s: Goal, code: str, found: Finding) -> Severity:
+def _severity(s: Situation, code: str, found: Finding) -> Severity:
     health = s.health(found.host)
     if code in _CRITICAL or (code == "quota" and health and health.size > health.quota * _ALMOST_FULL):
         return "critical"
     return "advice" if code == "not-adopted" else "warning"
 
 
-def _evidence(s: Goal, code: str, host: str | None) -> Iterator[str]:
+def _evidence(s: Situation, code: str, host: str | None) -> Iterator[str]:
     facts = {key: each for key, each in s.facts.items() if host in (None, key)}
     if code in ("no-space", "quota"):
         for key, health in ((key, each.health) for key, each in facts.items() if each.health):
@@ -68,7 +68,7 @@ def _evidence(s: Goal, code: str, host: str | None) -> Iterator[str]:
         yield f"at {timestamp(s.observation.now)}, {s.summary()}"
 
 
-def needs_plan(s: Goal, exists: bool | None) -> bool:
+def needs_plan(s: Situation, exists: bool | None) -> bool:
     """Only a plan sees files that were altered. Beside greater trouble, it would only tell of that again."""
     if not exists:
         return exists is False
@@ -76,7 +76,7 @@ def needs_plan(s: Goal, exists: bool | None) -> bool:
     return codes.isdisjoint({*SERVING_CODES, "drift", "not-adopted", "obstacle"})
 
 
-def drift(s: Goal, plan: Plan | None) -> Iterator[Diagnosis]:
+def drift(s: Situation, plan: Plan | None) -> Iterator[Diagnosis]:
     if plan is None:
         return
     explained = {action for found in findings(s) for action in _EXPLAINED_BY.get(found.code or "", ())}
@@ -92,7 +92,7 @@ def drift(s: Goal, plan: Plan | None) -> Iterator[Diagnosis]:
         )
 
 
-def before_creation(s: Goal, plan: Plan | None) -> Iterator[Diagnosis]:
+def before_creation(s: Situation, plan: Plan | None) -> Iterator[Diagnosis]:
     for key, host in s.hosts.items():
         if trouble := host.trouble:
             yield Diagnosis("unreachable", "critical", trouble.message, trouble.remedy, key, trouble.evidence)
@@ -101,12 +101,12 @@ def before_creation(s: Goal, plan: Plan | None) -> Iterator[Diagnosis]:
         yield Diagnosis("cannot-create", "critical", message, blocked.remedy, blocked.host, evidence)
 
 
-def monit(s: Goal, seen: Examinations) -> Iterator[Diagnosis]:
+def monit(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     """Under an init script, only monit restarts a member, or a watchdog, that has died."""
     for key, examination in seen.items():
-        facts, launch = s.facts[key], s.current(key)
+        facts, config = s.facts[key], s.current(key)
         platform = facts.machine.platform
-        under_init = launch is None or launch.member.supervisor == platform.init
+        under_init = config is None or config.member.supervisor == platform.init
         # `programs` holds only those that one of the host's supervisors uses.
         if under_init and "monit" in platform.programs and examination.monit_running is False:
             remedy = "On the host, run `service monit start` and `update-rc.d monit enable` (or `chkconfig monit on`)."

@@ -8,17 +8,17 @@ from etcdward.planning import backups
 from etcdward.planning.condition import sound_voters
 from etcdward.planning.findings import certificates, cluster, hosts, members
 from etcdward.planning.findings.vetting import vetted
-from etcdward.planning.goal import Goal
+from etcdward.planning.observed import quorum_of
 from etcdward.planning.remedies import waiting
-from etcdward.planning.situation import quorum_of
+from etcdward.planning.situation import Situation
 
 
-def findings(s: Goal) -> list[Finding]:
+def findings(s: Situation) -> list[Finding]:
     ranked = sorted(_all(s), key=lambda found: CODES.index(found.code))
     return vetted(s, [waiting(each) if _explained(s, each, ranked[:at]) else each for at, each in enumerate(ranked)])
 
 
-def _explained(s: Goal, found: Finding, earlier: list[Finding]) -> bool:
+def _explained(s: Situation, found: Finding, earlier: list[Finding]) -> bool:
     """Nobody is sent to look for a cause when one has been found."""
     if found.command:
         return False
@@ -28,7 +28,7 @@ def _explained(s: Goal, found: Finding, earlier: list[Finding]) -> bool:
     return unknown_cause and any(cause.host == found.host for cause in earlier)
 
 
-def _all(s: Goal) -> Iterator[Finding]:
+def _all(s: Situation) -> Iterator[Finding]:
     yield from cluster.two_clusters(s)
     if foremost := cluster.overriding(s):
         yield foremost
@@ -38,4 +38,4 @@ def _all(s: Goal) -> Iterator[Finding]:
     yield from certificates.findings(s)
     yield from hosts.findings(s)
     yield from members.findings(s)
-    yield from () if s.incumbents else backups.findings(s)
+    yield from () if s.old_services else backups.findings(s)

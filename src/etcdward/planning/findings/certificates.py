@@ -8,15 +8,15 @@ from etcdward.model.times import timestamp
 from etcdward.planning import connections
 from etcdward.planning.advice import DAY
 from etcdward.planning.certificates import keep_certificates
-from etcdward.planning.goal import Goal
 from etcdward.planning.remedies import APPLY, advised
+from etcdward.planning.situation import Situation
 from etcdward.protocol.certificates import Certificate
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21
 _ROTATE: Command = ("cert", "rotate-ca")
 
 
-def findings(s: Goal) -> Iterator[Finding]:
+def findings(s: Situation) -> Iterator[Finding]:
     expiring = [*_authorities(s), *(found for key in s.facts for found in _leaves(s, key))]
     yield from expiring
     expired = {found.host for found in expiring if found.code == "certificate-expired"}
@@ -29,18 +29,20 @@ def findings(s: Goal) -> Iterator[Finding]:
             yield advised(fault.code, fault.message, APPLY, fault.host, fault.evidence) if _behind(s) else by_hand
 
 
-def _behind(s: Goal) -> bool:
+def _behind(s: Situation) -> bool:
     installs = not (s.request.external and s.request.external.problems) and keep_certificates(s) is not None
-    return not s.incumbents and (installs or not all(s.runs_desired(m.name) for m, facts in s.present if facts.process))
+    return not s.old_services and (
+        installs or not all(s.runs_desired(m.name) for m, facts in s.present if facts.process)
+    )
 
 
-def renewal(s: Goal) -> Command:
+def renewal(s: Situation) -> Command:
     """Of the members whose hosts can take part."""
-    able = [member.name for member, _ in s.present if s.seat_on(member.name) and member.name not in s.replaced]
+    able = [member.name for member, _ in s.present if s.peer_on(member.name) and member.name not in s.replaced]
     return ("cert", "renew", *(able if len(able) < len(s.spec.members) else ()))
 
 
-def _authorities(s: Goal) -> Iterator[Finding]:
+def _authorities(s: Situation) -> Iterator[Finding]:
     for row in (row for row in certificates_of(s) if row.role == "ca" and row.days_left < CA_NOTICE_DAYS):
         code, message = "certificate-expiring", f"a CA expires in {row.days_left} days"
         if row.days_left < 0:
@@ -51,9 +53,9 @@ def _authorities(s: Goal) -> Iterator[Finding]:
             yield Finding(message, "Add its successor to tls.ca and apply.", code=code)
 
 
-def _leaves(s: Goal, key: str) -> Iterator[Finding]:
+def _leaves(s: Situation, key: str) -> Iterator[Finding]:
     now, own, name = s.hosts_time, s.spec.tls.mode == "auto", s.hosts[key].member.name
-    if s.seat_on(key) is None or key in s.incumbents or key in s.replaced:
+    if s.peer_on(key) is None or key in s.old_services or key in s.replaced:
         return
     certificates = [leaf.certificate for leaf in s.facts[key].leaves.values()]
     # Ours are due at a third of their life. Others renew on their own schedule, often with only weeks to go.
@@ -73,7 +75,7 @@ def _leaves(s: Goal, key: str) -> Iterator[Finding]:
         yield Finding(message, "Renew your certificate files, then run `etcdward apply`.", name, (), code)
 
 
-def certificates_of(s: Goal) -> tuple[CertificateStatus, ...]:
+def certificates_of(s: Situation) -> tuple[CertificateStatus, ...]:
     def row(member: str | None, role: str, certificate: Certificate) -> CertificateStatus:
         days = int((certificate.not_after - s.hosts_time) // DAY)
         expires = timestamp(certificate.not_after)

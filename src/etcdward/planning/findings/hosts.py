@@ -8,17 +8,17 @@ from etcdward.model.reports import Finding
 from etcdward.planning import identity, watchdog
 from etcdward.planning.condition import disk_is_full
 from etcdward.planning.describe import finding
-from etcdward.planning.goal import Goal
 from etcdward.planning.preflight import MIB
 from etcdward.planning.remedies import APPLY, advised
 from etcdward.planning.safety import is_copy
+from etcdward.planning.situation import Situation
 from etcdward.planning.trust import PORT_OF
 from etcdward.protocol.site import LEAST_FREE_BYTES
 from etcdward.render.host import bundle_name
 from etcdward.render.service import service_files
 
 
-def findings(s: Goal) -> Iterator[Finding]:
+def findings(s: Situation) -> Iterator[Finding]:
     yield from unfit_disks(s)
     if copied := identity.original_is_gone(s):
         yield finding(copied, "cloned-member")
@@ -28,11 +28,11 @@ def findings(s: Goal) -> Iterator[Finding]:
             remedy = "To move the member there, run `{}`. Otherwise put its first address back in the spec."
             message = "its host in the spec is a copy of the host that it runs on"
             yield advised("cloned-member", message, ("apply", "--replace", name), name, (), remedy)
-        if s.seat_on(key) is None or key in s.replaced:
+        if s.peer_on(key) is None or key in s.replaced:
             continue
         yield from _ports(name, facts)
         yield from (Finding(each.message, each.remedy, name, (), "obstacle") for each in facts.obstacles)
-        if key not in s.incumbents:
+        if key not in s.old_services:
             yield from _foreign_service(s, key, facts)
             yield from watchdog.findings(s, key)
             if damage := tuple(_damage(s, key, facts)):
@@ -40,11 +40,11 @@ def findings(s: Goal) -> Iterator[Finding]:
                 yield advised("damaged-files", message, APPLY, name, damage, "Run `{}`, which writes them again.")
 
 
-def unfit_disks(s: Goal) -> Iterator[Finding]:
-    return (found for key, facts in s.facts.items() if s.seat_on(key) for found in _disk(s, key, facts))
+def unfit_disks(s: Situation) -> Iterator[Finding]:
+    return (found for key, facts in s.facts.items() if s.peer_on(key) for found in _disk(s, key, facts))
 
 
-def _disk(s: Goal, key: str, facts: Facts) -> Iterator[Finding]:
+def _disk(s: Situation, key: str, facts: Facts) -> Iterator[Finding]:
     member, volume = s.hosts[key].member, facts.volume_in_use or facts.data_volume
     if not facts.mounted:
         message = f"{member.require_mount}, the volume for its data, is not mounted"
@@ -73,7 +73,7 @@ def _ports(name: str, facts: Facts) -> Iterator[Finding]:
         yield Finding("something else holds its ports", remedy, name, evidence, "port-taken")
 
 
-def _foreign_service(s: Goal, key: str, facts: Facts) -> Iterator[Finding]:
+def _foreign_service(s: Situation, key: str, facts: Facts) -> Iterator[Finding]:
     name, service = s.hosts[key].member.name, facts.foreign_service
     if facts.process and not facts.process.supervisor and (refusal := identity.cannot_take_back(s, key)):
         yield finding(refusal, "foreign-service")
@@ -86,9 +86,9 @@ def _foreign_service(s: Goal, key: str, facts: Facts) -> Iterator[Finding]:
         yield advised("foreign-service", message, APPLY, name, evidence, remedy)
 
 
-def _damage(s: Goal, key: str, facts: Facts) -> Iterator[str]:
+def _damage(s: Situation, key: str, facts: Facts) -> Iterator[str]:
     """What would keep the member from starting again, and copies that the cluster counts on this host to have."""
-    layout, launch = layout_of(s.hosts[key].member), s.current(key)
+    layout, config = layout_of(s.hosts[key].member), s.current(key)
     yield from (f"{path}: {problem}" for path, problem in facts.damaged.items())
     if not s.holds_own_data(key):
         return
@@ -101,23 +101,23 @@ def _damage(s: Goal, key: str, facts: Facts) -> Iterator[str]:
         if paths[key] not in facts.files and any(path in s.facts[other].files for other, path in paths.items()):
             missing.append(paths[key])
     yield from (f"{path}: it is missing" for path in missing if path not in facts.damaged)
-    if launch is None:
+    if config is None:
         return
-    for role in (role for role in PORT_OF if launch.flag("cert-file") and role not in facts.leaves):
+    for role in (role for role in PORT_OF if config.flag("cert-file") and role not in facts.leaves):
         yield f"{layout.leaf(role)}: it does not hold a certificate with its key"
     for role in (role for role in PORT_OF if role in facts.leaves and s.trust.is_outdated(role, facts.leaves[role])):
         yield f"{layout.leaf(role)}: the other members do not trust its CA; has the host been rolled back?"
-    for path in launch.trust_files:
+    for path in config.trust_files:
         if not path.endswith(bundle_name(facts.bundles.get(path, ()))):
             yield f"{path}: it does not hold the CAs that it was written with"
-    if not s.installed(key, launch):
-        yield f"{launch.program}: it is missing or altered"
+    if not s.installed(key, config):
+        yield f"{config.program}: it is missing or altered"
     if facts.foreign_service:
         return
-    for entry in service_files(launch):
+    for entry in service_files(config):
         # Stopping a static pod takes its manifest away.
         found = facts.files.get(entry.path)
         if (found or s.running(key)) and not (found and (found.text or "").strip()):
             yield f"{entry.path}: it is missing or empty"
-    if s.running(key) and launch.member.supervisor not in facts.enabled:
+    if s.running(key) and config.member.supervisor not in facts.enabled:
         yield "its service is disabled, so it would not start at boot"

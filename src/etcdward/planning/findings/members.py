@@ -6,16 +6,16 @@ from msgspec.structs import replace
 
 from etcdward.model.backup import span
 from etcdward.model.observation import Facts
-from etcdward.model.record import Seat
+from etcdward.model.record import Peer
 from etcdward.model.reports import Finding
 from etcdward.planning.condition import has_sound_data, host_is_unfit, why_not_serving, worth_starting
 from etcdward.planning.findings.cluster import has_quorum, quorum_is_unknown
-from etcdward.planning.goal import Goal
 from etcdward.planning.identity import if_gone_for_good
 from etcdward.planning.probation import given_up
 from etcdward.planning.remedies import APPLY, advised, waiting
 from etcdward.planning.rollout import differences
 from etcdward.planning.safety import is_copy
+from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import NO_SPACE_REMEDY
 from etcdward.protocol.facts import Exits
 
@@ -24,11 +24,11 @@ _NEARLY_FULL = 0.85
 _REBUILD = "Rebuild it from the others with `{}`; what is left of its data is set aside."
 
 
-def names(s: Goal) -> list[str]:
-    return list(dict.fromkeys([*(member.name for member in s.spec.members), *(seat.name for seat in s.seats)]))
+def names(s: Situation) -> list[str]:
+    return list(dict.fromkeys([*(member.name for member in s.spec.members), *(peer.name for peer in s.peers)]))
 
 
-def findings(s: Goal) -> Iterator[Finding]:
+def findings(s: Situation) -> Iterator[Finding]:
     # Without a quorum there is one way on, which that finding gives.
     symptoms = () if has_quorum(s) or quorum_is_unknown(s) else ("data-missing", "member-down")
     for name in names(s):
@@ -36,10 +36,10 @@ def findings(s: Goal) -> Iterator[Finding]:
             yield waiting(found) if found.code in symptoms else found
 
 
-def _of(s: Goal, name: str) -> Iterator[Finding]:
-    seat = s.seat(name)
-    key = s.host_of(seat) if seat else name
-    if seat and key != name and not (name in s.facts and is_copy(s, name)):
+def _of(s: Situation, name: str) -> Iterator[Finding]:
+    peer = s.peer(name)
+    key = s.host_of(peer) if peer else name
+    if peer and key != name and not (name in s.facts and is_copy(s, name)):
         remedy = "Update the spec, or run `etcdward plan` to see what it would take."
         yield Finding("it is in the cluster, but the spec does not have it on that host", remedy, name, (), "drift")
     if key in s.hosts and key and (trouble := s.hosts[key].trouble):
@@ -47,30 +47,30 @@ def _of(s: Goal, name: str) -> Iterator[Finding]:
         yield Finding(trouble.message, remedy, name, trouble.evidence, "unreachable")
     elif key is None or key not in s.facts or key in s.replaced:
         return
-    elif seat is None:
+    elif peer is None:
         yield advised("drift", "it is in the spec, but not in the cluster", APPLY, name)
     else:
-        yield from (waiting(each) if host_is_unfit(s, key) else each for each in _service(s, seat, key, s.facts[key]))
+        yield from (waiting(each) if host_is_unfit(s, key) else each for each in _service(s, peer, key, s.facts[key]))
         yield from _database(s, name, key)
 
 
-def _service(s: Goal, seat: Seat, key: str, facts: Facts) -> Iterator[Finding]:
-    name, ours = seat.name, key not in s.incumbents
+def _service(s: Situation, peer: Peer, key: str, facts: Facts) -> Iterator[Finding]:
+    name, ours = peer.name, key not in s.old_services
     if s.cluster_id and facts.data.cluster_id not in (None, s.cluster_id):
         message = f"{facts.data.path} holds the data of another cluster, {facts.data.cluster_id}"
         remedy = f"If that data is not needed, give up its writes and run `etcdward apply --replace {name}`."
         yield Finding(message, remedy, name, (), "data-missing")
-    elif seat.joined and not s.holds_own_data(key):
+    elif peer.joined and not s.holds_own_data(key):
         remedy = "If its volume is only unmounted, mount it. Otherwise rebuild it from the others with `{}`."
         evidence = tuple(filter(None, [facts.data.problem]))
         message = f"its data is not in {facts.data.path}"
         yield advised("data-missing", message, ("apply", "--replace", name), name, evidence, remedy)
     elif facts.silence == "unknown":
         remedy = f"Look at the host, and at `etcdward logs {name}`."
-        yield Finding(f"its state is {why_not_serving(s, seat)}", remedy, name, (), "member-unknown")
-    elif not s.serving(seat) or s.keeps_exiting(key):
-        yield _not_serving(s, seat, key, facts)
-    elif seat.learner:
+        yield Finding(f"its state is {why_not_serving(s, peer)}", remedy, name, (), "member-unknown")
+    elif not s.serving(peer) or s.keeps_exiting(key):
+        yield _not_serving(s, peer, key, facts)
+    elif peer.learner:
         yield advised("drift", "it is still a learner, and has no vote", APPLY, name)
     elif ours and key in s.desired and not s.runs_desired(key) and facts.process and facts.process.supervisor:
         if given_up(s, s.desired[key]):
@@ -79,23 +79,23 @@ def _service(s: Goal, seat: Seat, key: str, facts: Facts) -> Iterator[Finding]:
         yield advised("drift", message, APPLY, name, (), "See `etcdward plan`, then run `{}`.")
 
 
-def _not_serving(s: Goal, seat: Seat, key: str, facts: Facts) -> Finding:
-    name, exits = seat.name, facts.exits or Exits()
-    code, message = "member-down", f"not serving: {why_not_serving(s, seat)}"
+def _not_serving(s: Situation, peer: Peer, key: str, facts: Facts) -> Finding:
+    name, exits = peer.name, facts.exits or Exits()
+    code, message = "member-down", f"not serving: {why_not_serving(s, peer)}"
     evidence = exits.last_words
     if exits.repeated:
         code, message = "keeps-exiting", "it keeps exiting"
         ages = ", ".join(span(age) for age in exits.ages[-5:])
         evidence = (*([f"it exited {ages} ago"] if ages else []), *(evidence or ["etcd logged no reason"]))
     by_hand = Finding(message, f"Find the cause in `etcdward logs {name}`.", name, evidence, code)
-    if key in s.incumbents:
+    if key in s.old_services:
         return replace(by_hand, remedy="Read its log, and start it as you did before etcdward.")
-    if seat.joined and not has_sound_data(s, key):
+    if peer.joined and not has_sound_data(s, key):
         return advised(code, message, ("apply", "--replace", name), name, evidence, _REBUILD)
     if exits.cause == "log-behind":
         remedy = "Its disk has gone back in time. Run `{}`, which lets it catch up with the others."
         return advised(code, message, APPLY, name, evidence, remedy)
-    if not seat.joined or key != name or facts.foreign_service or (exits.repeated and s.current(key) != s.desired[key]):
+    if not peer.joined or key != name or facts.foreign_service or (exits.repeated and s.current(key) != s.desired[key]):
         return advised(code, message, APPLY, name, evidence)
     if worth_starting(s, key):
         return advised(code, message, ("start", name), name, evidence)
@@ -110,7 +110,7 @@ def _not_serving(s: Goal, seat: Seat, key: str, facts: Facts) -> Finding:
     return by_hand if s.runs_desired(key) else advised(code, message, APPLY, name, evidence)
 
 
-def _database(s: Goal, name: str, key: str) -> Iterator[Finding]:
+def _database(s: Situation, name: str, key: str) -> Iterator[Finding]:
     health, process = s.health(key), s.facts[key].process
     if health and health.gateway_problem and process and process.supervisor:
         message = f"its JSON gateway does not work: {health.gateway_problem}"

@@ -14,9 +14,9 @@ from etcdward.model.reports import Finding
 from etcdward.model.request import Rebuild, Request
 from etcdward.planning import planners, safety
 from etcdward.planning.defrag import DEFRAG
-from etcdward.planning.forecast import Forecast, forecast
-from etcdward.planning.goal import Goal
+from etcdward.planning.prediction import Prediction, predict
 from etcdward.planning.remedies import WAITS
+from etcdward.planning.situation import Situation
 
 Advice = TypeVar("Advice", Finding, Diagnosis)
 
@@ -25,12 +25,12 @@ _TARGETED = {"start": planners.START, "restart": planners.RESTART, "stop": plann
 _MOST_REFUSALS = 9
 
 
-def vetted(s: Goal, ranked: Sequence[Advice]) -> list[Advice]:
+def vetted(s: Situation, ranked: Sequence[Advice]) -> list[Advice]:
     """Invariant: no finding has a command that would be refused, and the first says what can be done now."""
-    foresee = cache(lambda command: _foresee(s, command))
+    predict_command = cache(lambda command: _predict(s, command))
     rebuilt: set[str] = {name for found in ranked for name in _named(found.command or (), "--replace")}
     premature = any(map(_comes_before_apply, ranked))
-    results: list[tuple[Advice, Forecast | None]] = []
+    results: list[tuple[Advice, Prediction | None]] = []
     for found in ranked:
         if found.command and found.command[0] == "apply":
             whole = ("apply", *each("--replace", rebuilt))
@@ -39,13 +39,13 @@ def vetted(s: Goal, ranked: Sequence[Advice]) -> list[Advice]:
             remedy = found.remedy.replace(typed(found.command), typed(whole), 1)
             found = replace(found, remedy=remedy + also, command=whole)
             found = replace(found, remedy=WAITS, command=None) if premature else found
-        foreseen = None
+        predicted = None
         for _ in range(_MOST_REFUSALS):
-            foreseen = foresee(found.command) if found.command else None
-            if not (foreseen and foreseen.blocked and foreseen.blocked.command):
+            predicted = predict_command(found.command) if found.command else None
+            if not (predicted and predicted.blocked and predicted.blocked.command):
                 break
-            found = replace(found, remedy=foreseen.blocked.remedy, command=foreseen.blocked.command)
-        results.append((found, foreseen if foreseen and foreseen.blocked else None))
+            found = replace(found, remedy=predicted.blocked.remedy, command=predicted.blocked.command)
+        results.append((found, predicted if predicted and predicted.blocked else None))
     return _in_order_of_work(results)
 
 
@@ -56,7 +56,7 @@ def _comes_before_apply(found: Advice) -> bool:
     return found.code in SERVING_CODES and not found.command and found.remedy != WAITS
 
 
-def _in_order_of_work(results: list[tuple[Advice, Forecast | None]]) -> list[Advice]:
+def _in_order_of_work(results: list[tuple[Advice, Prediction | None]]) -> list[Advice]:
     """What cannot be dealt with yet goes below what can."""
     ready: list[int] = [at for at, (found, stopped) in enumerate(results) if not stopped and found.remedy != WAITS]
     last = max((at for at in ready if results[at][0].code in SERVING_CODES), default=-1)
@@ -70,13 +70,13 @@ def _in_order_of_work(results: list[tuple[Advice, Forecast | None]]) -> list[Adv
     return [findings[at] for at in order]
 
 
-def _does_its_part(stopped: Forecast) -> bool:
+def _does_its_part(stopped: Prediction) -> bool:
     return bool(
         stopped.changes and stopped.blocked and stopped.blocked.after_repairs and stopped.blocked.kind == "failed"
     )
 
 
-def _as_far_as_it_goes(found: Advice, stopped: Forecast | None) -> Advice:
+def _as_far_as_it_goes(found: Advice, stopped: Prediction | None) -> Advice:
     assert stopped and stopped.blocked
     blocked = stopped.blocked
     obstacle = f"{blocked.host}: {blocked.reason}" if blocked.host else blocked.reason
@@ -89,11 +89,11 @@ def _named(command: Command, flag: str) -> frozenset[str]:
     return frozenset(value for before, value in pairwise(command) if before == flag)
 
 
-def _foresee(s: Goal, command: Command) -> Forecast:
+def _predict(s: Situation, command: Command) -> Prediction:
     name, rest, rules, external = command[0], command[1:], safety.RULES, s.request.external
     if external and external.problems and name in ("apply", "cert", "restore", "recover"):
         remedy = "Correct the files that the spec's [tls] table names, or ask someone who has them to go on from here."
-        return Forecast((), Blocked(external.problems[0], remedy))
+        return Prediction((), Blocked(external.problems[0], remedy))
     if name in _TARGETED:
         planner, request = _TARGETED[name], Request(targets=rest, stopping=name == "stop")
     elif command[:2] == ("cert", "renew"):
@@ -105,12 +105,12 @@ def _foresee(s: Goal, command: Command) -> Forecast:
         planner, request = planners.APPLY, Request(replace=_named(command, "--replace"))
     elif name == "defrag":
         planner, request = DEFRAG, Request(defragment=True, compact="--compact" in rest)
-    elif name in ("restore", "recover") and s.charter and (begun := s.charter.procedure):
+    elif name in ("restore", "recover") and s.cluster and (begun := s.cluster.procedure):
         from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
 
         resumed = Rebuild(begun.kind, _named(command, "--fenced"), False, begun.asked, begun.source, begun.sha256)
         planner, rules, request = REBUILD, REBUILD_RULES, Request(create=True, rebuild=resumed)
     else:
         unable = name == "backup" and not s.serving_voters
-        return Forecast((), Blocked("no member is serving", "Bring the members back first.") if unable else None)
-    return forecast(planner, Goal(s.spec, replace(request, external=external), s.observation), rules, hopeful=False)
+        return Prediction((), Blocked("no member is serving", "Bring the members back first.") if unable else None)
+    return predict(planner, Situation(s.spec, replace(request, external=external), s.observation), rules, hopeful=False)

@@ -40,7 +40,7 @@ OPTIONS = {
 def main() -> None:
     module = AnsibleModule(OPTIONS, supports_check_mode=True)
     try:
-        from etcdward.fleets.converge import converge
+        from etcdward.integrations.converge import converge
     except ImportError:
         module.fail_json(msg=missing_required_lib("etcdward"))
     options = dict(module.params)

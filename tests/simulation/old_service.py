@@ -55,7 +55,7 @@ class TakingOver:
             report["process"] |= {"supervisor": None, "settings": sorted(old.command.flags.items())}
         if old.noted or self._its_process():
             trust = self.host.files.get(f"{_FOLDER}/ca.pem", "")
-            report["incumbent"] = {"label": "the old unit", "noted": old.noted, "trust": trust}
+            report["old_service"] = {"label": "the old unit", "noted": old.noted, "trust": trust}
         return report
 
     def _set(self, **changes):

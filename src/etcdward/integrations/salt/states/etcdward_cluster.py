@@ -31,7 +31,7 @@ def applied(
     create, remove, allow_downtime, allow_downgrade, timeout
         As for ``etcdward apply``.
     """
-    from etcdward.fleets.converge import converge
+    from etcdward.integrations.converge import converge
 
     answer: dict[str, Any] = {"name": name, "result": False, "changes": {}}
     # Jinja makes text of anything, and the text "False" must not found a cluster.

@@ -41,7 +41,7 @@ def converge(
         cluster = Cluster.load(path, text=text, on_event=events.append, confirm=approve, timeout=timeout)
         if dry_run:
             plan = cluster.plan(remove=remove, allow_downtime=allow_downtime, allow_downgrade=allow_downgrade)
-            return _foresee(plan, create)
+            return _predict(plan, create)
         done = cluster.apply(
             create=create, remove=remove, allow_downtime=allow_downtime, allow_downgrade=allow_downgrade
         )
@@ -53,7 +53,7 @@ def converge(
     return Report(message, steps=_lines(done.steps), diff=_diff(shown), warnings=done.warnings)
 
 
-def _foresee(plan: Plan, create: bool) -> Report:
+def _predict(plan: Plan, create: bool) -> Report:
     """Fails where the real run would be refused."""
     if stop := plan.blocked:
         raise RefusedError(stop.message, stop.remedy, host=stop.host, evidence=stop.evidence)

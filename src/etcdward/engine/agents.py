@@ -30,7 +30,7 @@ GLANCE_SECONDS = 5.0
 T = TypeVar("T")
 
 
-class Fleet:
+class Agents:
     def __init__(self, spec: Spec, world: World, holder: str | None = None, hurry: float | None = None) -> None:
         """With a `holder`, hosts are locked in that name.
 

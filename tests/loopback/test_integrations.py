@@ -54,9 +54,9 @@ def test_salt_foresees_applies_and_then_finds_nothing_to_change(loopback_cluster
     fleet = cluster.folder / "fleet"
     assert salt_call(cluster, offline, {"roles": "not-a-kubernetes-master"}, create=True) is None
 
-    foreseen = salt_call(cluster, offline, master, "test=True", create=True)
-    assert foreseen["result"] is None
-    assert "--advertise-client-urls=https://127.0.0.1:2379" in foreseen["changes"]["diff"]
+    predicted = salt_call(cluster, offline, master, "test=True", create=True)
+    assert predicted["result"] is None
+    assert "--advertise-client-urls=https://127.0.0.1:2379" in predicted["changes"]["diff"]
     assert not fleet.exists()
 
     master["etcd_servers"] = "127.0.0.7"
@@ -91,7 +91,7 @@ def test_ansible_applies_finds_nothing_to_change_and_shows_a_diff(loopback_clust
     assert "changed=0" in ansible_playbook(cluster)
 
     cluster.spec["etcd"]["flags"] = {"snapshot-count": 12345}
-    foreseen = ansible_playbook(cluster, "--check", "--diff", etcd_allow_downtime=True)
-    assert "changed=1" in foreseen
-    assert any(line.startswith("+") and "--snapshot-count=12345" in line for line in foreseen.splitlines())
+    predicted = ansible_playbook(cluster, "--check", "--diff", etcd_allow_downtime=True)
+    assert "changed=1" in predicted
+    assert any(line.startswith("+") and "--snapshot-count=12345" in line for line in predicted.splitlines())
     assert cluster.pid("a") == pid
