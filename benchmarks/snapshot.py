@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from etcdward.adapters.specfile import load_spec
-from etcdward.engine.agents import Agents
-from etcdward.engine.world import World
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.world import World
+from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
 from tests.support.mirror import load_mirror

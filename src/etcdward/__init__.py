@@ -5,9 +5,9 @@ import importlib
 # Not from typing, whose import `--help` would have to wait for.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from etcdward.engine.cluster import Cluster
-    from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, SpecError, UsageError
-    from etcdward.model.reports import Event, Plan, Result, Status
+    from etcdward.api import Cluster
+    from etcdward.core.reports import Event, Plan, Result, Status
+    from etcdward.errors import EtcdwardError, FailedError, RefusedError, SpecError, UsageError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,5 +27,5 @@ __all__ = [
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "engine.cluster" if name == "Cluster" else "model.errors" if name.endswith("Error") else "model.reports"
+    module = "api" if name == "Cluster" else "errors" if name.endswith("Error") else "core.reports"
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

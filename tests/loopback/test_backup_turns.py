@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import pytest
 
-from etcdward.adapters.specfile import load_spec
 from etcdward.agent.backup import state, turn
-from etcdward.render.site import site_of
+from etcdward.core.service.site import site_of
+from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
 from tests.support.site import site_with
 from tests.support.waiting import wait_until

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.adapters import pki
-from etcdward.adapters.specfile import load_spec
+from etcdward.core.cluster.observed import Observed
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.world import World
+from etcdward.core.request import Request
+from etcdward.core.x509 import pki
 from etcdward.engine import backups
-from etcdward.engine.agents import Agents
-from etcdward.engine.world import World
-from etcdward.model.errors import RefusedError
-from etcdward.model.request import Request
-from etcdward.planning.observed import Observed
+from etcdward.errors import RefusedError
+from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
 from tests.support.files import files_holding
 from tests.support.waiting import wait_until

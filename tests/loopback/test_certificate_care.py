@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from etcdward.adapters import pki
+from etcdward.core.x509 import pki
 from tests.support.certificates import Signed, accepted, issued, served_fingerprint
 from tests.support.changes import crash, created, losing_no_write, states
 from tests.support.disturbances import age_leaves, ca_keys

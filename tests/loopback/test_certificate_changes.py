@@ -3,7 +3,7 @@
 from cryptography import x509
 
 from etcdward import Cluster
-from etcdward.adapters.specfile import load_spec
+from etcdward.spec.file import load_spec
 from tests.support.certificates import (
     EXTERNAL_TLS,
     SERVER,

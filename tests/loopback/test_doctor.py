@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from etcdward import Cluster
-from etcdward.adapters.specfile import load_spec
+from etcdward.spec.file import load_spec
 from tests.support.certificates import Signed
 from tests.support.doctor import await_checkup, await_findings, by_command
 from tests.support.faults import Later, LaterEverywhere, OwnHosts, Relay, shifted_clock, slow_syncs, slowed

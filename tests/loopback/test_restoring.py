@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from etcdward.model.version_table import BUMPS_REVISION
 from etcdward.protocol.version import Version
+from etcdward.spec.version_table import BUMPS_REVISION
 from tests.support.changes import reach_the_quota
 from tests.support.cluster import LoopbackCluster
 from tests.support.mirror import load_mirror

@@ -6,10 +6,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from etcdward.adapters.specfile import load_spec
 from etcdward.agent.etcd import releases
 from etcdward.agent.failure import Failure
-from etcdward.render.site import site_of
+from etcdward.core.service.site import site_of
+from etcdward.spec.file import load_spec
 from tests.support.changes import (
     created,
     kill_at_step,

@@ -14,7 +14,7 @@ import termios
 from contextlib import closing
 
 from etcdward import Cluster
-from etcdward.adapters.specfile import load_spec
+from etcdward.spec.file import load_spec
 from tests.support.faults import OwnHosts
 from tests.support.waiting import wait_until
 

@@ -9,7 +9,7 @@ from functools import lru_cache, wraps
 from msgspec.structs import asdict, replace
 
 from etcdward.agent.member import exits
-from etcdward.model.errors import FailedError, PassingError, RefusedError
+from etcdward.errors import FailedError, PassingError, RefusedError
 from etcdward.protocol.backup import BackupState
 from etcdward.protocol.operations import Changing
 from tests.simulation import tls

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from etcdward.model.spec import Spec
+from etcdward.spec.model import Spec
 from tests.simulation.promises import Violation
 from tests.simulation.rebuild_promises import RebuildWatch
 from tests.simulation.scenarios import THREE, dead, founded, spec_of, stopped, with_address

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from etcdward.model.errors import PassingError
+from etcdward.errors import PassingError
 from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.etcd import majority
 from tests.simulation.scenarios import with_flags, with_members

@@ -6,9 +6,9 @@ import shlex
 from random import Random
 
 from etcdward.cli.main import cli
-from etcdward.model.command import typed
-from etcdward.model.errors import FailedError
-from etcdward.planning import safety
+from etcdward.core.command import typed
+from etcdward.errors import FailedError
+from etcdward.planning import planners
 from tests.simulation import tls
 from tests.simulation.disturbances import DISTURBANCES
 from tests.simulation.host import RECORD
@@ -56,7 +56,8 @@ def as_call(words):
     """The method and options that the real command line makes of these arguments."""
     depth = 2 if words[0] in ("cert", "backup", "watchdog") else 1
     command = cli.commands[words[0]] if depth == 1 else cli.commands[words[0]].commands[words[1]]
-    given = command.make_context(words[depth - 1], list(words[depth:])).params
+    # click keeps the help option that it builds first, so the settings must be those of a real run.
+    given = command.make_context(words[depth - 1], list(words[depth:]), **cli.context_settings).params
     options = {"member" if name == "members" else name: value for name, value in given.items() if value}
     return _METHODS.get(tuple(words[:2]), words[0]), options
 
@@ -64,7 +65,7 @@ def as_call(words):
 class Trial:
     """`blows` are pairs of a disturbance's name and a host's."""
 
-    def __init__(self, *blows, seed=1, rules=safety.RULES, before=SECURE):
+    def __init__(self, *blows, seed=1, rules=planners.RULES, before=SECURE):
         self.spec, self.sim, self.retired = before, founded(before).copy(seed, rules), []
         self.sim.etcd.snapshots = {}
         self.sim.watch = self.sim.etcd.watch = _Books(self.sim.watch, self.sim.etcd)

@@ -4,9 +4,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from etcdward.adapters import pki
-from etcdward.model.errors import PassingError
-from etcdward.model.record import Authority
+from etcdward.core.record import Authority
+from etcdward.core.x509 import pki
+from etcdward.errors import PassingError
 from tests.simulation.host import LAUNCHER, SETTINGS, UNIT, OldService
 
 CLUSTER_ID = "a11"

@@ -2,7 +2,7 @@
 
 from msgspec.structs import astuple
 
-from etcdward.model.errors import FailedError, PassingError
+from etcdward.errors import FailedError, PassingError
 from tests.simulation.etcd import make_id
 from tests.simulation.host import Data, Log, Peer
 

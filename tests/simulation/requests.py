@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from etcdward.model.errors import FailedError, PassingError
+from etcdward.errors import FailedError, PassingError
 from tests.simulation.etcd import majority, make_id
 from tests.simulation.host import Peer
 

@@ -6,9 +6,9 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from etcdward.model.errors import FailedError, RefusedError
-from etcdward.model.spec import Adopt, Backup, Member, Rollout, Spec, Tls, Watchdog
+from etcdward.errors import FailedError, RefusedError
 from etcdward.protocol.version import Version
+from etcdward.spec.model import Adopt, Backup, Member, Rollout, Spec, Tls, Watchdog
 from tests.simulation.agent import DEFAULT_QUOTA, UNKNOWN_FLAG
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG, LATE_FLAG
 from tests.simulation.host import Data, Log, Peer

@@ -7,8 +7,8 @@ from random import Random
 
 from msgspec import Struct
 
-from etcdward.model.errors import EtcdwardError, RefusedError
-from etcdward.planning import safety
+from etcdward.errors import EtcdwardError, RefusedError
+from etcdward.planning import planners
 from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.faults import AIMS, KINDS, Fault
 from tests.simulation.promises import Violation, require
@@ -31,7 +31,7 @@ class Schedule(Struct, frozen=True):
 
 
 class Play:
-    def __init__(self, schedule, rules=safety.RULES):
+    def __init__(self, schedule, rules=planners.RULES):
         self.schedule, self.scenario = schedule, SCENARIOS[schedule.scenario]
         self.before, self.spec = self.scenario.before, self.scenario.spec
         self.sim = (founded(self.before) if self.scenario.exists else Simulation()).copy(schedule.seed, rules)

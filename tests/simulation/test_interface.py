@@ -5,8 +5,8 @@ from inspect import signature
 import pytest
 from msgspec.structs import replace
 
-from etcdward.model.spec import Auth, Backup, Permission, Role, User, Watchdog
 from etcdward.protocol.operations import Changing
+from etcdward.spec.model import Auth, Backup, Permission, Role, User, Watchdog
 from tests.simulation.agent import Agent
 from tests.simulation.scenarios import THREE, founded
 from tests.simulation.world import Killed

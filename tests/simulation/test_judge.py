@@ -2,8 +2,8 @@
 
 import pytest
 
-from etcdward.model.errors import RefusedError
-from etcdward.planning import safety, succession
+from etcdward.errors import RefusedError
+from etcdward.planning import planners, succession
 from etcdward.planning.rebuild_safety import end_only_the_named_cluster
 from tests.simulation.disturbances import DISTURBANCES
 from tests.simulation.host import RECORD, SETTINGS
@@ -47,7 +47,7 @@ def test_combinations_that_long_runs_have_found(blows):
 
 def two_clusters(name="fenced-majority-returns", without=None):
     """b has the newer one."""
-    trial = Trial((name, "b"), rules=[rule for rule in safety.RULES if rule is not without])
+    trial = Trial((name, "b"), rules=[rule for rule in planners.RULES if rule is not without])
     trial.sim.rebuild_rules = [rule for rule in trial.sim.rebuild_rules if rule is not without]
     return trial, {host: trial.sim.host(host).data.log for host in "ab"}
 

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from etcdward.model.errors import FailedError, RefusedError
-from etcdward.model.spec import Rollout
+from etcdward.errors import FailedError, RefusedError
+from etcdward.spec.model import Rollout
 from tests.simulation import scenarios as sc
 from tests.simulation.disasters import lost
 from tests.simulation.host import PROBATION, SETTINGS, read_settings

@@ -2,9 +2,8 @@
 
 import pytest
 
-from etcdward.model.errors import FailedError, RefusedError
-from etcdward.planning import safety
-from etcdward.planning.rebuild_planner import REBUILD_RULES
+from etcdward.errors import FailedError, RefusedError
+from etcdward.planning import planners
 from tests.simulation.disasters import DISASTERS, Disaster, Incident, back, blank, damaged, lost, points_of
 from tests.simulation.promises import Violation
 from tests.simulation.rebuild_promises import NO_SILENT_LOSS, ONE_CLUSTER
@@ -251,7 +250,9 @@ NEEDED_IN = {
 
 
 @pytest.mark.parametrize(
-    "rule", [r for r in REBUILD_RULES if r not in (*safety.RULES, *NEEDED_FOR)], ids=lambda rule: rule.__name__
+    "rule",
+    [r for r in planners.REBUILD.rules if r not in (*planners.RULES, *NEEDED_FOR)],
+    ids=lambda rule: rule.__name__,
 )
 def test_a_promise_is_broken_without_the_rule(rule):
     play, refusal, promise = NEEDED_IN[rule.__name__]

@@ -2,8 +2,8 @@ from itertools import islice
 
 import pytest
 
-from etcdward.model.errors import RefusedError
-from etcdward.planning import safety
+from etcdward.errors import RefusedError
+from etcdward.planning import planners, safety
 from tests.simulation.faults import Fault
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.schedule import Play, Schedule, points_of, seeded, single_faults
@@ -100,11 +100,11 @@ NEEDED_IN = {
 }
 
 
-@pytest.mark.parametrize("rule", [r for r in safety.RULES if r not in NEEDED_FOR], ids=lambda rule: rule.__name__)
+@pytest.mark.parametrize("rule", [r for r in planners.RULES if r not in NEEDED_FOR], ids=lambda rule: rule.__name__)
 def test_a_promise_is_broken_without_the_rule(rule):
     scenario, promise = NEEDED_IN[rule.__name__]
     schedules = split_from_a_rival(scenario) if rule is safety.hold_the_locks else [Schedule(scenario)]
-    others = [other for other in safety.RULES if other is not rule]
+    others = [other for other in planners.RULES if other is not rule]
     broken = next((play for schedule in schedules if (play := Play(schedule, others).run()).violation), None)
     assert broken
     assert broken.violation.promise == promise, broken.story()

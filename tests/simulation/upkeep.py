@@ -5,7 +5,7 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import replace
 
-from etcdward.model.errors import FailedError
+from etcdward.errors import FailedError
 from etcdward.protocol.auth import AuthAnswer
 from tests.simulation.requests import Requests
 

@@ -6,18 +6,19 @@ from pathlib import Path
 from random import Random
 from types import GeneratorType
 
+from msgspec.structs import replace
+
 from etcdward import Cluster
-from etcdward.adapters.releases.fetch import Release
 from etcdward.adapters.snapshot_keys import Contents
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.world import World
+from etcdward.core.releases.fetch import Release
+from etcdward.core.request import Request
 from etcdward.engine import rebuild
-from etcdward.engine.agents import Agents
-from etcdward.engine.loop import Run
-from etcdward.engine.world import World
+from etcdward.errors import EtcdwardError, HostLostError
+from etcdward.features.runs import begin
 from etcdward.model.backup import Fetched
-from etcdward.model.errors import EtcdwardError, HostLostError
-from etcdward.model.request import Request
-from etcdward.planning import safety
-from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
+from etcdward.planning import planners
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd
 from tests.simulation.host import Host
@@ -40,11 +41,11 @@ class Simulation:
     def __init__(self):
         self.watch = Watch()
         self.etcd = Etcd({}, EPOCH, Random(0), self.watch)
-        self._begin(safety.RULES)
+        self._begin(planners.RULES)
 
     def _begin(self, rules):
         self.rules, self.began = rules, self.etcd.now
-        self.rebuild_rules = REBUILD_RULES
+        self.rebuild_rules = planners.REBUILD.rules
         self.story, self.operators = [], []
         # Every place where a fault could strike, as (operation, phase); and what strikes, by its index there.
         self.points, self.strikes = [], {}
@@ -52,7 +53,7 @@ class Simulation:
         self.cures = []
         self.cut_off, self.operator_skew = set(), 0
 
-    def copy(self, seed, rules=safety.RULES):
+    def copy(self, seed, rules=planners.RULES):
         twin = copy.copy(self)
         twin.watch, twin.etcd = copy.copy(self.watch), copy.copy(self.etcd)
         twin.watch.names, twin.watch.actor = dict(self.watch.names), None
@@ -141,7 +142,7 @@ class _Cluster(Cluster):
 
     def _run(self, command, planner, request):
         with Agents(self.spec, self._world, self._world.name) as agents:
-            return Run(agents, planner, request, self._on_event, self._world.sim.rules).carry_out(None)
+            return begin(agents, replace(planner, rules=self._world.sim.rules), request, self._on_event).carry_out(None)
 
     def _rebuild(self, asked, confirm_name):
         world, emit = self._world, self._on_event
@@ -154,7 +155,9 @@ class _Cluster(Cluster):
             )
             with source as found:
                 request = Request(create=True, rebuild=found)
-                return Run(agents, REBUILD, request, emit, world.sim.rebuild_rules).carry_out(None)
+                return begin(agents, replace(planners.REBUILD, rules=world.sim.rebuild_rules), request, emit).carry_out(
+                    None
+                )
 
     def _fetch(self, agents, s, reference, emit):
         """A snapshot's name serves as its checksum. The engine asks the file only for its size."""

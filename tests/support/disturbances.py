@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from etcdward.adapters import pki
-from etcdward.model.record import Authority
+from etcdward.core.record import Authority
+from etcdward.core.x509 import pki
 from tests.support.changes import crash
 from tests.support.writer_process import connect
 

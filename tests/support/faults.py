@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from etcdward.engine.world import World
+from etcdward.core.hosts.world import World
 from tests.support.prerequisites import missing
 from tests.support.process import Process
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from etcdward.adapters import pki
+from etcdward.core.x509 import pki
 from tests.support.clients import fetched
 from tests.support.process import Process
 from tests.support.waiting import wait_until

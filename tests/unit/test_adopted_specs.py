@@ -6,13 +6,13 @@ import stat
 import pytest
 from cryptography.x509 import DNSName
 
-from etcdward.adapters.specfile import load_spec
+from etcdward.core.hosts.world import World
+from etcdward.core.service.flags import TlsStage, config_of
 from etcdward.engine.adopt import adopt
-from etcdward.engine.world import World
-from etcdward.model.errors import HostLostError, RefusedError, UsageError
+from etcdward.errors import HostLostError, RefusedError, UsageError
 from etcdward.planning.adoption import urls
 from etcdward.protocol.facts import Platform
-from etcdward.render.flags import TlsStage, config_of
+from etcdward.spec.file import load_spec
 from tests.support.certificates import SERVER, Signed
 
 A, B, C = "10.0.0.1", "10.0.0.2", "10.0.0.3"

@@ -4,7 +4,7 @@ import itertools
 import tomllib
 
 from etcdward.engine.adopt import adopt
-from etcdward.model.errors import EtcdwardError
+from etcdward.errors import EtcdwardError
 from tests.support import damage
 from tests.unit.test_adopted_specs import HTTP, A, Hosts, etcd
 

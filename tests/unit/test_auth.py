@@ -7,19 +7,21 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import astuple
 
-from etcdward.engine import auth as engine
-from etcdward.model import auth as au
-from etcdward.model.errors import RefusedError
-from etcdward.model.layout import layout_of
-from etcdward.model.observation import Facts, Host, Observation
-from etcdward.model.outcomes import Blocked
-from etcdward.model.request import Request
-from etcdward.model.spec import Auth, Member, Permission, Role, Secret, Spec, User
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import Facts, Host, Observation
+from etcdward.core.outcomes import Blocked
+from etcdward.core.request import Request
+from etcdward.core.runner import Runner
+from etcdward.errors import RefusedError
+from etcdward.features.auth import run as engine
+from etcdward.features.auth import steps as au
+from etcdward.features.auth.logins import Logins, read_password
 from etcdward.planning.auth import keep_auth, keep_way_in
-from etcdward.planning.situation import Situation
 from etcdward.protocol.auth import AuthAnswer, Grant
 from etcdward.protocol.facts import Data, FileFact
 from etcdward.protocol.version import Version
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Auth, Member, Permission, Role, Secret, Spec, User
 
 MEMBERS = tuple(Member(name, f"10.0.0.{n}", name) for n, name in enumerate("abc", 1))
 RANGES = {"/a/": ("/a/", "/a0"), "/b": ("/b", "/c"), "": ("\0", "\0")}
@@ -43,6 +45,7 @@ class Etcd:
         self.by_certificate, self.enabled = by_certificate, False
         self.users, self.roles, self.files = {}, {}, {}
         self.effects, self.kill_after, self.acting = 0, None, None
+        self.runner = Runner(self, print)
 
     def each(self, function, items):
         return [function(item) for item in items]
@@ -93,12 +96,12 @@ class Etcd:
 
         self.acting = None
         hosts = {member.name: host(member) for member in MEMBERS}
-        state = engine.read(self, Serving(self.spec, Request(), Observation(0, hosts), history), "b")
+        state = self.runner.shared(Logins).read(Serving(self.spec, Request(), Observation(0, hosts), history), "b")
         return Serving(self.spec, Request(), Observation(0, hosts, state), history)
 
     def apply(self):
         """The steps taken, or the refusal."""
-        history = ()
+        history, self.runner = (), Runner(self, print)
         for _ in range(12):
             s = self.look(history)
             outcome = keep_way_in(s) or keep_auth(s)
@@ -106,7 +109,7 @@ class Etcd:
                 return outcome or history
             for step in outcome.steps:
                 self.acting = step.host
-                engine.change(self, s, step)
+                engine.take(step, s, self.runner)
             history += outcome.steps
         raise AssertionError(f"no end: {history}")
 
@@ -248,5 +251,5 @@ def test_an_old_password_is_replaced_before_auth_goes_on(secret):
 def test_a_password_that_would_not_arrive_intact_is_refused_by_name(tmp_path, password, cause):
     (tmp_path / "secret").write_text(password)
     with pytest.raises(RefusedError, match=f"auth.users.app.password.*{cause}") as refusal:
-        engine.read_password("app", Secret("file", str(tmp_path / "secret")), ".")
+        read_password("app", Secret("file", str(tmp_path / "secret")), ".")
     assert "hunter2" not in str(refusal.value)

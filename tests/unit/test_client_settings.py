@@ -5,12 +5,12 @@ from typing import get_args
 import pytest
 
 from etcdward.cli.certificates import issue
+from etcdward.core.reports import ClientFiles
 from etcdward.model.clients import Client
-from etcdward.model.reports import ClientFiles
-from etcdward.model.spec import Auth, Secret, Spec, Tls, User
 from etcdward.planning.clients import login_obstacle
 from etcdward.protocol.version import Version
 from etcdward.render.clients import settings
+from etcdward.spec.model import Auth, Secret, Spec, Tls, User
 from tests.support.clients import read_yaml
 
 FOLDER = '/etc/a "b": #é'

@@ -4,7 +4,7 @@ import ast
 import re
 from typing import get_args
 
-from etcdward.model.spec import Supervisor
+from etcdward.spec.model import Supervisor
 from tests.support.manual import ROOT
 
 NAMES = {*get_args(Supervisor)} - {"auto"}

@@ -2,18 +2,17 @@
 
 import re
 from functools import cache
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from etcdward.adapters.pki import read_certificates, read_leaf
-from etcdward.engine.agents import Agents
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.request import Request
+from etcdward.core.x509.pki import read_certificates, read_leaf
 from etcdward.model.doctor import CODES
-from etcdward.model.request import Request
 from etcdward.planning import doctor
 from etcdward.planning.doctor import storage
-from etcdward.planning.situation import Situation
 from etcdward.planning.watch import frame_of
 from etcdward.protocol.doctor import Counters, Elections, Examination, Probe, Timings, TlsFiles, Trip
 from etcdward.protocol.facts import KeyHash, OldService, Volume
@@ -22,6 +21,7 @@ from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import SECURE, THREE, V34, founded, with_flags, with_version
 from tests.simulation.world import Operator, address_of
 from tests.support.certificates import Signed
+from tests.support.manual import ROOT
 
 MIB, DAY = 1 << 20, 86400
 
@@ -312,5 +312,5 @@ def test_rates_are_never_taken_across_a_restart():
 
 
 def test_the_manual_lists_every_code_in_order():
-    page = (Path(__file__).parents[2] / "docs/doctor.md").read_text()
+    page = (ROOT / "docs/doctor.md").read_text()
     assert tuple(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## Findings")[2], re.MULTILINE)) == CODES

@@ -8,8 +8,8 @@ import tomllib
 import click
 import pytest
 
-from etcdward.adapters.specfile import load_spec
 from etcdward.cli.main import cli
+from etcdward.spec.file import load_spec
 from tests.support.manual import PAGES, ROOT, blocks
 from tests.support.toml import to_toml
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Generator
-from pathlib import Path
 from typing import get_args, get_type_hints
 
 import click
@@ -12,9 +11,10 @@ from msgspec import Struct
 
 from etcdward import Cluster
 from etcdward.cli.main import cli
-from etcdward.model import clients, doctor, reports, survey, watch
+from etcdward.core import reports
+from etcdward.model import clients, doctor, survey, watch
+from tests.support.manual import ROOT
 
-ROOT = Path(__file__).parents[2]
 COMMANDS = (ROOT / "docs/commands.md").read_text()
 SHARED = {"--file", "--json", "--yes", "--timeout", "--verbose"}
 

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from etcdward.adapters import pki
+from etcdward.core.x509 import pki
 from tests.support.certificates import CLIENT, SERVER, Signed, judged
 
 IP, NAME = "10.0.0.1", "a.etcd.example"

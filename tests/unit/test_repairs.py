@@ -2,7 +2,7 @@
 
 import pytest
 
-from etcdward.model.errors import EtcdwardError, FailedError
+from etcdward.errors import EtcdwardError, FailedError
 from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.disasters import Disaster, Incident, back, lost
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG

@@ -24,7 +24,7 @@ DEADLINE_AT = {
     "HTTPSConnection": None,
 }
 # Each waits for threads whose own calls have deadlines.
-BOUNDED_ELSEWHERE = {"agent/etcd/connections.py: thread.join()", "engine/world.py: thread.join()"}
+BOUNDED_ELSEWHERE = {"agent/etcd/connections.py: thread.join()", "core/hosts/world.py: thread.join()"}
 
 
 def endless(source):

@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from etcdward.adapters import pki
 from etcdward.agent.watchdog import metrics
 from etcdward.agent.watchdog.expiry import expiries
-from etcdward.model.record import Authority
+from etcdward.core.record import Authority
+from etcdward.core.x509 import pki
 from etcdward.protocol.backup import BackupSettings, BackupState, JobFailure, Mark
 from tests.support.mirror import CHECKOUT
 from tests.support.site import site_with

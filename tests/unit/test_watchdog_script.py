@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from etcdward.model.spec import Member, Spec
 from etcdward.protocol.facts import Platform
 from etcdward.protocol.version import Version
 from etcdward.render import watchdog
+from etcdward.spec.model import Member, Spec
 
 
 def test_the_init_script_passes_shellcheck():

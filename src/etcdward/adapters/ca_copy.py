@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from etcdward.model.errors import RefusedError
-from etcdward.model.record import Authority
+from etcdward.core.record import Authority
+from etcdward.errors import RefusedError
 from etcdward.protocol.backup import SealedHeader
 
 FORMAT = 1

@@ -6,10 +6,10 @@ Hosts get the certificates and the key written afresh, so line endings and whate
 import os
 import stat
 
-from etcdward.adapters import pki
-from etcdward.adapters.chain import Fault
-from etcdward.adapters.link import Link, read_link
-from etcdward.adapters.pem import Block, blocks
+from etcdward.core.x509 import pki
+from etcdward.core.x509.chain import Fault
+from etcdward.core.x509.link import Link, read_link
+from etcdward.core.x509.pem import Block, blocks
 
 # Four times the size of a bundle of every public CA.
 _MOST_BYTES = 1 << 20

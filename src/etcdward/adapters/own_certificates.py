@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from cryptography import x509
 from msgspec.structs import replace
 
-from etcdward.adapters import certificate_files, chain, pki
+from etcdward.adapters import certificate_files
 from etcdward.adapters.certificate_files import UnusableFileError
-from etcdward.adapters.chain import Fault, Use
-from etcdward.adapters.link import DNS, IP, Link, name_text
-from etcdward.model.errors import Problem, SpecError
-from etcdward.model.request import ExternalCertificates
-from etcdward.model.spec import ExternalFiles, Member, Spec
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.request import ExternalCertificates
+from etcdward.core.x509 import chain, pki
+from etcdward.core.x509.chain import Fault, Use
+from etcdward.core.x509.link import DNS, IP, Link, name_text
+from etcdward.errors import Problem, SpecError
 from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
+from etcdward.spec.model import ExternalFiles, Member, Spec
 
 _PREFIX: dict[LeafRole, str] = {"server": "", "peer": "peer_", "admin": "admin_"}
 
@@ -108,3 +111,19 @@ def _address_faults(member: Member, role: LeafRole, leaf: Link) -> Iterator[Faul
         yield Fault(
             f"does not name {address}", f"Reissue it with {kind}:{address} among its subject alternative names."
         )
+
+
+class OwnFiles:
+    """A run reads the files once, and judges them by the hosts' clocks."""
+
+    def __init__(self, agents: Agents) -> None:
+        self.texts: dict[tuple[str, LeafRole], str] = {}
+        self._summary: ExternalCertificates | None = None
+
+    def amend(self, s: Situation, must_be_sound: bool = False) -> Situation:
+        if self._summary is None and s.spec.tls.external:
+            own = OwnCertificates(s.spec, s.spec.tls.external, s.observation.clocks)
+            if must_be_sound:
+                own.check()
+            self._summary, self.texts = own.summary, own.texts
+        return s.amended(s.observation, replace(s.request, external=self._summary))

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from etcdward.model.errors import RefusedError
+from etcdward.errors import RefusedError
 from etcdward.protocol import bolt
 from etcdward.protocol.bolt import protobuf_fields
 from etcdward.protocol.version import Version

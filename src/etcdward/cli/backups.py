@@ -10,7 +10,8 @@ import click
 from etcdward.cli.invocation import Invocation, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.model.backup import BackupStatus, Catalog, Listed
+    from etcdward.core.reports import BackupStatus
+    from etcdward.model.backup import Catalog, Listed
     from etcdward.protocol.backup import Manifest
 
 
@@ -95,7 +96,7 @@ def _places(listed: Listed) -> str:
 
 def _catalog(found: Catalog, cluster: str) -> str:
     from etcdward.cli import text
-    from etcdward.model.backup import span
+    from etcdward.core.times import span
 
     rows = [["ID", "AGE", "REVISION", "KEYS", "SIZE", "ETCD", "CLUSTER ID", "TRIAL RESTORE", "HELD BY", "NOTE"]]
     for listed in found.backups:
@@ -113,7 +114,7 @@ def _catalog(found: Catalog, cluster: str) -> str:
 
 
 def status_line(state: BackupStatus) -> str:
-    from etcdward.model.backup import span
+    from etcdward.core.times import span
 
     if state.age_seconds is None:
         return "Backups: none yet"

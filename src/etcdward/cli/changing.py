@@ -10,7 +10,7 @@ import click
 from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, allow_downtime, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.model.reports import Result
+    from etcdward.core.reports import Result
 
 _REFUSED = 3
 
@@ -71,16 +71,16 @@ def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, *
     It takes the options of `apply`, so that you can preview them. It shows the steps for a new cluster with or
     without --create. Exits 3 if `apply` would be refused.
     """
-    predict = invocation.cluster(dial=True).plan(**options)
+    planned = invocation.cluster(dial=True).plan(**options)
     from msgspec.structs import replace
 
     from etcdward.cli import text
 
-    predict = replace(predict, blocked=predict.blocked and invocation.completed((predict.blocked,))[0])
-    invocation.answer(predict, lambda: text.whole_plan(predict, not predict.needs_create if diff is None else diff))
-    if predict.blocked:
+    planned = replace(planned, blocked=planned.blocked and invocation.completed((planned.blocked,))[0])
+    invocation.answer(planned, lambda: text.whole_plan(planned, not planned.needs_create if diff is None else diff))
+    if planned.blocked:
         return _REFUSED
-    return NEEDS_ATTENTION if check and (predict.changes or predict.assumes) else 0
+    return NEEDS_ATTENTION if check and (planned.changes or planned.assumes) else 0
 
 
 @click.command()

@@ -12,12 +12,12 @@ import click
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-    from etcdward.engine.cluster import Cluster
-    from etcdward.engine.world import World
-    from etcdward.model.errors import EtcdwardError
-    from etcdward.model.reports import Plan
-    from etcdward.model.spec import Spec
+    from etcdward.api import Cluster
+    from etcdward.core.hosts.world import World
+    from etcdward.core.reports import Plan
+    from etcdward.errors import EtcdwardError
     from etcdward.planning.findings.vetting import Advice
+    from etcdward.spec.model import Spec
 
 NEEDS_ATTENTION = 4
 DEFAULT_FILE = "etcdward.toml"
@@ -36,18 +36,18 @@ class Invocation:
         """With `dial`, SSH logs in to every member while the engine is imported."""
         from pathlib import Path
 
-        from etcdward.adapters.specfile import load_spec
+        from etcdward.spec.file import load_spec
 
         spec = load_spec(Path(self.file))
         world = self.world(spec if dial else None)
-        from etcdward.engine.cluster import Cluster
-        from etcdward.model.request import DEFAULT_TIMEOUT
+        from etcdward.api import Cluster
+        from etcdward.core.request import DEFAULT_TIMEOUT
 
         confirm, timeout = self._confirm if asks else None, self._timeout or DEFAULT_TIMEOUT
         return Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
 
     def world(self, dialling: Spec | None = None) -> World:
-        from etcdward.engine.world import DialledWorld, World
+        from etcdward.core.hosts.world import DialledWorld, World
 
         world = DialledWorld(dialling) if dialling else World()
         world.trace = _show_call if self._verbose else None
@@ -55,7 +55,7 @@ class Invocation:
 
     def _confirm(self, plan: Plan) -> bool:
         from etcdward.cli import text
-        from etcdward.model.errors import UsageError
+        from etcdward.errors import UsageError
 
         self.progress.pause()
         click.echo(text.plan(plan, diffs=not plan.needs_create) + "\n", err=True)
@@ -67,7 +67,7 @@ class Invocation:
         """Their commands must act on this spec too, and not on the one that happens to lie in the folder."""
         from msgspec.structs import replace
 
-        from etcdward.model.command import for_spec
+        from etcdward.core.command import for_spec
 
         def complete(found: Advice) -> Advice:
             command = (*found.command, "-f", self.file) if found.command else None  # type: ignore[misc]
@@ -114,7 +114,7 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
         def run(
             file: tuple[str, ...], as_json: bool, yes: bool, verbose: bool, timeout: float | None = None, **options: Any
         ) -> None:
-            from etcdward.model.errors import EtcdwardError, FailedError
+            from etcdward.errors import EtcdwardError, FailedError
 
             invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout, verbose)
             if others := [name for name in dict.fromkeys(file) if name != invocation.file]:
@@ -143,8 +143,8 @@ def member_names(context: click.Context, parameter: click.Parameter, typed: str)
 
     from click.shell_completion import CompletionItem
 
-    from etcdward.adapters.specfile import load_spec
-    from etcdward.model.errors import SpecError
+    from etcdward.errors import SpecError
+    from etcdward.spec.file import load_spec
 
     try:
         members = load_spec(Path((context.params.get("file") or [DEFAULT_FILE])[-1])).members

@@ -11,7 +11,7 @@ import click
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
-    from etcdward.model.reports import Event
+    from etcdward.core.reports import Event
 
 # A wait shorter than this is not news, and a longer one is repeated no more often than this.
 _QUIET_SECONDS, _REMINDER_SECONDS = 1.0, 10.0

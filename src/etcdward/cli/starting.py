@@ -52,7 +52,7 @@ def demo(invocation: Invocation, folder: str) -> None:
 
     from etcdward.cli import text
     from etcdward.engine.starter import write_demo_spec
-    from etcdward.model.errors import FailedError, RefusedError
+    from etcdward.errors import FailedError, RefusedError
 
     path = Path(folder) / DEFAULT_FILE
     invocation.file = file = str(path)
@@ -105,7 +105,7 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
 
     from etcdward.cli import text
     from etcdward.engine.starter import write_spec
-    from etcdward.model.errors import UsageError
+    from etcdward.errors import UsageError
 
     if bool(addresses) == local:
         raise UsageError(
@@ -128,7 +128,7 @@ def schema() -> None:
     """Print the JSON Schema of the spec, for use in an editor."""
     import json
 
-    from etcdward.adapters.specfile import json_schema
+    from etcdward.spec.file import json_schema
 
     click.echo(json.dumps(json_schema(), indent=2))
 

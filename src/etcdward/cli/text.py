@@ -7,16 +7,7 @@ from click import style, unstyle
 
 from etcdward.cli.backups import status_line
 from etcdward.cli.watchdog import status_lines
-from etcdward.model.reports import (
-    CertificateStatus,
-    Finding,
-    MemberStatus,
-    OtherEtcd,
-    Plan,
-    PlannedStep,
-    Result,
-    Status,
-)
+from etcdward.core.reports import CertificateStatus, Finding, MemberStatus, OtherEtcd, Plan, PlannedStep, Result, Status
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STATE_COLOURS = {"serving": "green", "not-a-member": "yellow"}

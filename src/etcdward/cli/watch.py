@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from etcdward.cli import text
-from etcdward.model.reports import MemberStatus
+from etcdward.core.reports import MemberStatus
 from etcdward.model.watch import Frame
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import click
 from etcdward.cli.invocation import Invocation, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.model.reports import MemberStatus
+    from etcdward.core.reports import MemberStatus
 
 _member = click.argument("member", required=False, shell_complete=member_names)
 

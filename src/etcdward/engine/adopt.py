@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from etcdward.adapters.own_certificates import OwnCertificates
-from etcdward.adapters.secrets import write_private
-from etcdward.adapters.specfile import load_spec, values
-from etcdward.adapters.specfile.adopted import adopted_text, member_header
-from etcdward.adapters.specfile.findings import Findings
+from etcdward.core.hosts.world import World
 from etcdward.engine.adopted_tls import AdoptedTls, describe_tls, extra_names, widened_trust, with_copies
 from etcdward.engine.discovery import Discovery, refuse_unless_supported
 from etcdward.engine.starter import source_setting, write_new
-from etcdward.engine.world import World
-from etcdward.model.errors import RefusedError, SpecError, UsageError
-from etcdward.model.spec import Ssh
+from etcdward.errors import RefusedError, SpecError, UsageError
 from etcdward.model.survey import Adoption
 from etcdward.planning import adoption
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.facts import LiveMember
+from etcdward.spec.file import load_spec, values
+from etcdward.spec.file.adopted import adopted_text, member_header
+from etcdward.spec.file.findings import Findings
+from etcdward.spec.model import Ssh
+from etcdward.spec.secrets import write_private
 
 ROOT_PASSWORD = "ETCD_ROOT_PASSWORD"
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from etcdward.adapters import pki
-from etcdward.adapters.specfile import values
-from etcdward.adapters.specfile.findings import Findings
+from etcdward.core.x509 import pki
 from etcdward.planning.adoption import uses_tls
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.certificates import Certificate
+from etcdward.spec.file import values
+from etcdward.spec.file.findings import Findings
 
 # etcdward's own certificates would not pass these.
 _NAME_CHECKS = ("peer-cert-allowed-cn", "peer-cert-allowed-hostname", "client-cert-allowed-hostname")

@@ -5,19 +5,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from etcdward.adapters import pki
-from etcdward.adapters.secrets import read_secret, write_private
-from etcdward.engine.agents import Agents
-from etcdward.engine.facts import record_text
-from etcdward.model.errors import RefusedError
-from etcdward.model.layout import layout_of
-from etcdward.model.record import Authority
-from etcdward.model.steps import CreateAuthority, IssueCertificates
-from etcdward.model.takeover import ImportAuthority
-from etcdward.planning.observed import Observed
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.record import Authority
+from etcdward.core.service import host
+from etcdward.core.x509 import pki
+from etcdward.errors import RefusedError
+from etcdward.features.tls.steps import CreateAuthority, IssueCertificates
 from etcdward.protocol.certificates import Certificate
 from etcdward.protocol.site import Entry
-from etcdward.render import host
+from etcdward.spec.layout import layout_of
+from etcdward.spec.secrets import read_secret, write_private
 
 
 class Keyring:
@@ -44,18 +42,21 @@ class Keyring:
         self._outside = f"{self._outside_text()}\n{pki.key_text(key)}".lstrip()
         write_private(Path(self._secret.value).resolve(), self._outside)
 
-    def find(self, s: Observed, ca: Certificate) -> pki.Key | None:
-        """Call this before hosts act in parallel: it uses other hosts' connections."""
+    def find(self, s: Situation, ca: Certificate, elsewhere: str | None = None) -> pki.Key | None:
+        """`elsewhere` is where another tool keeps it on the hosts. Call this before hosts act in parallel."""
         key = self._keys.get(ca.fingerprint) or pki.key_of(ca, self._outside_text())
         for name, facts in s.facts.items():
             path = layout_of(s.hosts[name].member).ca_key(ca.fingerprint)
             if key is None and path in facts.files:
                 key = pki.key_of(ca, self._agents.on(name).read_secret(path) or "")
+        for name in s.facts:
+            if key is None and elsewhere:
+                key = pki.key_of(ca, self._agents.on(name).read_secret(elsewhere) or "")
         if key:
             self._keys[ca.fingerprint] = key
         return key
 
-    def get(self, s: Observed, ca: Certificate) -> pki.Key:
+    def get(self, s: Situation, ca: Certificate) -> pki.Key:
         key = self.find(s, ca)
         if key is None:
             where = "tls.ca_key does not hold" if self._secret else "no host that can be reached has"
@@ -66,11 +67,10 @@ class Keyring:
             raise RefusedError(f"{where} the key of the cluster's CA", remedy)
         return key
 
-    def key_entry(self, s: Observed, name: str, ca: Certificate) -> Entry:
-        member = s.hosts[name].member
-        return host.private_file(member, layout_of(member).ca_key(ca.fingerprint), pki.key_text(self.get(s, ca)))
+    def key_entry(self, s: Situation, name: str, ca: Certificate) -> Entry:
+        return host.ca_key_file(s.hosts[name].member, ca, pki.key_text(self.get(s, ca)))
 
-    def secure_outside(self, s: Observed, ca: Certificate) -> None:
+    def secure_outside(self, s: Situation, ca: Certificate) -> None:
         with self._lock:
             if pki.key_of(ca, self._outside_text()) is None:
                 self._keep_outside(self.get(s, ca), "the key of the cluster's CA, so the hosts keep theirs")
@@ -88,7 +88,7 @@ class Keyring:
         self._keep_outside(key, "a new private key for the CA")
         return key
 
-    def create(self, s: Observed, step: CreateAuthority) -> list[Entry]:
+    def create(self, s: Situation, step: CreateAuthority) -> list[Entry]:
         """The key, and then the record that names it."""
         now, old = s.hosts_time, step.replaces.signer if step.replaces else None
         old_key = self.find(s, old) if old else None
@@ -98,23 +98,10 @@ class Keyring:
         bridge = pki.cross_sign(signer, key, old, old_key, now) if old and old_key and old.not_after > now else None
         authority = Authority(signer, (old,) if old else step.still_trusted, bridge)
         cluster = replace(step.record.cluster, authority=authority, serial=step.record.cluster.serial + 1, written=now)
-        member = s.hosts[step.host].member
-        record = host.private_file(member, layout_of(member).record, record_text(replace(step.record, cluster=cluster)))
+        record = host.record_file(s.hosts[step.host].member, replace(step.record, cluster=cluster))
         return [record] if self._secret else [self.key_entry(s, step.host, signer), record]
 
-    def take_in(self, s: Observed, step: ImportAuthority) -> list[Entry]:
-        """As `create`, for the CA that another tool made."""
-        texts = (self._agents.on(name).read_secret(path=step.key_path) or "" for name in s.facts if step.key_path)
-        key = self.find(s, step.signer) or next(filter(None, (pki.key_of(step.signer, text) for text in texts)), None)
-        if key is None:
-            remedy = 'Correct adopt.ca_key, or give the key as tls.ca_key. Without it, use tls.mode = "external".'
-            raise RefusedError("the key of the cluster's CA is not where the spec says", remedy)
-        self._keys[step.signer.fingerprint] = key
-        member = s.hosts[step.host].member
-        record = host.private_file(member, layout_of(member).record, record_text(step.record))
-        return [self.key_entry(s, step.host, step.signer), record]
-
-    def issue(self, s: Observed, step: IssueCertificates) -> list[Entry]:
+    def issue(self, s: Situation, step: IssueCertificates) -> list[Entry]:
         key, member = self.get(s, step.authority.signer), s.hosts[step.host].member
         return [
             host.leaf_file(

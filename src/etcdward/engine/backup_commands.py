@@ -5,15 +5,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from etcdward.core.cluster.observed import Observed
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.reports import Event
 from etcdward.engine import backups
-from etcdward.engine.agents import Agents
 from etcdward.engine.backups import Emit, told
+from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.backup import DESTINATION, Fetched, Listed, Verification
-from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
-from etcdward.model.layout import layout_of
-from etcdward.model.reports import Event
 from etcdward.planning.backups import NO_V2, copies_ca, settings_of, takers
-from etcdward.planning.observed import Observed
 from etcdward.protocol.backup import Manifest
 
 # Copying 8 GiB at 1 MB/s and reading it back. The agent has shorter limits of its own.
@@ -33,13 +32,6 @@ def take(agents: Agents, s: Observed, key: str, reason: str, emit: Emit) -> Mani
     if manifest.omits_v2:
         emit(Event("warning", NO_V2))
     return manifest
-
-
-def before_change(agents: Agents, s: Observed, key: str, label: str, emit: Emit) -> None:
-    """The host's own schedule copies it to the destination, which may be down without holding up the change."""
-    manifest = take(agents, s, key, f"before-{label}", emit)
-    path = f"{layout_of(s.hosts[key].member).backup_dir}/{manifest.id}.db"
-    emit(Event("note", f"the checksum is correct, and the snapshot is in {path}", key))
 
 
 def _keep(s: Observed, key: str) -> int:

@@ -8,18 +8,18 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from etcdward.adapters import named_files
-from etcdward.adapters.secrets import read_secret
 from etcdward.adapters.snapshot_file import Checker
-from etcdward.engine.agents import Agents
+from etcdward.core.cluster.observed import Observed
+from etcdward.core.cluster.records import replaced_so_far
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.record import Authority
+from etcdward.core.reports import Event
+from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed
-from etcdward.model.errors import EtcdwardError, FailedError, RefusedError, UsageError
-from etcdward.model.record import Authority
-from etcdward.model.reports import Event
 from etcdward.planning.backups import LATEST, choose, merge, settings_of
-from etcdward.planning.observed import Observed
-from etcdward.planning.records import replaced_so_far
 from etcdward.protocol.backup import Manifest, Unreadable
+from etcdward.spec import named_files
+from etcdward.spec.secrets import read_secret
 
 Emit = Callable[[Event], None]
 # Ours are under 1 KiB.

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import get_args
 
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.reports import ClientFiles
 from etcdward.engine import clients
-from etcdward.engine.agents import Agents
+from etcdward.errors import RefusedError, UsageError
 from etcdward.model.clients import Client, ClientSettings
-from etcdward.model.errors import RefusedError, UsageError
-from etcdward.model.reports import ClientFiles
 from etcdward.planning.clients import has_common_name, login_obstacle
-from etcdward.planning.situation import Situation
 from etcdward.protocol.auth import AuthQuestion
 from etcdward.render.clients import settings
 

@@ -1,17 +1,16 @@
 """Certificates and endpoints for clients, the operator's own shell among them."""
 
-import os
 from pathlib import Path
 
-from etcdward.adapters.secrets import write_private
-from etcdward.engine.agents import Agents
-from etcdward.model.certificate import PEER_NAME
-from etcdward.model.errors import RefusedError, UsageError
-from etcdward.model.record import Authority
-from etcdward.model.reports import ClientFiles
-from etcdward.planning.situation import Situation
+from etcdward.core.certificate import PEER_NAME
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.record import Authority
+from etcdward.core.reports import ClientFiles
+from etcdward.core.service.host import bundle_text
+from etcdward.errors import RefusedError, UsageError
 from etcdward.protocol.site import ADMIN_USER
-from etcdward.render.host import bundle_text
+from etcdward.spec.secrets import state_folder, write_private
 
 
 def endpoints(s: Situation) -> tuple[str, ...]:
@@ -43,7 +42,7 @@ def files_in(s: Situation, folder: Path, stem: str) -> ClientFiles:
 
 
 def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
-    from etcdward.adapters import pki
+    from etcdward.core.x509 import pki
     from etcdward.engine.authority import Keyring
 
     authority = _authority(s)
@@ -76,11 +75,10 @@ def operator_files(agents: Agents, s: Situation) -> ClientFiles:
             path.replace("{name}", s.spec.members[0].name) for path in (external.admin_cert, external.admin_key)
         )
         return ClientFiles(urls, external.ca, cert, key)
-    from etcdward.adapters import pki
+    from etcdward.core.x509 import pki
 
     authority, trust = _authority(s), s.trust.wanted["client"]
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    folder = state / "etcdward" / f"{s.spec.name}-{s.cluster.token[:12] if s.cluster else ''}"
+    folder = state_folder() / f"{s.spec.name}-{s.cluster.token[:12] if s.cluster else ''}"
     certificate, key = (
         path.read_text() if path.exists() else "" for path in (folder / "admin.crt", folder / "admin.key")
     )

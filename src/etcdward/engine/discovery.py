@@ -6,17 +6,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from etcdward.adapters.remote import remote
-from etcdward.adapters.specfile.values import is_loopback
-from etcdward.engine.world import Link, World
-from etcdward.model.errors import EtcdwardError, RefusedError, UsageError
-from etcdward.model.spec import LOCAL, Member, Ssh
-from etcdward.model.version_table import LINES
+from etcdward.core.hosts.remote import remote
+from etcdward.core.hosts.world import Link, World
+from etcdward.errors import EtcdwardError, RefusedError, UsageError
 from etcdward.planning.adoption import urls
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.facts import LiveMember
 from etcdward.protocol.operations import Operations
 from etcdward.protocol.version import Version
+from etcdward.spec.file.values import is_loopback
+from etcdward.spec.model import LOCAL, Member, Ssh
+from etcdward.spec.version_table import LINES
 
 # A login through a slow bastion, and then probes of several etcds that time out.
 _SECONDS = 45.0

@@ -4,16 +4,16 @@ from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
-from etcdward.engine.agents import Agents
-from etcdward.engine.loop import Run
-from etcdward.engine.world import BULK_SECONDS
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.world import BULK_SECONDS
+from etcdward.core.reports import Event, Plan
+from etcdward.core.request import Request
+from etcdward.errors import EtcdwardError, UsageError
+from etcdward.features.runs import begin
 from etcdward.model.doctor import CODES, Checkup, Examinations
-from etcdward.model.errors import EtcdwardError, UsageError
-from etcdward.model.reports import Event, Plan
-from etcdward.model.request import Request
 from etcdward.planning import doctor, planners
 from etcdward.planning.doctor import network, storage, upkeep
-from etcdward.planning.situation import Situation
 from etcdward.protocol.doctor import Examination
 from etcdward.protocol.facts import KeyHash
 
@@ -50,7 +50,7 @@ def check_up(agents: Agents, s: Situation, ignore: Collection[str], emit: Callab
     plan: Plan | None = None
     try:
         if upkeep.needs_plan(s, doctor.exists(s)):
-            plan = Run(agents, planners.APPLY, Request(create=True), lambda event: None).plan()
+            plan = begin(agents, planners.APPLY, Request(create=True), lambda event: None).plan()
     except EtcdwardError as error:
         unchecked.append(f"what `apply` would do: {error.message}. {error.remedy}")
     return doctor.checkup(s, seen, plan, sorted(unchecked), ignore)
@@ -76,7 +76,7 @@ def _with_certificates(seen: Examinations) -> Examinations:
     every = [files for examination in seen.values() for files in examination.tls.values()]
     if not every:
         return seen
-    from etcdward.adapters.pki import read_certificates, read_leaf
+    from etcdward.core.x509.pki import read_certificates, read_leaf
 
     cas = frozenset(ca for files in every for ca in read_certificates(files.trusted))
     return {

@@ -1,19 +1,20 @@
 """Copying the keys under one prefix from a backup back into the live cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from etcdward.adapters.snapshot_keys import Stored, read_snapshot
-from etcdward.engine.agents import Agents
+from etcdward.core.cluster.identity import existing_cluster, one_cluster
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.gate import Rule, gate, none_left_down
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.outcomes import Blocked, Do
+from etcdward.core.reports import Event, Plan, PlannedStep, Result
+from etcdward.core.request import Request
 from etcdward.engine.rebuild import fetched_backup
-from etcdward.model.errors import FailedError, RefusedError, UsageError
-from etcdward.model.outcomes import Blocked, Do
-from etcdward.model.reports import Event, Plan, PlannedStep, Result
-from etcdward.model.request import Request
-from etcdward.model.steps import PutKeys
-from etcdward.planning import safety, succession
-from etcdward.planning.identity import existing_cluster, one_cluster
+from etcdward.errors import FailedError, RefusedError, UsageError
+from etcdward.features.recovery.steps import PutKeys
+from etcdward.planning import succession
 from etcdward.planning.rebuild_safety import nothing_unfinished
-from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import NO_SPACE_REMEDY
 from etcdward.protocol.backup import LiveKey
 
@@ -24,12 +25,17 @@ _POLL_SECONDS = 0.5
 
 
 def restore_prefix(
-    agents: Agents, reference: str, prefix: str, emit: Callable[[Event], None], confirm: Callable[[Plan], bool] | None
+    agents: Agents,
+    reference: str,
+    prefix: str,
+    rules: Sequence[Rule],
+    emit: Callable[[Event], None],
+    confirm: Callable[[Plan], bool] | None,
 ) -> Result:
     if not prefix:
         raise UsageError("the prefix is empty", "Name one; or leave out --prefix, to restore the whole backup.")
     s = Situation(agents.spec, Request(), agents.observe())
-    host = _writing_host(s)
+    host = _writing_host(s, rules)
     with fetched_backup(agents, s, reference, emit) as fetched:
         saved = read_snapshot(fetched.path, prefix.encode(errors="surrogateescape"))[1]
     if not saved:
@@ -43,19 +49,19 @@ def restore_prefix(
         raise RefusedError("the plan was not approved", "Nothing was changed.")
     if puts:
         # The download and the question took time.
-        _put_all(agents, _writing_host(s.seeing(agents.observe(dial=False))), puts)
+        _put_all(agents, _writing_host(s.seeing(agents.observe(dial=False)), rules), puts)
         _require_all_serving(agents, s)
     return Result(name, bool(puts), steps, f"{len(puts)} of the backup's {len(saved)} keys were put back", (), warnings)
 
 
-def _writing_host(s: Situation) -> str:
+def _writing_host(s: Situation, rules: Sequence[Rule]) -> str:
     """The host to write through, if the gate allows it."""
     if refusal := one_cluster(s) or existing_cluster(s) or nothing_unfinished(s) or succession.newer_is_known(s):
         raise refusal.error()
     host = s.delegate()
     if host is None:
         raise RefusedError("no member is serving, so no key can be written", "See `etcdward status`.")
-    if isinstance(answer := safety.gate(Do((PutKeys(host),)), s, safety.RULES), Blocked):
+    if isinstance(answer := gate(Do((PutKeys(host),)), s, rules), Blocked):
         raise answer.error()
     if any(alarm.kind == "NOSPACE" for alarm in s.alarms):
         raise RefusedError("the database has reached its quota, so etcd refuses writes", NO_SPACE_REMEDY)
@@ -64,7 +70,7 @@ def _writing_host(s: Situation) -> str:
 
 def _require_all_serving(agents: Agents, s: Situation) -> None:
     began = agents.world.monotonic()
-    while wait := safety.none_left_down(s.seeing(agents.observe(dial=False))):
+    while wait := none_left_down(s.seeing(agents.observe(dial=False))):
         if agents.world.monotonic() - began > wait.seconds and isinstance(wait.otherwise, Blocked):
             raise wait.otherwise.error()
         agents.world.sleep(_POLL_SECONDS)

@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from etcdward.adapters.releases.cache import default_cache
 from etcdward.adapters.scratch import scratch_folder
 from etcdward.adapters.snapshot_keys import Contents, read_snapshot
+from etcdward.core.cluster import identity
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.world import BULK_SECONDS
+from etcdward.core.releases.cache import default_cache
+from etcdward.core.reports import Event
+from etcdward.core.request import Rebuild, Request
 from etcdward.engine import backups
-from etcdward.engine.agents import Agents
-from etcdward.engine.world import BULK_SECONDS
+from etcdward.errors import EtcdwardError, UsageError
 from etcdward.model.backup import Fetched
-from etcdward.model.errors import EtcdwardError, UsageError
-from etcdward.model.reports import Event
-from etcdward.model.request import Rebuild, Request
-from etcdward.planning import identity, rebuild, rebuild_checks, rebuild_safety, succession
-from etcdward.planning.situation import Situation
+from etcdward.planning import rebuild, rebuild_checks, rebuild_safety, succession
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from etcdward.adapters.specfile import load_spec
-from etcdward.adapters.specfile.template import spec_text
-from etcdward.model.errors import RefusedError, SpecError, UsageError
-from etcdward.model.spec import Spec
-from etcdward.model.version_table import DEFAULT_VERSION
+from etcdward.errors import RefusedError, SpecError, UsageError
+from etcdward.spec.file import load_spec
+from etcdward.spec.file.template import spec_text
+from etcdward.spec.model import Spec
+from etcdward.spec.version_table import DEFAULT_VERSION
 
 LOOPBACK = "127.0.0.1"
 _PORT_KEYS = ("client_port", "peer_port", "metrics_port")
@@ -78,7 +78,7 @@ def write_spec(
 
 def write_demo_spec(path: Path) -> tuple[Spec, str]:
     """The spec, and where its etcd comes from."""
-    from etcdward.adapters.releases.fetch import find_local_release
+    from etcdward.core.releases.fetch import find_local_release
 
     source, version, origin = find_local_release()
     ports = iter(_free_ports(9))

@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable, Generator
 
-from etcdward.engine.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
-from etcdward.engine.world import Link, World
-from etcdward.model.errors import HostLostError
-from etcdward.model.spec import Member, Spec, Ssh
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
+from etcdward.core.hosts.world import Link, World
+from etcdward.errors import HostLostError
 from etcdward.model.watch import Frame
-from etcdward.planning.situation import Situation
 from etcdward.planning.watch import frame_of
 from etcdward.protocol.doctor import Counters
+from etcdward.spec.model import Member, Spec, Ssh
 
 # The pause between logins grows, so that a refused one does not get this machine banned.
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from etcdward import Cluster, EtcdwardError, Event, Plan, RefusedError
-from etcdward.model.reports import PlannedStep
+from etcdward.core.reports import PlannedStep
 
 
 class Report(Struct, frozen=True):

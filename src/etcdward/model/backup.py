@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from etcdward.model.steps import Step
-from etcdward.protocol.backup import BackupSettings, Manifest, Unreadable
+from etcdward.protocol.backup import Manifest, Unreadable
 
 # Where a backup is, when that is not a member's host.
 DESTINATION = "(destination)"
@@ -46,44 +45,3 @@ class Verification(Struct, frozen=True):
     places: tuple[str, ...]
     # Why the hash could not be compared, if it could not.
     caveat: str | None = None
-
-
-class BackupStatus(Struct, frozen=True):
-    """The newest backup that passed its checksum, passed a trial restore, and was read back from the destination."""
-
-    latest: str | None = None
-    age_seconds: int | None = None
-    verified: str | None = None
-    verified_age_seconds: int | None = None
-    off_host: str | None = None
-    off_host_age_seconds: int | None = None
-
-
-class ConfigureBackups(Step, frozen=True):
-    """`settings` is None to have the host do nothing by itself. `seal` is the digest of a CA to stage a copy of."""
-
-    settings: BackupSettings | None
-    seal: str | None = None
-    keep_ca_copy: bool = False
-
-    def describe(self) -> str:
-        settings = self.settings
-        if settings is None or not settings.scheduled:
-            what = "take no scheduled backups"
-        else:
-            what = f"back up every {span(settings.every)} and keep {settings.keep}"
-            what += f", with copies at {settings.to}" if settings.to else ""
-        if settings and settings.defrag:
-            what += f"; defragment when {settings.defrag.threshold}% of the database is free"
-        return f"{what}; stage an encrypted copy of the CA" if self.seal else what
-
-
-def span(seconds: float) -> str:
-    """In its two largest units, as in `1h30m`."""
-    left = max(int(seconds), 0)
-    parts: list[str] = []
-    for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
-        count, left = divmod(left, size)
-        if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
-    return "".join(parts[:2]) or "0s"

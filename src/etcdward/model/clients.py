@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from etcdward.model.reports import ClientFiles
+from etcdward.core.reports import ClientFiles
 
 Client = Literal["patroni", "kubeadm", "apisix", "prometheus"]
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from etcdward.model.command import Command
+from etcdward.core.command import Command
 from etcdward.protocol.doctor import Examination
 
 Severity = Literal["critical", "warning", "advice"]

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from etcdward.model.reports import Status
+from etcdward.core.reports import Status
 
 
 class Frame(Struct, frozen=True):

@@ -6,10 +6,10 @@ from ipaddress import ip_address
 from itertools import count
 from typing import Any, NamedTuple
 
-from etcdward.model.flags import owned_flag_advice
-from etcdward.model.version_flags import flag_problems
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.version import Version
+from etcdward.spec.owned_flags import owned_flag_advice
+from etcdward.spec.version_flags import flag_problems
 
 # Other keys of the spec stand for these, or they mean nothing once a member has data.
 _CARRIED = re.compile(

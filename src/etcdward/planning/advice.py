@@ -1,16 +1,18 @@
 """Things worth saying that stop nothing."""
 
-from etcdward.model import version_rules
-from etcdward.model.reports import Finding
-from etcdward.model.steps import LaunchStep
-from etcdward.model.times import timestamp
-from etcdward.model.version_table import SAFE_DEFRAGMENTATION
+from collections.abc import Iterator
+
+from etcdward.core.cluster.probation import running_probation
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.reports import Event, Finding
+from etcdward.core.service.service import service_warnings
+from etcdward.core.steps import LaunchStep
+from etcdward.core.times import timestamp
 from etcdward.planning import succession
-from etcdward.planning.probation import running_probation
 from etcdward.planning.rebuild_checks import costs
-from etcdward.planning.situation import Situation
 from etcdward.planning.versions import other_versions
-from etcdward.render.service import service_warnings
+from etcdward.spec import version_rules
+from etcdward.spec.version_table import SAFE_DEFRAGMENTATION
 
 DAY = 86400
 
@@ -63,13 +65,6 @@ def defragmentation_warnings(s: Situation) -> list[str]:
     ]
 
 
-def probation_notes(s: Situation) -> list[str]:
-    begun = [found.until for key in s.facts if s.done(LaunchStep, key) and (found := running_probation(s, key))]
-    if not begun or not s.spec.watchdog.enabled:
-        return []
-    return [f"Until {timestamp(max(begun))}, a member that keeps exiting goes back to its earlier settings by itself."]
-
-
 def reminders(s: Situation) -> tuple[str, ...]:
     """What the operator still has to do, now that the run is over."""
     found = filter(None, (ca_reminder(s), _stale_logins(s)))
@@ -94,3 +89,11 @@ def ca_reminder(s: Situation) -> Finding | None:
     if authority and authority.signer.not_after - s.hosts_time < 365 * DAY:
         return Finding("the CA expires within a year", "Replace it: etcdward cert rotate-ca")
     return None
+
+
+def closing_words(s: Situation) -> Iterator[Event]:
+    yield from (Event("warning", reminder) for reminder in reminders(s))
+    begun = [found.until for key in s.facts if s.done(LaunchStep, key) and (found := running_probation(s, key))]
+    if begun and s.spec.watchdog.enabled:
+        until = timestamp(max(begun))
+        yield Event("note", f"Until {until}, a member that keeps exiting goes back to its earlier settings by itself.")

@@ -2,16 +2,17 @@
 
 from msgspec.structs import replace
 
-from etcdward.model import auth as au
-from etcdward.model.auth import ROOT, AuthState, ChangeAuth, grant_of
-from etcdward.model.layout import layout_of
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.spec import Auth, Role, User
-from etcdward.model.steps import StartMember
-from etcdward.planning.situation import Situation
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import AuthState
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.core.steps import StartMember
+from etcdward.features.auth import steps as au
+from etcdward.features.auth.steps import ROOT, ChangeAuth, grant_of
 from etcdward.planning.versions import other_versions
 from etcdward.protocol.auth import Grant
 from etcdward.protocol.site import ADMIN_USER
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Auth, Role, User
 
 
 def hosts_with_password(s: Situation) -> list[str]:

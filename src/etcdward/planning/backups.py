@@ -6,15 +6,17 @@ from math import inf
 
 from msgspec.structs import replace
 
-from etcdward.model.backup import DESTINATION, BackupStatus, ConfigureBackups, Listed, span
-from etcdward.model.observation import Facts
-from etcdward.model.outcomes import Do, Outcome
-from etcdward.model.record import Authority, Replaced
-from etcdward.model.reports import Finding
-from etcdward.model.spec import Spec
-from etcdward.planning.observed import Observed
-from etcdward.planning.remedies import APPLY, advised, waiting
-from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark, SealedHeader
+from etcdward.core.cluster.observed import Observed
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Do, Outcome
+from etcdward.core.record import Authority, Replaced
+from etcdward.core.remedies import APPLY, advised, waiting
+from etcdward.core.reports import BackupStatus, Finding
+from etcdward.core.times import span
+from etcdward.features.backup.steps import ConfigureBackups, SaveSnapshot
+from etcdward.model.backup import DESTINATION, Listed
+from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark
+from etcdward.spec.model import Spec
 
 LATEST = "latest"
 NO_V2 = "enable-v2 is on, and no snapshot holds v2 keys: a restore brings back only the v3 ones"
@@ -111,12 +113,6 @@ def keep_backups(s: Observed) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def predict(step: ConfigureBackups, facts: Facts) -> Facts:
-    kept = facts.backups.ca_copy if step.keep_ca_copy else None
-    ca_copy = SealedHeader("", step.seal, "", "") if step.seal else kept
-    return replace(facts, backups=replace(facts.backups, settings=step.settings, ca_copy=ca_copy))
-
-
 def takers(s: Observed) -> list[str]:
     """Followers first, so that the leader's disk is left to the log."""
     peers = sorted(s.serving_voters, key=lambda peer: peer == s.leader)
@@ -190,3 +186,11 @@ def warnings(s: Observed) -> Iterator[str]:
         yield f"{found_here.message}. {found_here.remedy}"
     if s.spec.backup.enabled and any(("enable-v2", "true") in member.flags for member in s.spec.members):
         yield NO_V2
+
+
+def snapshot_once(s: Situation, label: str) -> Outcome | None:
+    if s.done(SaveSnapshot) or not s.serving_voters:
+        return None
+    # A follower, so that the leader's disk is left to the log.
+    peer = min(s.serving_voters, key=lambda peer: (s.leaving(peer), peer == s.leader))
+    return Do((SaveSnapshot(s.host_of(peer) or peer.name, label),))

@@ -5,30 +5,30 @@ from ipaddress import ip_address
 
 from msgspec.structs import replace
 
-from etcdward.model.certificate import MOST_SKEW_SECONDS, PEER_NAME, LeafOrder
-from etcdward.model.layout import layout_of
-from etcdward.model.observation import Facts
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.record import Authority
-from etcdward.model.spec import Member
-from etcdward.model.steps import (
+from etcdward.core.certificate import MOST_SKEW_SECONDS, PEER_NAME
+from etcdward.core.cluster.identity import unreachable_host
+from etcdward.core.cluster.records import wanted_cluster_record, wanted_record
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.cluster.trust import PORT_OF
+from etcdward.core.observation import Facts
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.core.record import Authority
+from etcdward.core.service import host
+from etcdward.core.step import Step
+from etcdward.core.steps import RewriteRecord, WriteFiles
+from etcdward.core.times import timestamp
+from etcdward.features.tls.steps import (
     CopyAuthorityKey,
     CreateAuthority,
     InstallCertificates,
     IssueCertificates,
-    RewriteRecord,
-    Step,
+    LeafOrder,
     WithdrawAuthorityKey,
-    WriteFiles,
 )
-from etcdward.model.times import timestamp
-from etcdward.planning.identity import unreachable_host
-from etcdward.planning.records import wanted_cluster_record, wanted_record
-from etcdward.planning.situation import Situation
-from etcdward.planning.trust import PORT_OF
 from etcdward.protocol.certificates import Leaf, LeafRole
 from etcdward.protocol.site import ADMIN_USER, CA_FILE
-from etcdward.render import host
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Member
 
 
 def tls_stays_on(s: Situation) -> Blocked | None:

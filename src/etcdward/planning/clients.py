@@ -2,10 +2,10 @@
 
 import json
 
-from etcdward.model.auth import ROOT
+from etcdward.core.outcomes import Blocked
+from etcdward.features.auth.steps import ROOT
 from etcdward.model.clients import Client
-from etcdward.model.outcomes import Blocked
-from etcdward.model.spec import Spec
+from etcdward.spec.model import Spec
 
 # These use the JSON gateway, which takes passwords only. Their keys are under these prefixes by default.
 _GATEWAY_PREFIXES = {"patroni": "/service/", "apisix": "/apisix/"}

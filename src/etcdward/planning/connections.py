@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
-from etcdward.model.layout import layout_of
-from etcdward.planning.observed import Observed
+from etcdward.core.cluster.observed import Observed
 from etcdward.planning.preflight import dialled_ports, unlisted_sources
 from etcdward.protocol.facts import Connection
+from etcdward.spec.layout import layout_of
 
 
 class Failed(NamedTuple):

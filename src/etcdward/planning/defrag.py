@@ -1,14 +1,12 @@
 """Compacting and defragmenting: one member at a time, the leader last."""
 
-from etcdward.model.defrag import Compact, Defragment
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.planning import identity, rebuild_safety, verdict
-from etcdward.planning.condition import why_not_serving
+from etcdward.core.cluster.condition import why_not_serving
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.features.defrag.steps import Compact, Defragment
 from etcdward.planning.membership import hand_over
-from etcdward.planning.planners import Planner
 from etcdward.planning.preflight import MIB
 from etcdward.planning.rollout import next_in_turn
-from etcdward.planning.situation import Situation
 from etcdward.planning.starting import await_serving
 from etcdward.protocol.facts import Health
 
@@ -68,18 +66,3 @@ def has_room(s: Situation) -> Blocked | None:
         return Blocked(f"the database is still {sizes}", remedy, kind="failed", after_repairs=True)
     remedy = "Raise `quota-backend-bytes` in etcd.flags and apply; or delete keys and run `etcdward defrag --compact`."
     return Blocked(f"the live data itself is {sizes}", remedy, kind="failed", after_repairs=True)
-
-
-DEFRAG: Planner = (
-    rebuild_safety.nothing_unfinished,
-    identity.one_cluster,
-    identity.existing_cluster,
-    identity.spec_has_every_member,
-    all_serve,
-    compact,
-    defragment,
-    verdict.clear_alarms,
-    verdict.corruption,
-    has_room,
-    verdict.finish,
-)

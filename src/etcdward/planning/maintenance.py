@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
-from etcdward.model.record import Peer
-from etcdward.model.steps import DestroyMember, RestartMember, StartMember, Step, StopMember
+from etcdward.core.cluster.observed import quorum_of
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.gate import Rule, gate
+from etcdward.core.outcomes import SETTLE_SECONDS, Blocked, Do, Done, Outcome, Wait
+from etcdward.core.record import Peer
+from etcdward.core.step import Step
+from etcdward.core.steps import DestroyMember, RestartMember, StartMember, StopMember
 from etcdward.planning import succession
 from etcdward.planning.membership import hand_over
-from etcdward.planning.observed import quorum_of
 from etcdward.planning.rollout import next_in_turn
-from etcdward.planning.safety import Rule, gate
-from etcdward.planning.situation import Situation
-from etcdward.planning.starting import SETTLE_SECONDS, await_serving, exited
+from etcdward.planning.starting import await_serving, exited
 
 
 def _targets(s: Situation) -> list[Peer]:

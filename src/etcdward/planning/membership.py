@@ -1,16 +1,15 @@
 """Adding, removing and replacing members, one change at a time."""
 
-from msgspec.structs import replace
-
-from etcdward.model.observation import former_key
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.record import Peer
-from etcdward.model.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, RetireHost, UpdatePeerUrl
-from etcdward.model.version_rules import needs_raft_snapshot
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import former_key
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.core.record import Peer
+from etcdward.core.steps import RetireHost
+from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, UpdatePeerUrl
 from etcdward.planning.certificates import newcomers_accepted
-from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import corrupt_members
 from etcdward.planning.versions import other_versions
+from etcdward.spec.version_rules import needs_raft_snapshot
 
 # Leadership that keeps coming back is not worth chasing: etcd also hands it on when it is stopped.
 _HANDOVERS = 2
@@ -24,15 +23,6 @@ def hand_over(s: Situation, peer: Peer) -> Do | None:
         return None
     heir = min(heirs, key=lambda other: (s.leaving(other), not s.runs_desired(s.host_of(other) or "")))
     return Do((MoveLeader(key, heir.name, heir.id or ""),))
-
-
-def through_another_voter(outcome: Outcome, s: Situation, refusals: int) -> Outcome:
-    """etcd judges a change of membership by the asked member's own view of its links, which can stay wrong."""
-    if not (refusals and isinstance(outcome, Do) and isinstance(step := outcome.steps[0], AddLearner | RemoveMember)):
-        return outcome
-    others = (s.host_of(peer) for peer in s.serving_voters if peer.name != step.name)
-    hosts = list(dict.fromkeys([step.host, *filter(None, others)]))
-    return Do((replace(step, host=hosts[refusals % len(hosts)]),))
 
 
 def _remove(s: Situation, peers: list[Peer]) -> Outcome | None:

@@ -1,19 +1,27 @@
 """Each command as an ordered list of concerns. The first that has something to say decides what happens next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from etcdward.model.outcomes import Outcome
+from etcdward.core.cluster import identity, probation, records
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.gate import Rule
+from etcdward.core.outcomes import Outcome
+from etcdward.core.planner import Concern, Planner, decide
 from etcdward.planning import (
+    advice,
     auth,
     backups,
     certificates,
-    identity,
+    defrag,
     maintenance,
     membership,
     preflight,
+    rebuild,
+    rebuild_casualties,
+    rebuild_checks,
     rebuild_safety,
-    records,
     rollout,
+    safety,
     staging,
     starting,
     succession,
@@ -23,14 +31,28 @@ from etcdward.planning import (
     versions,
     watchdog,
 )
-from etcdward.planning.situation import Situation
 
-Concern = Callable[[Situation], Outcome | None]
-Planner = Sequence[Concern]
+RULES: tuple[Rule, ...] = (
+    safety.found_only_on_request,
+    safety.name_what_is_lost,
+    safety.name_the_downgrade,
+    probation.name_the_retry,
+    certificates.clocks_agree,
+    succession.spare_a_serving_cluster,
+    succession.never_start_a_replaced_member,
+    safety.never_restart_empty,
+    safety.hold_the_locks,
+    safety.spare_live_data,
+    safety.contain_corruption,
+    safety.stop_after_an_exit,
+    safety.keep_quorum,
+    safety.one_voter_down_at_a_time,
+    safety.removal_keeps_quorum,
+)
 
 
-def decide(planner: Planner, s: Situation) -> Outcome:
-    return next(outcome for concern in planner if (outcome := concern(s)) is not None)
+def _planner(*concerns: Concern, rules: Sequence[Rule] = RULES) -> Planner:
+    return Planner(concerns, rules, advice.warnings, advice.closing_words)
 
 
 def _founders_reachable(s: Situation) -> Outcome | None:
@@ -38,7 +60,7 @@ def _founders_reachable(s: Situation) -> Outcome | None:
 
 
 # How every command that promises a cluster as declared ends.
-PROOF: Planner = (
+_PROOF = (
     verdict.runs_as_declared,
     auth.keep_auth,
     backups.keep_backups,
@@ -51,7 +73,7 @@ PROOF: Planner = (
 )
 
 # Until every member runs under our service, neither version nor TLS changes: the old one must be able to come back.
-_TAKEOVER: Planner = (
+_TAKEOVER = (
     takeover.finish,
     takeover.give_back,
     takeover.as_it_is,
@@ -83,7 +105,7 @@ def _take_over(s: Situation) -> Outcome | None:
     return decide(_TAKEOVER, s) if s.old_services else takeover.cluster_found(s)
 
 
-APPLY: Planner = (
+APPLY = _planner(
     # Is this the right cluster, and can its hosts do what the spec asks?
     rebuild_safety.nothing_unfinished,
     _founders_reachable,
@@ -130,20 +152,20 @@ APPLY: Planner = (
     rollout.roll,
     certificates.finish_rotation,
     membership.departed_were_retired,
-    *PROOF,
+    *_PROOF,
 )
 
-_KNOWN: Planner = (identity.one_cluster, identity.existing_cluster, identity.taken_over)
-_TARGETED: Planner = (rebuild_safety.nothing_unfinished, *_KNOWN, maintenance.targets_are_members, records.keep_records)
-_END: Planner = (maintenance.all_targets_reached, maintenance.done)
+_KNOWN = (identity.one_cluster, identity.existing_cluster, identity.taken_over)
+_TARGETED = (rebuild_safety.nothing_unfinished, *_KNOWN, maintenance.targets_are_members, records.keep_records)
+_END = (maintenance.all_targets_reached, maintenance.done)
 
-_LAUNCHING: Planner = (*_TARGETED, identity.original_is_gone, preflight.peers_recognised, succession.clear_marks)
+_LAUNCHING = (*_TARGETED, identity.original_is_gone, preflight.peers_recognised, succession.clear_marks)
 
-STOP: Planner = (maintenance.whole_stop_is_accepted, succession.stop_targets, *_TARGETED, maintenance.stop, *_END)
-START: Planner = (*_LAUNCHING, maintenance.start, maintenance.await_targets, *_END)
-RESTART: Planner = (*_LAUNCHING, maintenance.restart, *_END)
-RENEW: Planner = (*_TARGETED, certificates.keep_certificates, *_END)
-ROTATE: Planner = (
+STOP = _planner(maintenance.whole_stop_is_accepted, succession.stop_targets, *_TARGETED, maintenance.stop, *_END)
+START = _planner(*_LAUNCHING, maintenance.start, maintenance.await_targets, *_END)
+RESTART = _planner(*_LAUNCHING, maintenance.restart, *_END)
+RENEW = _planner(*_TARGETED, certificates.keep_certificates, *_END)
+ROTATE = _planner(
     rebuild_safety.nothing_unfinished,
     *_KNOWN,
     succession.newer_is_known,
@@ -170,11 +192,79 @@ ROTATE: Planner = (
     verdict.takes_new_connections,
     verdict.finish,
 )
-DESTROY: Planner = (
+DESTROY = _planner(
     maintenance.all_hosts_reached,
     identity.one_cluster,
     identity.taken_over,
     maintenance.all_named_in_spec,
     maintenance.destroy,
     maintenance.done,
+)
+
+
+DEFRAG = _planner(
+    rebuild_safety.nothing_unfinished,
+    identity.one_cluster,
+    identity.existing_cluster,
+    identity.spec_has_every_member,
+    defrag.all_serve,
+    defrag.compact,
+    defrag.defragment,
+    verdict.clear_alarms,
+    verdict.corruption,
+    defrag.has_room,
+    verdict.finish,
+)
+
+
+# Every host that is not fenced is locked, since a run locks all it can reach; that stands in for a majority.
+_REBUILD_RULES: tuple[Rule, ...] = (
+    rebuild_safety.recover_only_without_quorum,
+    rebuild_safety.fence_every_host,
+    rebuild_safety.end_only_the_named_cluster,
+    rebuild_safety.never_restore_twice,
+    rebuild_safety.recover_from_the_newest,
+    rebuild_safety.heed_fenced_hosts_that_return,
+    *(rule for rule in RULES if rule is not safety.hold_the_locks),
+)
+
+
+REBUILD = _planner(
+    identity.one_cluster,
+    rebuild_safety.nothing_unfinished,
+    rebuild_checks.nothing_to_recover,
+    rebuild_checks.source_is_usable,
+    identity.taken_over,
+    identity.no_other_etcd,
+    preflight.hosts_qualify,
+    preflight.peers_reachable,
+    preflight.peers_recognised,
+    staging.prepare_hosts,
+    rebuild_checks.every_survivor_was_read,
+    records.keep_records,
+    rebuild.adopt_authority,
+    rebuild.keep_authority,
+    certificates.keep_certificates,
+    staging.check_settings,
+    rebuild.replace_the_cluster,
+    # From here on, the record is of the new cluster.
+    rebuild.fence_latecomers,
+    succession.clear_marks,
+    rebuild.activate_data,
+    staging.keep_files,
+    rebuild_casualties.quorum_is_left,
+    rebuild_casualties.start_the_rest,
+    auth.keep_way_in,
+    membership.update_peer_urls,
+    membership.retire_departed,
+    rebuild_casualties.await_the_rest,
+    rebuild.clear_inherited_alarms,
+    rebuild_casualties.grow_while_whole,
+    rebuild.conclude,
+    rebuild_casualties.none_is_missing,
+    # The data is back. What is left is what any apply would do, and `apply` can finish it.
+    undoing.undo_and_give_up,
+    rollout.roll,
+    *_PROOF,
+    rules=_REBUILD_RULES,
 )

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 from ipaddress import ip_address
 
-from etcdward.model.observation import Facts
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.spec import LOCAL, UNPRIVILEGED, Member
-from etcdward.model.steps import CheckPeerNames, CheckPeers, PeerClaim, Route
-from etcdward.planning.identity import other_etcd_remedy
-from etcdward.planning.situation import Situation
+from etcdward.core.cluster.identity import other_etcd_remedy
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import Facts
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.features.install.steps import CheckPeerNames, CheckPeers, PeerClaim, Route
 from etcdward.protocol.certificates import Leaf
 from etcdward.protocol.facts import Volume
+from etcdward.spec.model import LOCAL, UNPRIVILEGED, Member
 
 MIB = 1 << 20
 # etcd allocates two 64 MB log files at once, and needs room for its database beside them.

@@ -7,16 +7,23 @@ most advanced survivor, and the other members join it as learners.
 
 from msgspec.structs import replace
 
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.rebuild import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
-from etcdward.model.record import ClusterRecord, Peer, Procedure, Replaced
-from etcdward.model.request import Rebuild
-from etcdward.model.steps import DisarmAlarms, RewriteRecord
+from etcdward.core.cluster.observed import Observed, quorum_of
+from etcdward.core.cluster.records import (
+    next_generation,
+    peer_urls,
+    wanted_cluster_record,
+    wanted_record,
+    with_replaced,
+)
+from etcdward.core.cluster.roster import has_place
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.core.record import ClusterRecord, Peer, Procedure, Replaced
+from etcdward.core.request import Rebuild
+from etcdward.core.steps import RewriteRecord
+from etcdward.features.members.steps import DisarmAlarms
+from etcdward.features.recovery.steps import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
 from etcdward.planning import certificates
-from etcdward.planning.observed import Observed, quorum_of
-from etcdward.planning.records import next_generation, peer_urls, wanted_cluster_record, wanted_record, with_replaced
-from etcdward.planning.roster import has_place
-from etcdward.planning.situation import Situation
 
 # Watchers must never see the revision fall, and blank hosts cannot say how far it had come. So it also rises with the
 # clock, faster than etcd can write, from 2025; that stays within the 14 digits that Lua clients print exactly.

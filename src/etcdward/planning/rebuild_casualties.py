@@ -6,14 +6,14 @@ switch. So with a quorum the procedure goes on to its end without them, and leav
 
 from msgspec.structs import replace
 
-from etcdward.model.observation import Host
-from etcdward.model.outcomes import Blocked, Outcome, Wait
-from etcdward.model.rebuild import CompareHashes
-from etcdward.model.record import Peer
-from etcdward.model.steps import LaunchStep
+from etcdward.core.cluster.observed import quorum_of
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import Host
+from etcdward.core.outcomes import Blocked, Outcome, Wait
+from etcdward.core.record import Peer
+from etcdward.core.steps import LaunchStep
+from etcdward.features.recovery.steps import CompareHashes
 from etcdward.planning import membership, rebuild, starting
-from etcdward.planning.observed import quorum_of
-from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import Trouble
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.outcomes import Blocked, Outcome
-from etcdward.model.record import Procedure
-from etcdward.model.times import timestamp
-from etcdward.model.version_table import BUMPS_REVISION
+from etcdward.core.cluster.observed import quorum_of
+from etcdward.core.cluster.records import wanted_cluster_record
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Blocked, Outcome
+from etcdward.core.record import Procedure
+from etcdward.core.times import timestamp
 from etcdward.planning import rebuild, succession
-from etcdward.planning.observed import quorum_of
-from etcdward.planning.records import wanted_cluster_record
-from etcdward.planning.situation import Situation
+from etcdward.spec.version_table import BUMPS_REVISION
 
 
 def source_is_usable(s: Situation) -> Blocked | None:

@@ -1,12 +1,13 @@
 """The gate's rules for restore and recovery, which end a cluster on purpose."""
 
-from etcdward.model.command import each, typed
-from etcdward.model.outcomes import Blocked
-from etcdward.model.steps import RewriteRecord, Step
-from etcdward.model.times import timestamp
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import each, typed
+from etcdward.core.outcomes import Blocked
+from etcdward.core.step import Step
+from etcdward.core.steps import RewriteRecord
+from etcdward.core.times import timestamp
 from etcdward.planning import succession
 from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed, sound_quorum, unseen
-from etcdward.planning.situation import Situation
 
 # After this long, `latest` means another backup to the operator too.
 _SAME_INCIDENT_SECONDS = 86400

@@ -1,12 +1,13 @@
 """Restarting members into the spec's settings: one at a time, the leader last."""
 
-from etcdward.model.observation import lasting
-from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import Peer, RunConfig
-from etcdward.model.steps import RestartMember, Soak
+from etcdward.core.cluster.probation import is_correction
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import lasting
+from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.core.record import Peer, RunConfig
+from etcdward.core.steps import RestartMember
+from etcdward.features.members.steps import Soak
 from etcdward.planning.membership import hand_over
-from etcdward.planning.probation import is_correction
-from etcdward.planning.situation import Situation
 from etcdward.planning.starting import last_good
 from etcdward.planning.versions import is_point_of_no_return, raft_snapshot_config
 

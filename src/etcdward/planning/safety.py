@@ -1,47 +1,38 @@
-"""The safety gate. Every step passes it, on the freshest observation, before it takes effect.
+"""The safety rules. Planners say what would bring the cluster closer to the spec; these say what must never happen."""
 
-Planners say what would bring the cluster closer to the spec; only the rules here say what must never happen.
-"""
-
-from collections.abc import Callable, Sequence
-
-from etcdward.model.command import Command, each, typed
-from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
-from etcdward.model.steps import (
-    AddLearner,
+from etcdward.core.cluster import probation
+from etcdward.core.cluster.condition import way_to_quorum, why_not_serving
+from etcdward.core.cluster.exits import first_exit, has_failed
+from etcdward.core.cluster.observed import quorum_of
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import Command, each, typed
+from etcdward.core.outcomes import SETTLE_SECONDS, Blocked, Wait
+from etcdward.core.step import Step
+from etcdward.core.steps import (
     DestroyMember,
-    EnableDowngrade,
     LaunchStep,
-    PromoteLearner,
-    PutKeys,
-    RemoveMember,
     RestartMember,
     RetireHost,
     RevertMember,
     SetDataAside,
     StartMember,
-    Step,
     StopMember,
 )
-from etcdward.model.succession import StopReplaced
-from etcdward.planning import certificates, probation, succession, undoing
-from etcdward.planning.condition import way_to_quorum, why_not_serving
-from etcdward.planning.observed import quorum_of
-from etcdward.planning.situation import Situation
-from etcdward.planning.starting import SETTLE_SECONDS
+from etcdward.features.members.steps import AddLearner, PromoteLearner, RemoveMember
+from etcdward.features.replaced.steps import StopReplaced
+from etcdward.features.versions.steps import EnableDowngrade
+from etcdward.planning import succession
 from etcdward.planning.verdict import corrupt_members, corruption
 
-# A rule answers with a refusal, or with a wait where its cause may pass.
-Rule = Callable[[Step, Situation], Blocked | Wait | None]
 
-
-def gate(outcome: Outcome, s: Situation, rules: Sequence[Rule]) -> Outcome:
-    if isinstance(outcome, Done):
-        return none_left_down(s) or outcome
-    if not isinstance(outcome, Do):
-        return outcome
-    assert sum(step.disruptive for step in outcome.steps) <= 1, "at most one disruptive step at a time"
-    return next((answer for step in outcome.steps for rule in rules if (answer := rule(step, s))), outcome)
+def stop_after_an_exit(step: Step, s: Situation) -> Blocked | None:
+    """Nobody knows why it exited, so it may do so again just as the next member is down."""
+    peer, exited = s.peer(step.subject), first_exit(s)
+    undoing = isinstance(step, RevertMember) or (isinstance(step, RestartMember) and step.undoing)
+    if not (exited and step.disruptive and peer and s.serving(peer)) or undoing or s.request.stopping:
+        return None
+    remedy = f"Find the cause in `etcdward logs {exited.host}`, then run the command again."
+    return Blocked("etcd exited during the run, so the run was stopped", remedy, exited.host, (), "failed", True)
 
 
 def _unless_it_passes(s: Situation, condition: str, refusal: Blocked) -> Blocked | Wait:
@@ -53,20 +44,6 @@ def _unless_it_passes(s: Situation, condition: str, refusal: Blocked) -> Blocked
 
 def _idle_voters(s: Situation, but: str) -> tuple[str, ...]:
     return tuple(f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if not s.serving(v) and v.name != but)
-
-
-def none_left_down(s: Situation) -> Wait | None:
-    """No command succeeds while a member that it found serving does not, unless it was told to stop that one."""
-    request, found = s.request, {peer.name for peer in s.first.peers if s.first.serving(peer)}
-    if request.stopping:
-        found = set() if request.allow_downtime else found - set(request.targets)
-    lost = [peer for peer in s.peers if peer.name in found and s.host_of(peer) in s.facts and not s.serving(peer)]
-    if not lost:
-        return None
-    evidence = tuple(f"{peer.name}: {why_not_serving(s, peer)}" for peer in lost)
-    reason, key = "it was serving when the command began, and does not serve now", s.host_of(lost[0])
-    failure = Blocked(reason, "See `etcdward status`.", key, evidence, "failed", quote_log=True, after_repairs=True)
-    return Wait("serving-again", f"{lost[0].name} to serve", min(SETTLE_SECONDS, request.timeout), failure)
 
 
 def hold_the_locks(step: Step, s: Situation) -> Blocked | None:
@@ -211,7 +188,7 @@ def is_copy(s: Situation, key: str) -> bool:
 
 def name_the_downgrade(step: Step, s: Situation) -> Blocked | None:
     """The same holds for an older version, unless it takes back an upgrade that has failed."""
-    if s.request.allow_downgrade or isinstance(step, RevertMember) or undoing.has_failed(s):
+    if s.request.allow_downgrade or isinstance(step, RevertMember) or has_failed(s):
         return None
     current = s.current(step.host)
     older = isinstance(step, LaunchStep) and current is not None and step.config.version < current.version
@@ -235,8 +212,8 @@ def spare_live_data(step: Step, s: Situation) -> Blocked | None:
 
 def contain_corruption(step: Step, s: Situation) -> Blocked | None:
     """While a corrupt member votes, any change could leave it with more say. Only its removal may go on."""
-    changes = (StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade, PutKeys)
-    if not (step.interrupts or isinstance(step, changes)):
+    changes = (StopMember, RemoveMember, AddLearner, PromoteLearner, EnableDowngrade)
+    if not (step.interrupts or step.writes_keys or isinstance(step, changes)):
         return None
     corrupt, peer = corrupt_members(s), s.peer_on(step.host)
     if isinstance(step, RestartMember) and peer and not s.serving(peer):
@@ -244,22 +221,3 @@ def contain_corruption(step: Step, s: Situation) -> Blocked | None:
     if corrupt is None or (isinstance(step, (RemoveMember, StopMember)) and step.subject in corrupt):
         return None
     return None if isinstance(step, StopMember) and s.request.allow_downtime else corruption(s)
-
-
-RULES: tuple[Rule, ...] = (
-    found_only_on_request,
-    name_what_is_lost,
-    name_the_downgrade,
-    probation.name_the_retry,
-    certificates.clocks_agree,
-    succession.spare_a_serving_cluster,
-    succession.never_start_a_replaced_member,
-    never_restart_empty,
-    hold_the_locks,
-    spare_live_data,
-    contain_corruption,
-    undoing.stop_after_an_exit,
-    keep_quorum,
-    one_voter_down_at_a_time,
-    removal_keeps_quorum,
-)

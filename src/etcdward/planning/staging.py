@@ -1,16 +1,19 @@
 """Putting on every host all that it needs, without disturbing any member."""
 
-from etcdward.model.layout import layout_of
-from etcdward.model.observation import Facts
-from etcdward.model.outcomes import Do, Outcome
-from etcdward.model.spec import Member
-from etcdward.model.steps import CheckSettings, CreateAccount, InstallRelease, Prune, RepairService, Step, WriteFiles
-from etcdward.planning import certificates, records
-from etcdward.planning.probation import running_probation
-from etcdward.planning.situation import Situation
+from etcdward.core.cluster import records
+from etcdward.core.cluster.probation import running_probation
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import Facts
+from etcdward.core.outcomes import Do, Outcome
+from etcdward.core.service import host
+from etcdward.core.service.service import service_files, supervisor_paths
+from etcdward.core.step import Step
+from etcdward.core.steps import RepairService, WriteFiles
+from etcdward.features.install.steps import CheckSettings, CreateAccount, InstallRelease, Prune
+from etcdward.planning import certificates
 from etcdward.planning.versions import v2_checker
-from etcdward.render import host
-from etcdward.render.service import service_files, supervisor_paths
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Member
 
 
 def prepare_hosts(s: Situation) -> Outcome | None:

@@ -1,22 +1,20 @@
 """Starting members that are not running, and waiting for those that do not serve yet."""
 
-from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import Peer, RunConfig
-from etcdward.model.steps import Bootstrap, LaunchStep, MoveLeader, RestartMember, RevertMember, StartMember, Step
-from etcdward.planning.condition import way_to_quorum, why_not_serving
-from etcdward.planning.observed import quorum_of
-from etcdward.planning.probation import for_config, is_correction
-from etcdward.planning.situation import Situation
-from etcdward.planning.undoing import exited_since_launch, has_failed, pending_undo
+from etcdward.core.cluster.condition import way_to_quorum, why_not_serving
+from etcdward.core.cluster.exits import exited_since_launch, has_failed
+from etcdward.core.cluster.observed import quorum_of
+from etcdward.core.cluster.probation import for_config, is_correction
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import LOADING_FACTOR, SETTLE_SECONDS, Blocked, Do, Outcome, Wait
+from etcdward.core.record import Peer, RunConfig
+from etcdward.core.service.flags import Bootstrap, same_settings
+from etcdward.core.step import Step
+from etcdward.core.steps import LaunchStep, RestartMember, RevertMember, StartMember
+from etcdward.features.members.steps import MoveLeader
+from etcdward.planning.undoing import pending_undo
 from etcdward.planning.versions import can_run
-from etcdward.render.flags import same_settings
 
-# Several election timeouts: a member that nobody touched and that is still not serving has a real problem.
-SETTLE_SECONDS = 8.0
-# A member reads its whole database and log before it opens a port, and must not be judged while it does.
-LOADING_FACTOR = 10
 _REPAIR = "it does not serve, and the spec has other settings"
-_FROZEN = "it is frozen"
 
 
 def correct_the_failing(s: Situation) -> Outcome | None:
@@ -31,8 +29,8 @@ def correct_the_failing(s: Situation) -> Outcome | None:
         if not (down and current and current.version.line == desired.version.line) or same_settings(current, desired):
             continue
         if is_correction(s) and not s.done(RestartMember, key) and not has_failed(s):
-            on_probation = for_config(s, key, desired)
-            return Do((RestartMember(key, desired, _REPAIR, on_probation.fallback if on_probation else None),))
+            undo = on_probation.fallback if (on_probation := for_config(s, key, desired)) else None
+            return Do((RestartMember(key, desired, _REPAIR, undo, repairs="settings"),))
     return None
 
 
@@ -186,21 +184,21 @@ def _repair(s: Situation, waiting: list[Peer]) -> RestartMember | None:
     frozen_first = sorted((peer.name for peer in waiting), key=lambda name: s.facts[name].silence != "hung")
     for name in () if has_failed(s) else frozen_first:
         facts = s.facts[name]
-        if not facts.process or any(step.reason != _FROZEN for step in s.done(RestartMember, name)):
+        if not facts.process or any(step.repairs != "frozen" for step in s.done(RestartMember, name)):
             continue
         # Its watchdog would see to this, but keeps off while we hold the lock.
         stalled = facts.watchdog and facts.watchdog.condition == "stalled-disk"
         if facts.silence == "hung" and s.witness and not stalled and not s.last_launch(name):
-            return RestartMember(name, s.running(name) or s.desired[name], _FROZEN)
+            return RestartMember(name, s.running(name) or s.desired[name], "it is frozen", repairs="frozen")
         if not s.runs_desired(name):
-            return RestartMember(name, s.desired[name], _REPAIR, last_good(s, name))
+            return RestartMember(name, s.desired[name], _REPAIR, last_good(s, name), repairs="settings")
     return None
 
 
 def _all_were_repairs(s: Situation) -> bool:
     """Without a quorum, no repair can show its worth until enough members have had it."""
     unproven = (step for step in s.done(RestartMember) if pending_undo(s, step.host))
-    return s.witness is None and all(step.reason == _REPAIR for step in unproven)
+    return s.witness is None and all(step.repairs == "settings" for step in unproven)
 
 
 def _gave_up(s: Situation, peer: Peer, seconds: float) -> Blocked:

@@ -2,18 +2,18 @@
 
 from typing import Literal
 
-from etcdward.model.record import Peer
-from etcdward.model.reports import MemberStatus, OtherEtcd, Status
-from etcdward.model.times import timestamp
+from etcdward.core.cluster.identity import one_cluster
+from etcdward.core.cluster.probation import running_probation
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.record import Peer
+from etcdward.core.reports import MemberStatus, OtherEtcd, Status
+from etcdward.core.times import timestamp
 from etcdward.planning import backups, watchdog
 from etcdward.planning.advice import defragmentation_warnings, reminders
 from etcdward.planning.connections import refuses_clients
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.cluster import has_quorum, overriding, quorum_is_unknown
 from etcdward.planning.findings.members import names
-from etcdward.planning.identity import one_cluster
-from etcdward.planning.probation import running_probation
-from etcdward.planning.situation import Situation
 
 
 def status_of(s: Situation) -> Status:

@@ -1,13 +1,14 @@
 """A cluster that a restore or recovery replaced, come back: keeping it stopped, or going back to it on request."""
 
-from etcdward.model.command import Command, each, typed
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.steps import LaunchStep, PutKeys, RetireHost, RewriteRecord, SetDataAside, Step
-from etcdward.model.succession import ClearReplacedMark, StopReplaced
-from etcdward.planning import records
-from etcdward.planning.condition import has_sound_data
-from etcdward.planning.observed import Observed, quorum_of
-from etcdward.planning.situation import Situation
+from etcdward.core.cluster import records
+from etcdward.core.cluster.condition import has_sound_data
+from etcdward.core.cluster.observed import Observed, quorum_of
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import Command, each, typed
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.core.step import Step
+from etcdward.core.steps import LaunchStep, RetireHost, SetDataAside
+from etcdward.features.replaced.steps import ChooseCluster, ClearReplacedMark, StopReplaced
 
 
 def marked_members(s: Observed) -> list[str]:
@@ -73,18 +74,11 @@ def choose_cluster(s: Situation) -> Outcome | None:
         return Blocked(reason, "Bring those hosts back, or go on with the other cluster: see `etcdward status`.")
     rivals = (record.cluster for key in s.replaced if (record := s.facts[key].record))
     outranked = any(rival.generation >= s.cluster.generation for rival in rivals if rival.cluster_id != wanted)
-    if (outranked or marked_members(s)) and not _chosen(s):
+    if (outranked or marked_members(s)) and not s.done(ChooseCluster):
         cluster = records.next_generation(s, records.wanted_cluster_record(s))
         keys = [key for key in s.facts if s.is_ours(key) and key not in s.replaced]
-        return Do(tuple(RewriteRecord(key, records.wanted_record(s, key, cluster), _CHOICE) for key in keys))
+        return Do(tuple(ChooseCluster(key, records.wanted_record(s, key, cluster)) for key in keys))
     return _stop(s, list(s.replaced))
-
-
-_CHOICE = "record that this is the cluster to go on with"
-
-
-def _chosen(s: Observed) -> bool:
-    return any(step.reason == _CHOICE for step in s.done(RewriteRecord))
 
 
 def stop_targets(s: Situation) -> Outcome | None:
@@ -97,7 +91,7 @@ def _stop(s: Situation, keys: list[str]) -> Do | None:
 
 
 def clear_marks(s: Situation) -> Outcome | None:
-    standing = [] if _chosen(s) else marked_members(s)
+    standing = [] if s.done(ChooseCluster) else marked_members(s)
     keys = [key for key, facts in s.facts.items() if facts.replaced and key not in (*s.replaced, *standing)]
     return Do(tuple(map(ClearReplacedMark, keys))) if keys else None
 
@@ -115,7 +109,7 @@ def still_serving(s: Observed) -> Blocked | None:
 def spare_a_serving_cluster(step: Step, s: Situation) -> Blocked | None:
     """Clients may be relying on it, so it ends only by a command that names it; and no second one starts beside it."""
     ends_it = type(step) in (SetDataAside, RetireHost) and step.host in s.replaced
-    return still_serving(s) if ends_it or isinstance(step, ClearReplacedMark | PutKeys) else None
+    return still_serving(s) if ends_it or step.writes_keys or isinstance(step, ClearReplacedMark) else None
 
 
 def never_start_a_replaced_member(step: Step, s: Situation) -> Blocked | None:

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from etcdward.model.layout import layout_of
-from etcdward.model.observation import OLD_SERVICE_BUNDLE, Facts
-from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import Authority, Peer, RunConfig
-from etcdward.model.takeover import FinishTakeover, GiveBack, ImportAuthority, NoteOldService, TakeOver
+from etcdward.core.cluster.condition import why_not_serving
+from etcdward.core.cluster.identity import unreachable_host
+from etcdward.core.cluster.records import wanted_cluster_record, wanted_record
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import OLD_SERVICE_BUNDLE, Facts
+from etcdward.core.outcomes import LOADING_FACTOR, SETTLE_SECONDS, Blocked, Do, Outcome, Wait
+from etcdward.core.record import Authority, Peer, RunConfig
+from etcdward.features.adopt.steps import FinishTakeover, GiveBack, ImportAuthority, NoteOldService, TakeOver
 from etcdward.planning import starting
 from etcdward.planning.adoption import address_faults, client_listeners
-from etcdward.planning.condition import why_not_serving
-from etcdward.planning.identity import unreachable_host
+from etcdward.planning.backups import snapshot_once
 from etcdward.planning.membership import hand_over
 from etcdward.planning.preflight import Fault, refusal_of
-from etcdward.planning.records import wanted_cluster_record, wanted_record
 from etcdward.planning.rollout import next_in_turn
-from etcdward.planning.situation import Situation
-from etcdward.planning.versions import snapshot_once
+from etcdward.spec.layout import layout_of
 
 _LATER = "Take the cluster over as `etcdward adopt` described it; then make this change, and apply again."
 
@@ -139,7 +139,7 @@ def note_old_services(s: Situation) -> Outcome | None:
         evidence = tuple(f"{peer.name}: {why_not_serving(s, peer)}" for peer in s.peers)
         remedy = "Only a cluster that works can be taken over. Repair it with its present tool first."
         refusal = Blocked("no member is in touch with a quorum", remedy, None, evidence)
-        return Wait("leader", "a leader", starting.SETTLE_SECONDS, refusal)
+        return Wait("leader", "a leader", SETTLE_SECONDS, refusal)
     return Do(steps) if steps else None
 
 
@@ -173,7 +173,7 @@ def await_members(s: Situation) -> Outcome | None:
 def _await_or_give_back(s: Situation, peer: Peer) -> Wait:
     key, why = peer.name, why_not_serving(s, peer)
     loading = s.facts[key].silence == "loading"
-    seconds = s.request.timeout * (starting.LOADING_FACTOR if loading else 1)
+    seconds = s.request.timeout * (LOADING_FACTOR if loading else 1)
     back = GiveBack(key, _label(s, key), f"it did not serve within {seconds:g} s ({why})")
     return Wait("loading" if loading else "serving", f"{key} to serve ({why})", seconds, Do((back,)), key)
 

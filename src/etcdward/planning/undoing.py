@@ -1,47 +1,13 @@
 """When a member exits or does not come back, the run goes no further, and takes back what it has changed."""
 
-from etcdward.model.outcomes import Blocked, Do, Outcome
-from etcdward.model.record import RunConfig
-from etcdward.model.steps import LaunchStep, MemberExited, RestartMember, RevertMember, Step
+from etcdward.core.cluster.exits import exited_since_launch, first_exit
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Blocked, Do, Outcome
+from etcdward.core.record import RunConfig
+from etcdward.core.service.flags import same_settings, with_settings
+from etcdward.core.steps import LaunchStep, MemberExited, RestartMember, RevertMember
 from etcdward.planning import versions
 from etcdward.planning.membership import hand_over
-from etcdward.planning.probation import is_correction
-from etcdward.planning.situation import Situation
-from etcdward.render.flags import same_settings, with_settings
-
-
-def first_exit(s: Situation) -> MemberExited | None:
-    """Not of a member that is leaving, that never served, or that still had the settings which this run corrects."""
-    latest: dict[str, LaunchStep] = {}
-    for step in s.history if s.done(MemberExited) else ():
-        if isinstance(step, LaunchStep):
-            latest[step.host] = step
-        elif isinstance(step, MemberExited) and (peer := s.peer_on(step.host)) and not s.leaving(peer):
-            last = latest.get(step.host)
-            changed = isinstance(last, RestartMember) and last.undo is not None
-            uncorrected = is_correction(s) and not (last and last.config == s.desired[step.host])
-            if changed or (step.served and not uncorrected):
-                return step
-    return None
-
-
-def exited_since_launch(s: Situation, key: str) -> bool:
-    events = [step for step in s.history if isinstance(step, LaunchStep | MemberExited) and step.host == key]
-    return bool(events) and isinstance(events[-1], MemberExited)
-
-
-def has_failed(s: Situation) -> bool:
-    return bool(s.done(RevertMember) or first_exit(s))
-
-
-def stop_after_an_exit(step: Step, s: Situation) -> Blocked | None:
-    """Nobody knows why it exited, so it may do so again just as the next member is down."""
-    peer, exited = s.peer(step.subject), first_exit(s)
-    undoing = isinstance(step, RevertMember) or (isinstance(step, RestartMember) and step.undoing)
-    if not (exited and step.disruptive and peer and s.serving(peer)) or undoing or s.request.stopping:
-        return None
-    remedy = f"Find the cause in `etcdward logs {exited.host}`, then run the command again."
-    return Blocked("etcd exited during the run, so the run was stopped", remedy, exited.host, (), "failed", True)
 
 
 def pending_undo(s: Situation, key: str) -> RunConfig | None:

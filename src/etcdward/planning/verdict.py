@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import Literal
 
-from etcdward.model.command import each, typed
-from etcdward.model.outcomes import Blocked, Do, Done, Outcome, Wait
-from etcdward.model.steps import DisarmAlarms, RemoveMember
+from etcdward.core.cluster.observed import Observed, quorum_of
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import each, typed
+from etcdward.core.outcomes import Blocked, Do, Done, Outcome, Wait
+from etcdward.core.service.flags import quota_of
+from etcdward.features.members.steps import DisarmAlarms, RemoveMember
 from etcdward.planning import connections
-from etcdward.planning.observed import Observed, quorum_of
-from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import KeyHash
-from etcdward.render.flags import quota_of
 
 # Disarming any closer to the quota would only bring the alarm straight back.
 _ROOM = 0.9

@@ -1,12 +1,13 @@
 """Changing the cluster's version by upstream's rules."""
 
-from etcdward.model import version_rules
-from etcdward.model.outcomes import Blocked, Do, Outcome, Wait
-from etcdward.model.record import RunConfig
-from etcdward.model.steps import CancelDowngrade, EnableDowngrade, SaveSnapshot
-from etcdward.planning.situation import Situation
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
+from etcdward.core.record import RunConfig
+from etcdward.core.service.flags import with_tuning
+from etcdward.features.versions.steps import CancelDowngrade, EnableDowngrade
+from etcdward.planning.backups import snapshot_once
 from etcdward.protocol.version import Version
-from etcdward.render.flags import with_tuning
+from etcdward.spec import version_rules
 
 # The leader looks at the members' versions every 4 s, and each member at its storage's version as often.
 _VERSION_SECONDS = 10.0
@@ -62,14 +63,6 @@ def v2_checker(s: Situation, key: str) -> Version | None:
 def snapshot_first(s: Situation) -> Outcome | None:
     others = other_versions(s)
     return snapshot_once(s, f"{others[0]}-to-{s.spec.version}") if others else None
-
-
-def snapshot_once(s: Situation, label: str) -> Outcome | None:
-    if s.done(SaveSnapshot) or not s.serving_voters:
-        return None
-    # A follower, so that the leader's disk is left to the log.
-    peer = min(s.serving_voters, key=lambda peer: (s.leaving(peer), peer == s.leader))
-    return Do((SaveSnapshot(s.host_of(peer) or peer.name, label),))
 
 
 def prepare_downgrade(s: Situation) -> Outcome | None:

@@ -1,8 +1,8 @@
 """Rates, from two readings of each member's counters."""
 
-from etcdward.model.times import timestamp
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.times import timestamp
 from etcdward.model.watch import Frame
-from etcdward.planning.situation import Situation
 from etcdward.planning.status import status_of
 from etcdward.protocol.doctor import Counters
 

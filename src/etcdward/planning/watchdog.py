@@ -1,28 +1,18 @@
 """Keeping each host's watchdog installed, current and running."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 
 from msgspec.structs import replace
 
-from etcdward.model.observation import Facts
-from etcdward.model.outcomes import Do, Outcome
-from etcdward.model.reports import Finding
-from etcdward.model.times import timestamp
-from etcdward.model.watchdog import InstallWatchdog, RemoveWatchdog, WatchdogEvent, WatchdogStatus, WatchdogStep
-from etcdward.planning.remedies import APPLY, advised
-from etcdward.planning.situation import Situation
-from etcdward.protocol.site import Entry
-from etcdward.protocol.watchdog import Fingerprint, WatchdogFacts
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.outcomes import Do, Outcome
+from etcdward.core.remedies import APPLY, advised
+from etcdward.core.reports import Finding, WatchdogEvent, WatchdogStatus
+from etcdward.core.step import Step
+from etcdward.core.times import timestamp
+from etcdward.features.watchdog.steps import InstallWatchdog, RemoveWatchdog, fingerprint, wanted_files, wanted_init
+from etcdward.protocol.watchdog import WatchdogFacts
 from etcdward.render import watchdog as render
-
-
-def wanted_files(s: Situation, key: str) -> tuple[Entry, ...]:
-    return render.files(s.spec, s.hosts[key].member, s.facts[key].machine.platform)
-
-
-def wanted_init(s: Situation, key: str) -> str:
-    return render.init_of(s.hosts[key].member, s.facts[key].machine.platform)
 
 
 def _our_hosts(s: Situation) -> list[tuple[str, WatchdogFacts | None]]:
@@ -31,7 +21,7 @@ def _our_hosts(s: Situation) -> list[tuple[str, WatchdogFacts | None]]:
 
 def dismiss_watchdog(s: Situation) -> Outcome | None:
     """Before any supervisor is told to restart hung members itself, so that one party has that job."""
-    steps: list[WatchdogStep] = []
+    steps: list[Step] = []
     for key, found in () if s.spec.watchdog.enabled else _our_hosts(s):
         if found and not s.spec.has_scheduled_jobs:
             steps.append(RemoveWatchdog(key))
@@ -50,12 +40,8 @@ def keep_watchdog(s: Situation) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def _fingerprint(entry: Entry) -> Fingerprint:
-    return Fingerprint(sha256((entry.text or "").encode()).hexdigest(), entry.mode, entry.owner)
-
-
 def _fault(s: Situation, key: str, found: WatchdogFacts) -> str | None:
-    wanted, init = {entry.path: _fingerprint(entry) for entry in wanted_files(s, key)}, wanted_init(s, key)
+    wanted, init = {entry.path: fingerprint(entry) for entry in wanted_files(s, key)}, wanted_init(s, key)
     # Without root, files belong to whoever runs etcdward.
     anyones = s.hosts[key].member.folder is not None
     there = {path: replace(fact, owner=None) if anyones else fact for path, fact in found.files.items()}
@@ -68,19 +54,6 @@ def _fault(s: Situation, key: str, found: WatchdogFacts) -> str | None:
     if not found.runs_as_installed:
         return "it still runs with an earlier program or settings"
     return None if init in (render.DETACHED, *found.enabled) else "it would not start at boot"
-
-
-def predict(s: Situation, step: WatchdogStep, facts: Facts) -> Facts:
-    if isinstance(step, RemoveWatchdog):
-        return replace(facts, watchdog=None)
-    installed = WatchdogFacts(
-        running=True,
-        code_current=True,
-        runs_as_installed=True,
-        files={entry.path: _fingerprint(entry) for entry in wanted_files(s, step.host)},
-        enabled=(wanted_init(s, step.host),),
-    )
-    return replace(facts, watchdog=installed)
 
 
 def findings(s: Situation, key: str) -> Iterator[Finding]:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import assert_never
 
+from etcdward.core.reports import ClientFiles
 from etcdward.model.clients import Client
-from etcdward.model.reports import ClientFiles
 
 Table = dict[str, object]
 _Rendered = tuple[list[str], Table]

@@ -5,13 +5,13 @@ from shlex import quote
 
 from msgspec import to_builtins
 
-from etcdward.model.layout import layout_of
-from etcdward.model.spec import Member, Spec
+from etcdward.core.service.launcher import HEADER
+from etcdward.core.service.site import site_of
 from etcdward.protocol.facts import Platform
 from etcdward.protocol.site import Entry
 from etcdward.protocol.watchdog import WatchdogPaths, WatchdogSettings
-from etcdward.render.launcher import HEADER
-from etcdward.render.site import site_of
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Member, Spec
 
 # With no init to hold it, it runs as a detached process.
 DETACHED = "process"

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.reports import Plan
 from etcdward.model.doctor import CODES, Checkup, Diagnosis, Examinations, Measurement
-from etcdward.model.reports import Plan
 from etcdward.planning.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
 from etcdward.planning.findings.cluster import overriding
 from etcdward.planning.findings.vetting import vetted
-from etcdward.planning.situation import Situation
 from etcdward.protocol.doctor import Examination
 
 _SEEN_TWICE = ("disk-stalled", "certificate-mismatch", "peer-unreachable")

@@ -5,12 +5,12 @@ from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from etcdward.model.command import typed
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import typed
+from etcdward.core.times import timestamp
 from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.model.times import timestamp
 from etcdward.planning.advice import DAY
 from etcdward.planning.findings.certificates import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS, renewal
-from etcdward.planning.situation import Situation
 from etcdward.protocol.certificates import Certificate
 from etcdward.protocol.doctor import TlsFiles
 

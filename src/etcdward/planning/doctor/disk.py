@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 from typing import NamedTuple
 
-from etcdward.model.backup import span
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.times import span
 from etcdward.model.doctor import SEVERITIES, Diagnosis, Examinations, Severity
 from etcdward.planning.doctor.wording import duration
-from etcdward.planning.situation import Situation
 from etcdward.protocol.doctor import Examination, Probe, Timings
 
 

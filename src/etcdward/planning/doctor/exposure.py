@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from etcdward.core.cluster.situation import Situation
 from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.planning.situation import Situation
 from etcdward.protocol.facts import Process
 
 

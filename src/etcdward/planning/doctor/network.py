@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from math import ceil
 
-from etcdward.model.backup import span
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.times import span
 from etcdward.model.doctor import Diagnosis, Examinations
 from etcdward.planning.doctor.wording import duration
-from etcdward.planning.situation import Situation
 
 # Upstream's alert: four changes of leader in 15 minutes.
 CHURN_SECONDS, _CHURN = 900, 4

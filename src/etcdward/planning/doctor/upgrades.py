@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from etcdward.model import version_rules
+from etcdward.core.cluster.situation import Situation
 from etcdward.model.doctor import Diagnosis, Examinations, Severity
-from etcdward.model.version_table import LINES
-from etcdward.planning.situation import Situation
 from etcdward.protocol.version import Version
+from etcdward.spec import version_rules
+from etcdward.spec.version_table import LINES
 
 
 def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.backup import span
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.reports import Finding, Plan
+from etcdward.core.times import span, timestamp
 from etcdward.model.doctor import SERVING_CODES, Diagnosis, Examinations, Severity
-from etcdward.model.reports import Finding, Plan
-from etcdward.model.times import timestamp
 from etcdward.planning import advice, backups
 from etcdward.planning.doctor.wording import mebibytes
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.certificates import certificates_of
-from etcdward.planning.situation import Situation
 
 _CRITICAL = SERVING_CODES - {"damaged-files", "peer-unreachable", "client-unreachable"}
 # Upstream's alert.

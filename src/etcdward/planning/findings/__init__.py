@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from etcdward.core.cluster.condition import sound_voters
+from etcdward.core.cluster.observed import quorum_of
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.remedies import waiting
+from etcdward.core.reports import Finding
 from etcdward.model.doctor import CODES
-from etcdward.model.reports import Finding
 from etcdward.planning import backups
-from etcdward.planning.condition import sound_voters
 from etcdward.planning.findings import certificates, cluster, hosts, members
 from etcdward.planning.findings.vetting import vetted
-from etcdward.planning.observed import quorum_of
-from etcdward.planning.remedies import waiting
-from etcdward.planning.situation import Situation
 
 
 def findings(s: Situation) -> list[Finding]:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.command import Command
-from etcdward.model.reports import CertificateStatus, Finding
-from etcdward.model.times import timestamp
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import Command
+from etcdward.core.remedies import APPLY, advised
+from etcdward.core.reports import CertificateStatus, Finding
+from etcdward.core.times import timestamp
 from etcdward.planning import connections
 from etcdward.planning.advice import DAY
 from etcdward.planning.certificates import keep_certificates
-from etcdward.planning.remedies import APPLY, advised
-from etcdward.planning.situation import Situation
 from etcdward.protocol.certificates import Certificate
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.reports import Finding
-from etcdward.planning import identity, probation, succession, versions
-from etcdward.planning.condition import way_to_quorum, why_not_serving
-from etcdward.planning.describe import finding
+from etcdward.core.cluster import identity, probation
+from etcdward.core.cluster.condition import way_to_quorum, why_not_serving
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.describe import finding
+from etcdward.core.remedies import APPLY, advised, waiting
+from etcdward.core.reports import Finding
+from etcdward.planning import succession, versions
 from etcdward.planning.rebuild_safety import nothing_unfinished
-from etcdward.planning.remedies import APPLY, advised, waiting
-from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import NO_SPACE_REMEDY, corruption, hash_evidence
 
 

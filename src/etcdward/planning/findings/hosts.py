@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
-from etcdward.model.layout import layout_of
-from etcdward.model.observation import Facts
-from etcdward.model.reports import Finding
-from etcdward.planning import identity, watchdog
-from etcdward.planning.condition import disk_is_full
-from etcdward.planning.describe import finding
+from etcdward.core.cluster import identity
+from etcdward.core.cluster.condition import disk_is_full
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.cluster.trust import PORT_OF
+from etcdward.core.describe import finding
+from etcdward.core.observation import Facts
+from etcdward.core.remedies import APPLY, advised
+from etcdward.core.reports import Finding
+from etcdward.core.service.host import bundle_name
+from etcdward.core.service.service import service_files
+from etcdward.planning import watchdog
 from etcdward.planning.preflight import MIB
-from etcdward.planning.remedies import APPLY, advised
 from etcdward.planning.safety import is_copy
-from etcdward.planning.situation import Situation
-from etcdward.planning.trust import PORT_OF
 from etcdward.protocol.site import LEAST_FREE_BYTES
-from etcdward.render.host import bundle_name
-from etcdward.render.service import service_files
+from etcdward.spec.layout import layout_of
 
 
 def findings(s: Situation) -> Iterator[Finding]:

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from etcdward.model.backup import span
-from etcdward.model.observation import Facts
-from etcdward.model.record import Peer
-from etcdward.model.reports import Finding
-from etcdward.planning.condition import has_sound_data, host_is_unfit, why_not_serving, worth_starting
+from etcdward.core.cluster.condition import has_sound_data, host_is_unfit, why_not_serving, worth_starting
+from etcdward.core.cluster.identity import if_gone_for_good
+from etcdward.core.cluster.probation import given_up
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.observation import Facts
+from etcdward.core.record import Peer
+from etcdward.core.remedies import APPLY, advised, waiting
+from etcdward.core.reports import Finding
+from etcdward.core.times import span
 from etcdward.planning.findings.cluster import has_quorum, quorum_is_unknown
-from etcdward.planning.identity import if_gone_for_good
-from etcdward.planning.probation import given_up
-from etcdward.planning.remedies import APPLY, advised, waiting
 from etcdward.planning.rollout import differences
 from etcdward.planning.safety import is_copy
-from etcdward.planning.situation import Situation
 from etcdward.planning.verdict import NO_SPACE_REMEDY
 from etcdward.protocol.facts import Exits
 

@@ -7,16 +7,15 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from etcdward.model.command import Command, each, typed
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.command import Command, each, typed
+from etcdward.core.outcomes import Blocked
+from etcdward.core.prediction import Prediction, predict
+from etcdward.core.remedies import WAITS
+from etcdward.core.reports import Finding
+from etcdward.core.request import Rebuild, Request
 from etcdward.model.doctor import SERVING_CODES, Diagnosis
-from etcdward.model.outcomes import Blocked
-from etcdward.model.reports import Finding
-from etcdward.model.request import Rebuild, Request
-from etcdward.planning import planners, safety
-from etcdward.planning.defrag import DEFRAG
-from etcdward.planning.prediction import Prediction, predict
-from etcdward.planning.remedies import WAITS
-from etcdward.planning.situation import Situation
+from etcdward.planning import planners
 
 Advice = TypeVar("Advice", Finding, Diagnosis)
 
@@ -90,7 +89,7 @@ def _named(command: Command, flag: str) -> frozenset[str]:
 
 
 def _predict(s: Situation, command: Command) -> Prediction:
-    name, rest, rules, external = command[0], command[1:], safety.RULES, s.request.external
+    name, rest, external = command[0], command[1:], s.request.external
     if external and external.problems and name in ("apply", "cert", "restore", "recover"):
         remedy = "Correct the files that the spec's [tls] table names, or ask someone who has them to go on from here."
         return Prediction((), Blocked(external.problems[0], remedy))
@@ -104,13 +103,11 @@ def _predict(s: Situation, command: Command) -> Prediction:
     elif name == "apply":
         planner, request = planners.APPLY, Request(replace=_named(command, "--replace"))
     elif name == "defrag":
-        planner, request = DEFRAG, Request(defragment=True, compact="--compact" in rest)
+        planner, request = planners.DEFRAG, Request(defragment=True, compact="--compact" in rest)
     elif name in ("restore", "recover") and s.cluster and (begun := s.cluster.procedure):
-        from etcdward.planning.rebuild_planner import REBUILD, REBUILD_RULES
-
         resumed = Rebuild(begun.kind, _named(command, "--fenced"), False, begun.asked, begun.source, begun.sha256)
-        planner, rules, request = REBUILD, REBUILD_RULES, Request(create=True, rebuild=resumed)
+        planner, request = planners.REBUILD, Request(create=True, rebuild=resumed)
     else:
         unable = name == "backup" and not s.serving_voters
         return Prediction((), Blocked("no member is serving", "Bring the members back first.") if unable else None)
-    return predict(planner, Situation(s.spec, replace(request, external=external), s.observation), rules, hopeful=False)
+    return predict(planner, Situation(s.spec, replace(request, external=external), s.observation), hopeful=False)

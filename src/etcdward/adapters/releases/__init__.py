@@ -1,7 +1,0 @@
-"""Get a verified archive of etcd onto the operator's machine."""
-
-from etcdward.adapters.releases.archive import Limits
-from etcdward.adapters.releases.cache import default_cache
-from etcdward.adapters.releases.fetch import Release, fetch_release, find_local_release
-
-__all__ = ["Limits", "Release", "default_cache", "fetch_release", "find_local_release"]

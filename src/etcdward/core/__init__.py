@@ -1,0 +1,1 @@
+"""The loop, and what every feature builds on. It imports no feature."""

@@ -1,0 +1,1 @@
+"""The connections to the agents on the hosts."""

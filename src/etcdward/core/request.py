@@ -1,0 +1,71 @@
+"""What the operator asked for, beyond the spec."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from etcdward.core.record import Authority
+from etcdward.protocol.backup import Reading
+from etcdward.protocol.certificates import Certificate, Leaf
+from etcdward.protocol.version import Version
+
+# Long enough for an election and a snapshot transfer on a slow disk; short enough to wait for at 3 a.m.
+DEFAULT_TIMEOUT = 60.0
+
+
+class ExternalCertificates(Struct, frozen=True):
+    """The user's own certificates, once checked. `leaves` is keyed by member name, then role."""
+
+    client_trust: tuple[Certificate, ...]
+    peer_trust: tuple[Certificate, ...]
+    leaves: dict[str, dict[str, Leaf]]
+    # What is wrong with the files. Only commands that install no certificate go on with any.
+    problems: tuple[str, ...] = ()
+
+
+class Rebuild(Struct, frozen=True):
+    """A restore or a recovery, with what the engine has found out for it."""
+
+    kind: Literal["restore", "recover"]
+    fenced: frozenset[str] = frozenset()
+    again: bool = False
+    # The snapshot: as named, as found, and where it lies on this machine. One under way may need no file any more.
+    asked: str = ""
+    source: str = ""
+    sha256: str = ""
+    path: str | None = None
+    has_checksum: bool = True
+    revision: int | None = None
+    taken: float | None = None
+    version: Version | None = None
+    cluster_id: str | None = None
+    # The CA and its key, from the copy that travels with the backups.
+    authority: Authority | None = None
+    ca_key: str | None = None
+    readings: dict[str, Reading] = {}
+
+
+class Request(Struct, frozen=True):
+    create: bool = False
+    remove: frozenset[str] = frozenset()
+    replace: frozenset[str] = frozenset()
+    allow_downtime: bool = False
+    allow_downgrade: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    # The members that stop, start or restart act on.
+    targets: tuple[str, ...] = ()
+    stopping: bool = False
+    renew: bool = False
+    rotate: Literal["begin", "finish"] | None = None
+    delete_data: bool = False
+    defragment: bool = False
+    compact: bool = False
+    # Of two clusters on the hosts, the ID of the one to go on with.
+    keep_cluster: str | None = None
+    # Try again the settings from which a watchdog has gone back.
+    retry: bool = False
+    # The engine fills in the rest, so that planning needs no randomness or I/O.
+    token: str = ""
+    author: str = ""
+    external: ExternalCertificates | None = None
+    rebuild: Rebuild | None = None

@@ -1,0 +1,1 @@
+"""What a member's host should hold: flags, scripts and service files. Pure."""

@@ -1,0 +1,1 @@
+"""Certificates, read as etcd reads them."""

@@ -1,0 +1,1 @@
+"""Taking over a cluster that something else set up."""

@@ -1,0 +1,1 @@
+"""etcd's users, roles and auth switch."""

@@ -1,0 +1,1 @@
+"""Taking, listing, checking and fetching backups."""

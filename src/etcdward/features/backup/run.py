@@ -1,0 +1,37 @@
+"""Scheduling backups, and taking one before a change."""
+
+from etcdward.adapters import ca_copy
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.reports import Event
+from etcdward.core.runner import Runner
+from etcdward.core.step import Step
+from etcdward.core.x509 import pki
+from etcdward.engine import backup_commands
+from etcdward.engine.authority import Keyring
+from etcdward.engine.backup_settings import CaCopies
+from etcdward.features.backup.steps import ConfigureBackups, SaveSnapshot
+from etcdward.spec.layout import layout_of
+
+
+def prepare(step: Step, s: Situation, runner: Runner) -> None:
+    if isinstance(step, ConfigureBackups) and step.seal and s.cluster and (authority := s.cluster.authority):
+        copies = runner.shared(CaCopies)
+        if step.seal not in copies.sealed:
+            key = pki.key_text(runner.shared(Keyring).get(s, authority.signer))
+            copies.sealed[step.seal] = ca_copy.seal(authority, key, step.seal, copies.passphrase, s.observation.now)
+
+
+def take(step: Step, s: Situation, runner: Runner) -> None:
+    key = step.host
+    match step:
+        case ConfigureBackups():
+            kept = s.facts[key].backups.ca_copy if step.keep_ca_copy else None
+            header, text = runner.shared(CaCopies).sealed[step.seal] if step.seal else (kept, None)
+            runner.agents.on(key).configure_backups(step.settings, header, text)
+        case SaveSnapshot():
+            # The host's own schedule copies it to the destination, which may be down without holding up the change.
+            manifest = backup_commands.take(runner.agents, s, key, f"before-{step.label}", runner.emit)
+            path = f"{layout_of(s.hosts[key].member).backup_dir}/{manifest.id}.db"
+            runner.emit(Event("note", f"the checksum is correct, and the snapshot is in {path}", key))
+        case _:
+            raise NotImplementedError(step)

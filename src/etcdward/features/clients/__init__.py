@@ -1,0 +1,1 @@
+"""Certificates, endpoints and settings for etcd's clients."""

@@ -1,0 +1,1 @@
+"""Checking a host, and putting etcd on it."""

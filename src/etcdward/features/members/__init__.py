@@ -1,0 +1,1 @@
+"""Starting, restarting, adding and removing members."""

@@ -1,0 +1,44 @@
+"""Making a CA, moving its key and replacing certificates."""
+
+from etcdward.adapters.own_certificates import OwnFiles
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.runner import Runner
+from etcdward.core.service import host
+from etcdward.core.step import Step
+from etcdward.engine.authority import Keyring
+from etcdward.features.tls.steps import (
+    CopyAuthorityKey,
+    CreateAuthority,
+    InstallCertificates,
+    IssueCertificates,
+    WithdrawAuthorityKey,
+)
+
+
+def prepare(step: Step, s: Situation, runner: Runner) -> None:
+    if isinstance(step, CopyAuthorityKey | WithdrawAuthorityKey | IssueCertificates):
+        runner.shared(Keyring).get(s, step.authority.signer)
+
+
+def take(step: Step, s: Situation, runner: Runner) -> None:
+    key, member = step.host, s.hosts[step.host].member
+    agent, keyring = runner.agents.on(key), runner.shared(Keyring)
+    match step:
+        case CreateAuthority():
+            agent.write_files(keyring.create(s, step))
+        case CopyAuthorityKey():
+            agent.write_files([keyring.key_entry(s, key, step.authority.signer)])
+        case WithdrawAuthorityKey():
+            keyring.secure_outside(s, step.authority.signer)
+            agent.remove_files([host.ca_key_file(member, step.authority.signer).path])
+        case IssueCertificates() | InstallCertificates():
+            if isinstance(step, IssueCertificates):
+                leaves = keyring.issue(s, step)
+            else:
+                leaves = [host.leaf_file(member, role, runner.shared(OwnFiles).texts[key, role]) for role in step.roles]
+            if step.prove:
+                agent.replace_certificates(leaves, host.bundle(member, s.trust.wanted["client"]).path)
+            else:
+                agent.write_files(leaves)
+        case _:
+            raise NotImplementedError(step)

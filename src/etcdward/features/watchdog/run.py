@@ -1,0 +1,47 @@
+"""Installing, removing and pausing a host's watchdog."""
+
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts import agent_source
+from etcdward.core.hosts.agents import Agents
+from etcdward.core.reports import Pause
+from etcdward.core.runner import Runner
+from etcdward.core.step import Step
+from etcdward.core.times import timestamp
+from etcdward.errors import EtcdwardError
+from etcdward.features.watchdog.steps import RemoveWatchdog, wanted_files, wanted_init
+from etcdward.render.watchdog import folder_of
+
+# A login, and one small file.
+_PAUSE_SECONDS = 20.0
+
+
+def take(step: Step, s: Situation, runner: Runner) -> None:
+    key, agents = step.host, runner.agents
+    if isinstance(step, RemoveWatchdog):
+        agents.on(key).remove_watchdog()
+        return
+    entries = [folder_of(s.hosts[key].member), *wanted_files(s, key)]
+    sources = {
+        module.replace(".", "/") + ("/__init__.py" if is_package else ".py"): source.decode()
+        for module, (is_package, source) in agent_source.sources().items()
+    }
+    agents.on(key).install_watchdog(init=wanted_init(s, key), entries=entries, sources=sources)
+
+
+def pause(agents: Agents, names: tuple[str, ...], seconds: float) -> tuple[Pause, ...]:
+    """Keep those members' watchdogs from acting for that long; zero resumes. Takes no lock, and needs no etcd."""
+    done: dict[str, Pause] = {}
+
+    def on_host(name: str) -> None:
+        until = agents.on(name, _PAUSE_SECONDS).pause_watchdog(length=seconds, by=agents.world.author())
+        done[name] = Pause(name, timestamp(until) if until else None)
+
+    for member in (member for member in agents.spec.members if member.name in names):
+        agents.connect(member.name, member)
+    try:
+        agents.world.each(on_host, names)
+    except EtcdwardError as error:
+        if done:
+            error.cluster_state = f"{'paused' if seconds else 'resumed'} on {', '.join(sorted(done))} only"
+        raise
+    return tuple(done[name] for name in names)
