@@ -336,7 +336,7 @@ class Cluster:
         s = Situation(self.spec, Request(), agents.observe())
         if not self.spec.tls.external:
             return s
-        from etcdward.adapters.own_certificates import OwnFiles
+        from etcdward.features.tls.own_certificates import OwnFiles
 
         return OwnFiles(agents).amend(s)
 

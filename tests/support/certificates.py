@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from etcdward.adapters.own_certificates import OwnCertificates
+from etcdward.features.tls.own_certificates import OwnCertificates
 from etcdward.spec.file import load_spec
 from tests.support.toml import to_toml
 from tests.support.writer import Endpoint

@@ -43,7 +43,7 @@ def files_in(s: Situation, folder: Path, stem: str) -> ClientFiles:
 
 def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
     from etcdward.core.x509 import pki
-    from etcdward.engine.authority import Keyring
+    from etcdward.features.tls.keyring import Keyring
 
     authority = _authority(s)
     certificate, key = pki.issue(common_name, (), authority, Keyring(agents).get(s, authority.signer), s.hosts_time)

@@ -10,7 +10,8 @@ from etcdward.core.reports import Event
 from etcdward.core.request import Request
 from etcdward.core.runner import Runner
 from etcdward.features.auth.logins import Logins
-from etcdward.planning import auth, backups, certificates
+from etcdward.features.tls import plan as certificates
+from etcdward.planning import auth, backups
 
 
 def begin(agents: Agents, planner: Planner, request: Request, on_event: Callable[[Event], None]) -> Run:
@@ -18,7 +19,7 @@ def begin(agents: Agents, planner: Planner, request: Request, on_event: Callable
     runner, spec, concerns = Runner(agents, on_event), agents.spec, set(planner.concerns)
     observers: list[Observer] = []
     if spec.tls.external:
-        from etcdward.adapters.own_certificates import OwnCertificates, OwnFiles
+        from etcdward.features.tls.own_certificates import OwnCertificates, OwnFiles
 
         installs = certificates.keep_certificates in concerns
         if installs:

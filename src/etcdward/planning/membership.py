@@ -6,7 +6,7 @@ from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.core.record import Peer
 from etcdward.core.steps import RetireHost
 from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, UpdatePeerUrl
-from etcdward.planning.certificates import newcomers_accepted
+from etcdward.features.tls.plan import newcomers_accepted
 from etcdward.planning.verdict import corrupt_members
 from etcdward.planning.versions import other_versions
 from etcdward.spec.version_rules import needs_raft_snapshot

@@ -23,7 +23,7 @@ from etcdward.core.request import Rebuild
 from etcdward.core.steps import RewriteRecord
 from etcdward.features.members.steps import DisarmAlarms
 from etcdward.features.recovery.steps import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
-from etcdward.planning import certificates
+from etcdward.features.tls import plan as certificates
 
 # Watchers must never see the revision fall, and blank hosts cannot say how far it had come. So it also rises with the
 # clock, faster than etcd can write, from 2025; that stays within the 14 digits that Lua clients print exactly.

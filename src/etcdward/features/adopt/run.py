@@ -8,9 +8,9 @@ from etcdward.core.runner import Runner
 from etcdward.core.service import host
 from etcdward.core.service.service import service_of
 from etcdward.core.step import Step
-from etcdward.engine.authority import Keyring
 from etcdward.errors import RefusedError
 from etcdward.features.adopt.steps import FinishTakeover, GiveBack, ImportAuthority, NoteOldService, TakeOver
+from etcdward.features.tls.keyring import Keyring
 
 
 def take(step: Step, s: Situation, runner: Runner) -> None:

@@ -7,9 +7,9 @@ from etcdward.core.runner import Runner
 from etcdward.core.step import Step
 from etcdward.core.x509 import pki
 from etcdward.engine import backup_commands
-from etcdward.engine.authority import Keyring
 from etcdward.engine.backup_settings import CaCopies
 from etcdward.features.backup.steps import ConfigureBackups, SaveSnapshot
+from etcdward.features.tls.keyring import Keyring
 from etcdward.spec.layout import layout_of
 
 

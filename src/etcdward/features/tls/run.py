@@ -1,11 +1,11 @@
 """Making a CA, moving its key and replacing certificates."""
 
-from etcdward.adapters.own_certificates import OwnFiles
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.runner import Runner
 from etcdward.core.service import host
 from etcdward.core.step import Step
-from etcdward.engine.authority import Keyring
+from etcdward.features.tls.keyring import Keyring
+from etcdward.features.tls.own_certificates import OwnFiles
 from etcdward.features.tls.steps import (
     CopyAuthorityKey,
     CreateAuthority,

@@ -7,9 +7,9 @@ from etcdward.core.command import Command
 from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import CertificateStatus, Finding
 from etcdward.core.times import timestamp
+from etcdward.features.tls.plan import keep_certificates
 from etcdward.planning import connections
 from etcdward.planning.advice import DAY
-from etcdward.planning.certificates import keep_certificates
 from etcdward.protocol.certificates import Certificate
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21

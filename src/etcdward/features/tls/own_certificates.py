@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from cryptography import x509
 from msgspec.structs import replace
 
-from etcdward.adapters import certificate_files
-from etcdward.adapters.certificate_files import UnusableFileError
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.request import ExternalCertificates
@@ -14,6 +12,8 @@ from etcdward.core.x509 import chain, pki
 from etcdward.core.x509.chain import Fault, Use
 from etcdward.core.x509.link import DNS, IP, Link, name_text
 from etcdward.errors import Problem, SpecError
+from etcdward.features.tls import certificate_files
+from etcdward.features.tls.certificate_files import UnusableFileError
 from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
 from etcdward.spec.model import ExternalFiles, Member, Spec
 
