@@ -24,10 +24,12 @@ from etcdward.core.reports import (
 )
 from etcdward.core.request import DEFAULT_TIMEOUT, Rebuild, Request
 from etcdward.core.times import timestamp
-from etcdward.engine import backup_commands, backups, clients
+from etcdward.engine import clients
 from etcdward.errors import FailedError, UsageError
+from etcdward.features.backup import catalog as backups
+from etcdward.features.backup import commands as backup_commands
+from etcdward.features.backup.reports import Catalog, Fetched, Listed, Verification
 from etcdward.features.runs import begin
-from etcdward.model.backup import Catalog, Fetched, Listed, Verification
 from etcdward.planning import planners, status
 from etcdward.planning.findings.certificates import certificates_of
 from etcdward.planning.maintenance import why_it_must_run

@@ -16,8 +16,8 @@ from etcdward.core.releases.fetch import Release
 from etcdward.core.request import Request
 from etcdward.engine import rebuild
 from etcdward.errors import EtcdwardError, HostLostError
+from etcdward.features.backup.reports import Fetched
 from etcdward.features.runs import begin
-from etcdward.model.backup import Fetched
 from etcdward.planning import planners
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd

@@ -11,7 +11,7 @@ from etcdward.cli.invocation import Invocation, member_names, shared_options
 
 if TYPE_CHECKING:
     from etcdward.core.reports import BackupStatus
-    from etcdward.model.backup import Catalog, Listed
+    from etcdward.features.backup.reports import Catalog, Listed
     from etcdward.protocol.backup import Manifest
 
 

@@ -14,9 +14,9 @@ from etcdward.core.hosts.world import BULK_SECONDS
 from etcdward.core.releases.cache import default_cache
 from etcdward.core.reports import Event
 from etcdward.core.request import Rebuild, Request
-from etcdward.engine import backups
 from etcdward.errors import EtcdwardError, UsageError
-from etcdward.model.backup import Fetched
+from etcdward.features.backup import catalog as backups
+from etcdward.features.backup.reports import Fetched
 from etcdward.planning import rebuild, rebuild_checks, rebuild_safety, succession
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version

@@ -10,8 +10,9 @@ from etcdward.core.reports import Event
 from etcdward.core.request import Request
 from etcdward.core.runner import Runner
 from etcdward.features.auth.logins import Logins
+from etcdward.features.backup import plan as backups
 from etcdward.features.tls import plan as certificates
-from etcdward.planning import auth, backups
+from etcdward.planning import auth
 
 
 def begin(agents: Agents, planner: Planner, request: Request, on_event: Callable[[Event], None]) -> Run:
@@ -26,7 +27,7 @@ def begin(agents: Agents, planner: Planner, request: Request, on_event: Callable
             OwnCertificates(spec, spec.tls.external, {}).check()
         observers.append(partial(runner.shared(OwnFiles).amend, must_be_sound=installs))
     if backups.copies_ca(spec) and concerns & {backups.keep_backups, backups.keep_ca_copy}:
-        from etcdward.engine.backup_settings import CaCopies
+        from etcdward.features.backup.ca_copies import CaCopies
 
         observers.append(runner.shared(CaCopies).amend)
     if auth.keep_auth in concerns:

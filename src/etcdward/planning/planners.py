@@ -7,11 +7,11 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.gate import Rule
 from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
+from etcdward.features.backup import plan as backups
 from etcdward.features.tls import plan as certificates
 from etcdward.planning import (
     advice,
     auth,
-    backups,
     defrag,
     maintenance,
     membership,

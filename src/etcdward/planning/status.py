@@ -8,7 +8,8 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.record import Peer
 from etcdward.core.reports import MemberStatus, OtherEtcd, Status
 from etcdward.core.times import timestamp
-from etcdward.planning import backups, watchdog
+from etcdward.features.backup import plan as backups
+from etcdward.planning import watchdog
 from etcdward.planning.advice import defragmentation_warnings, reminders
 from etcdward.planning.connections import refuses_clients
 from etcdward.planning.findings import findings

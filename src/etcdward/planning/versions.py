@@ -4,8 +4,8 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.core.record import RunConfig
 from etcdward.core.service.flags import with_tuning
+from etcdward.features.backup.plan import snapshot_once
 from etcdward.features.versions.steps import CancelDowngrade, EnableDowngrade
-from etcdward.planning.backups import snapshot_once
 from etcdward.protocol.version import Version
 from etcdward.spec import version_rules
 

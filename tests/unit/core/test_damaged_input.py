@@ -9,7 +9,6 @@ import msgspec
 import pytest
 
 from etcdward import Cluster
-from etcdward.adapters import ca_copy
 from etcdward.adapters.snapshot_keys import read_snapshot
 from etcdward.agent.etcd import throwaway
 from etcdward.cli import text
@@ -17,8 +16,9 @@ from etcdward.core.hosts import connection, reach
 from etcdward.core.hosts.facts import read_record
 from etcdward.core.times import timestamp
 from etcdward.core.x509 import pki
-from etcdward.engine import backups
 from etcdward.errors import EtcdwardError, HostLostError, RefusedError
+from etcdward.features.backup import catalog as backups
+from etcdward.features.backup import sealing as ca_copy
 from etcdward.protocol.backup import Manifest
 from etcdward.spec.model import Member, Ssh
 from tests.simulation.agent import Agent

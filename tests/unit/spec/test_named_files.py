@@ -22,16 +22,16 @@ import pytest
 from etcdward.adapters.scratch import scratch_folder
 from etcdward.adapters.snapshot_keys import read_snapshot
 from etcdward.core.releases.fetch import fetch_release
-from etcdward.engine import backups
 from etcdward.errors import EtcdwardError, RefusedError, SpecError
+from etcdward.features.backup import catalog as backups
 from etcdward.protocol.backup import Manifest
 from etcdward.protocol.version import Version
 from etcdward.spec import named_files
 from etcdward.spec.file import load_spec
 from etcdward.spec.model import Secret, Source
 from etcdward.spec.secrets import read_secret
+from tests.unit.backup.test_backup_files import DATABASE, SNAPSHOT
 from tests.unit.core.test_damaged_input import PAGE, database, leaf
-from tests.unit.test_backup_files import DATABASE, SNAPSHOT
 
 ZSTD = b"\x28\xb5\x2f\xfd" + bytes(20)
 

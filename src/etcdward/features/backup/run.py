@@ -1,13 +1,13 @@
 """Scheduling backups, and taking one before a change."""
 
-from etcdward.adapters import ca_copy
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.reports import Event
 from etcdward.core.runner import Runner
 from etcdward.core.step import Step
 from etcdward.core.x509 import pki
-from etcdward.engine import backup_commands
-from etcdward.engine.backup_settings import CaCopies
+from etcdward.features.backup import commands as backup_commands
+from etcdward.features.backup import sealing as ca_copy
+from etcdward.features.backup.ca_copies import CaCopies
 from etcdward.features.backup.steps import ConfigureBackups, SaveSnapshot
 from etcdward.features.tls.keyring import Keyring
 from etcdward.spec.layout import layout_of

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.reports import Finding, Plan
 from etcdward.core.times import span, timestamp
+from etcdward.features.backup import plan as backups
 from etcdward.model.doctor import SERVING_CODES, Diagnosis, Examinations, Severity
-from etcdward.planning import advice, backups
+from etcdward.planning import advice
 from etcdward.planning.doctor.wording import mebibytes
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.certificates import certificates_of

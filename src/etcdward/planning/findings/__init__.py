@@ -7,8 +7,8 @@ from etcdward.core.cluster.observed import quorum_of
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.remedies import waiting
 from etcdward.core.reports import Finding
+from etcdward.features.backup import plan as backups
 from etcdward.model.doctor import CODES
-from etcdward.planning import backups
 from etcdward.planning.findings import certificates, cluster, hosts, members
 from etcdward.planning.findings.vetting import vetted
 

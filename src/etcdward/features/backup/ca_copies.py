@@ -4,10 +4,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from etcdward.adapters import ca_copy
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
-from etcdward.engine.backups import passphrase_of
+from etcdward.features.backup import sealing as ca_copy
+from etcdward.features.backup.catalog import passphrase_of
 from etcdward.protocol.backup import SealedHeader
 from etcdward.spec.secrets import state_folder
 

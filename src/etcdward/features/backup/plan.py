@@ -13,8 +13,8 @@ from etcdward.core.record import Authority, Replaced
 from etcdward.core.remedies import APPLY, advised, waiting
 from etcdward.core.reports import BackupStatus, Finding
 from etcdward.core.times import span
+from etcdward.features.backup.reports import DESTINATION, Listed
 from etcdward.features.backup.steps import ConfigureBackups, SaveSnapshot
-from etcdward.model.backup import DESTINATION, Listed
 from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark
 from etcdward.spec.model import Spec
 

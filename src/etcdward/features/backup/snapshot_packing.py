@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from etcdward.adapters.snapshot_file import NOT_A_SNAPSHOT, Checker, is_database
+from etcdward.features.backup.snapshot_file import NOT_A_SNAPSHOT, Checker, is_database
 
 _CHUNK = 1 << 20
 # A tar file's mark is in its first block.

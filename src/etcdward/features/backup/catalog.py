@@ -8,15 +8,15 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from etcdward.adapters.snapshot_file import Checker
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.cluster.records import replaced_so_far
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.record import Authority
 from etcdward.core.reports import Event
 from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
-from etcdward.model.backup import DESTINATION, Catalog, Fetched, Listed
-from etcdward.planning.backups import LATEST, choose, merge, settings_of
+from etcdward.features.backup.plan import LATEST, choose, merge, settings_of
+from etcdward.features.backup.reports import DESTINATION, Catalog, Fetched, Listed
+from etcdward.features.backup.snapshot_file import Checker
 from etcdward.protocol.backup import Manifest, Unreadable
 from etcdward.spec import named_files
 from etcdward.spec.secrets import read_secret
@@ -129,7 +129,7 @@ def fetch(agents: Agents, s: Observed, reference: str, folder: str | os.PathLike
 
 
 def _from_file(path: Path, folder: Path, emit: Emit) -> Fetched:
-    from etcdward.adapters.snapshot_packing import UnusableError, find_snapshot
+    from etcdward.features.backup.snapshot_packing import UnusableError, find_snapshot
 
     def progress() -> None:
         emit(Event("transfer", f"check {path.name}", None, file.tell(), size))
@@ -223,7 +223,7 @@ def passphrase_of(agents: Agents) -> str | None:
 
 def fetch_authority(agents: Agents, s: Observed) -> tuple[Authority, str] | None:
     """The CA and its key in PEM. None if the spec has no passphrase or the destination no copy, never if unknown."""
-    from etcdward.adapters import ca_copy
+    from etcdward.features.backup import sealing as ca_copy
 
     if not (s.spec.backup.to and s.spec.backup.passphrase):
         return None

@@ -12,8 +12,8 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import World
 from etcdward.core.request import Request
 from etcdward.core.x509 import pki
-from etcdward.engine import backups
 from etcdward.errors import RefusedError
+from etcdward.features.backup import catalog as backups
 from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
 from tests.support.files import files_holding

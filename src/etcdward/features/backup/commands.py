@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.reports import Event
-from etcdward.engine import backups
-from etcdward.engine.backups import Emit, told
 from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
-from etcdward.model.backup import DESTINATION, Fetched, Listed, Verification
-from etcdward.planning.backups import NO_V2, copies_ca, settings_of, takers
+from etcdward.features.backup import catalog as backups
+from etcdward.features.backup.catalog import Emit, told
+from etcdward.features.backup.plan import NO_V2, copies_ca, settings_of, takers
+from etcdward.features.backup.reports import DESTINATION, Fetched, Listed, Verification
 from etcdward.protocol.backup import Manifest
 
 # Copying 8 GiB at 1 MB/s and reading it back. The agent has shorter limits of its own.

@@ -6,11 +6,11 @@ import struct
 
 import pytest
 
-from etcdward.adapters import ca_copy
-from etcdward.adapters.snapshot_file import Checker
 from etcdward.core.record import Authority
 from etcdward.core.x509 import pki
 from etcdward.errors import RefusedError
+from etcdward.features.backup import sealing as ca_copy
+from etcdward.features.backup.snapshot_file import Checker
 
 DATABASE = struct.pack("=16xI4xI28xQ", 0xED0CDAED, 4096, 3).ljust(3 * 4096, b"\1")
 SNAPSHOT = DATABASE + hashlib.sha256(DATABASE).digest()
