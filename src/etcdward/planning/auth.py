@@ -8,7 +8,7 @@ from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.core.steps import StartMember
 from etcdward.features.auth import steps as au
 from etcdward.features.auth.steps import ROOT, ChangeAuth, grant_of
-from etcdward.planning.versions import other_versions
+from etcdward.features.versions.plan import other_versions
 from etcdward.protocol.auth import Grant
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.spec.layout import layout_of

@@ -9,6 +9,7 @@ from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
 from etcdward.features.backup import plan as backups
 from etcdward.features.tls import plan as certificates
+from etcdward.features.versions import plan as versions
 from etcdward.planning import (
     advice,
     auth,
@@ -28,7 +29,6 @@ from etcdward.planning import (
     takeover,
     undoing,
     verdict,
-    versions,
     watchdog,
 )
 

@@ -7,9 +7,9 @@ from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.core.record import Peer, RunConfig
 from etcdward.core.steps import RestartMember
 from etcdward.features.members.steps import Soak
+from etcdward.features.versions.plan import is_point_of_no_return, raft_snapshot_config
 from etcdward.planning.membership import hand_over
 from etcdward.planning.starting import last_good
-from etcdward.planning.versions import is_point_of_no_return, raft_snapshot_config
 
 # Long enough for what dies soon after its start, and short enough that nobody turns it off.
 _SOAK_BEFORE_NO_RETURN = 60

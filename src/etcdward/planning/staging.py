@@ -11,7 +11,7 @@ from etcdward.core.step import Step
 from etcdward.core.steps import RepairService, WriteFiles
 from etcdward.features.install.steps import CheckSettings, CreateAccount, InstallRelease, Prune
 from etcdward.features.tls import plan as certificates
-from etcdward.planning.versions import v2_checker
+from etcdward.features.versions.plan import v2_checker
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
 
