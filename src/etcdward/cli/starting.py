@@ -51,8 +51,8 @@ def demo(invocation: Invocation, folder: str) -> None:
     from pathlib import Path
 
     from etcdward.cli import text
-    from etcdward.engine.starter import write_demo_spec
     from etcdward.errors import FailedError, RefusedError
+    from etcdward.features.install.starter import write_demo_spec
 
     path = Path(folder) / DEFAULT_FILE
     invocation.file = file = str(path)
@@ -104,8 +104,8 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
     from pathlib import Path
 
     from etcdward.cli import text
-    from etcdward.engine.starter import write_spec
     from etcdward.errors import UsageError
+    from etcdward.features.install.starter import write_spec
 
     if bool(addresses) == local:
         raise UsageError(

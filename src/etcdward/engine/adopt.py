@@ -8,8 +8,8 @@ from typing import Any
 from etcdward.core.hosts.world import World
 from etcdward.engine.adopted_tls import AdoptedTls, describe_tls, extra_names, widened_trust, with_copies
 from etcdward.engine.discovery import Discovery, refuse_unless_supported
-from etcdward.engine.starter import source_setting, write_new
 from etcdward.errors import RefusedError, SpecError, UsageError
+from etcdward.features.install.starter import source_setting, write_new
 from etcdward.features.tls.own_certificates import OwnCertificates
 from etcdward.model.survey import Adoption
 from etcdward.planning import adoption

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from etcdward.core.cluster.observed import Observed
-from etcdward.planning.preflight import dialled_ports, unlisted_sources
+from etcdward.features.install.preflight import dialled_ports, unlisted_sources
 from etcdward.protocol.facts import Connection
 from etcdward.spec.layout import layout_of
 

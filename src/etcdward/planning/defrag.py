@@ -4,8 +4,8 @@ from etcdward.core.cluster.condition import why_not_serving
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.features.defrag.steps import Compact, Defragment
+from etcdward.features.install.preflight import MIB
 from etcdward.planning.membership import hand_over
-from etcdward.planning.preflight import MIB
 from etcdward.planning.rollout import next_in_turn
 from etcdward.planning.starting import await_serving
 from etcdward.protocol.facts import Health

@@ -8,6 +8,7 @@ from etcdward.core.gate import Rule
 from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
 from etcdward.features.backup import plan as backups
+from etcdward.features.install import preflight, staging
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
 from etcdward.planning import (
@@ -16,14 +17,12 @@ from etcdward.planning import (
     defrag,
     maintenance,
     membership,
-    preflight,
     rebuild,
     rebuild_casualties,
     rebuild_checks,
     rebuild_safety,
     rollout,
     safety,
-    staging,
     starting,
     succession,
     takeover,

@@ -12,8 +12,8 @@ from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import Finding
 from etcdward.core.service.host import bundle_name
 from etcdward.core.service.service import service_files
+from etcdward.features.install.preflight import MIB
 from etcdward.planning import watchdog
-from etcdward.planning.preflight import MIB
 from etcdward.planning.safety import is_copy
 from etcdward.protocol.site import LEAST_FREE_BYTES
 from etcdward.spec.layout import layout_of
