@@ -3,7 +3,8 @@
 import pytest
 
 from etcdward.errors import RefusedError
-from etcdward.planning import planners, succession
+from etcdward.features.replaced import plan as succession
+from etcdward.planning import planners
 from etcdward.planning.rebuild_safety import end_only_the_named_cluster
 from tests.simulation.disturbances import DISTURBANCES
 from tests.simulation.host import RECORD, SETTINGS

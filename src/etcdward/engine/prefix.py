@@ -13,7 +13,7 @@ from etcdward.core.request import Request
 from etcdward.engine.rebuild import fetched_backup
 from etcdward.errors import FailedError, RefusedError, UsageError
 from etcdward.features.recovery.steps import PutKeys
-from etcdward.planning import succession
+from etcdward.features.replaced import plan as succession
 from etcdward.planning.rebuild_safety import nothing_unfinished
 from etcdward.planning.verdict import NO_SPACE_REMEDY
 from etcdward.protocol.backup import LiveKey

@@ -17,7 +17,8 @@ from etcdward.core.request import Rebuild, Request
 from etcdward.errors import EtcdwardError, UsageError
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup.reports import Fetched
-from etcdward.planning import rebuild, rebuild_checks, rebuild_safety, succession
+from etcdward.features.replaced import plan as succession
+from etcdward.planning import rebuild, rebuild_checks, rebuild_safety
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version
 

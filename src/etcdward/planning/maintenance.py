@@ -11,7 +11,7 @@ from etcdward.core.outcomes import SETTLE_SECONDS, Blocked, Do, Done, Outcome, W
 from etcdward.core.record import Peer
 from etcdward.core.step import Step
 from etcdward.core.steps import DestroyMember, RestartMember, StartMember, StopMember
-from etcdward.planning import succession
+from etcdward.features.replaced import plan as succession
 from etcdward.planning.membership import hand_over
 from etcdward.planning.rollout import next_in_turn
 from etcdward.planning.starting import await_serving, exited

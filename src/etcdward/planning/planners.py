@@ -9,6 +9,7 @@ from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
 from etcdward.features.backup import plan as backups
 from etcdward.features.install import preflight, staging
+from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
 from etcdward.planning import (
@@ -24,7 +25,6 @@ from etcdward.planning import (
     rollout,
     safety,
     starting,
-    succession,
     takeover,
     undoing,
     verdict,

@@ -6,7 +6,7 @@ from etcdward.core.outcomes import Blocked
 from etcdward.core.step import Step
 from etcdward.core.steps import RewriteRecord
 from etcdward.core.times import timestamp
-from etcdward.planning import succession
+from etcdward.features.replaced import plan as succession
 from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed, sound_quorum, unseen
 
 # After this long, `latest` means another backup to the operator too.

@@ -19,9 +19,9 @@ from etcdward.core.steps import (
     StopMember,
 )
 from etcdward.features.members.steps import AddLearner, PromoteLearner, RemoveMember
+from etcdward.features.replaced import plan as succession
 from etcdward.features.replaced.steps import StopReplaced
 from etcdward.features.versions.steps import EnableDowngrade
-from etcdward.planning import succession
 from etcdward.planning.verdict import corrupt_members, corruption
 
 
