@@ -29,10 +29,10 @@ from etcdward.errors import FailedError, UsageError
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import commands as backup_commands
 from etcdward.features.backup.reports import Catalog, Fetched, Listed, Verification
+from etcdward.features.members.maintenance import why_it_must_run
 from etcdward.features.runs import begin
 from etcdward.planning import planners, status
 from etcdward.planning.findings.certificates import certificates_of
-from etcdward.planning.maintenance import why_it_must_run
 from etcdward.spec.file import load_spec
 from etcdward.spec.model import Spec
 

@@ -12,10 +12,10 @@ from etcdward.core.reports import Event, Plan, PlannedStep, Result
 from etcdward.core.request import Request
 from etcdward.engine.rebuild import fetched_backup
 from etcdward.errors import FailedError, RefusedError, UsageError
+from etcdward.features.members.verdict import NO_SPACE_REMEDY
 from etcdward.features.recovery.steps import PutKeys
 from etcdward.features.replaced import plan as succession
 from etcdward.planning.rebuild_safety import nothing_unfinished
-from etcdward.planning.verdict import NO_SPACE_REMEDY
 from etcdward.protocol.backup import LiveKey
 
 # Within etcd's default limits of 128 operations and 1.5 MiB a request.

@@ -5,9 +5,9 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.features.defrag.steps import Compact, Defragment
 from etcdward.features.install.preflight import MIB
-from etcdward.planning.membership import hand_over
-from etcdward.planning.rollout import next_in_turn
-from etcdward.planning.starting import await_serving
+from etcdward.features.members.membership import hand_over
+from etcdward.features.members.rollout import next_in_turn
+from etcdward.features.members.starting import await_serving
 from etcdward.protocol.facts import Health
 
 # Less than this is not worth a member's pause.

@@ -9,6 +9,7 @@ from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
 from etcdward.features.backup import plan as backups
 from etcdward.features.install import preflight, staging
+from etcdward.features.members import maintenance, membership, rollout, safety, starting, undoing, verdict
 from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
@@ -16,18 +17,11 @@ from etcdward.planning import (
     advice,
     auth,
     defrag,
-    maintenance,
-    membership,
     rebuild,
     rebuild_casualties,
     rebuild_checks,
     rebuild_safety,
-    rollout,
-    safety,
-    starting,
     takeover,
-    undoing,
-    verdict,
     watchdog,
 )
 

@@ -12,8 +12,9 @@ from etcdward.core.observation import Host
 from etcdward.core.outcomes import Blocked, Outcome, Wait
 from etcdward.core.record import Peer
 from etcdward.core.steps import LaunchStep
+from etcdward.features.members import membership, starting
 from etcdward.features.recovery.steps import CompareHashes
-from etcdward.planning import membership, rebuild, starting
+from etcdward.planning import rebuild
 from etcdward.protocol.facts import Trouble
 
 

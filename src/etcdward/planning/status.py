@@ -9,9 +9,9 @@ from etcdward.core.record import Peer
 from etcdward.core.reports import MemberStatus, OtherEtcd, Status
 from etcdward.core.times import timestamp
 from etcdward.features.backup import plan as backups
+from etcdward.features.members.connections import refuses_clients
 from etcdward.planning import watchdog
 from etcdward.planning.advice import defragmentation_warnings, reminders
-from etcdward.planning.connections import refuses_clients
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.cluster import has_quorum, overriding, quorum_is_unknown
 from etcdward.planning.findings.members import names

@@ -14,10 +14,10 @@ from etcdward.core.record import Authority, Peer, RunConfig
 from etcdward.features.adopt.steps import FinishTakeover, GiveBack, ImportAuthority, NoteOldService, TakeOver
 from etcdward.features.backup.plan import snapshot_once
 from etcdward.features.install.preflight import Fault, refusal_of
-from etcdward.planning import starting
+from etcdward.features.members import starting
+from etcdward.features.members.membership import hand_over
+from etcdward.features.members.rollout import next_in_turn
 from etcdward.planning.adoption import address_faults, client_listeners
-from etcdward.planning.membership import hand_over
-from etcdward.planning.rollout import next_in_turn
 from etcdward.spec.layout import layout_of
 
 _LATER = "Take the cluster over as `etcdward adopt` described it; then make this change, and apply again."

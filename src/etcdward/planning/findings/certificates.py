@@ -7,8 +7,8 @@ from etcdward.core.command import Command
 from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import CertificateStatus, Finding
 from etcdward.core.times import timestamp
+from etcdward.features.members import connections
 from etcdward.features.tls.plan import keep_certificates
-from etcdward.planning import connections
 from etcdward.planning.advice import DAY
 from etcdward.protocol.certificates import Certificate
 

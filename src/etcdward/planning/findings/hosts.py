@@ -13,8 +13,8 @@ from etcdward.core.reports import Finding
 from etcdward.core.service.host import bundle_name
 from etcdward.core.service.service import service_files
 from etcdward.features.install.preflight import MIB
+from etcdward.features.members.safety import is_copy
 from etcdward.planning import watchdog
-from etcdward.planning.safety import is_copy
 from etcdward.protocol.site import LEAST_FREE_BYTES
 from etcdward.spec.layout import layout_of
 

@@ -6,9 +6,9 @@ from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.core.record import Peer
 from etcdward.core.steps import RetireHost
 from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, UpdatePeerUrl
+from etcdward.features.members.verdict import corrupt_members
 from etcdward.features.tls.plan import newcomers_accepted
 from etcdward.features.versions.plan import other_versions
-from etcdward.planning.verdict import corrupt_members
 from etcdward.spec.version_rules import needs_raft_snapshot
 
 # Leadership that keeps coming back is not worth chasing: etcd also hands it on when it is stopped.

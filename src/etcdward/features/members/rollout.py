@@ -6,10 +6,10 @@ from etcdward.core.observation import lasting
 from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.core.record import Peer, RunConfig
 from etcdward.core.steps import RestartMember
+from etcdward.features.members.membership import hand_over
+from etcdward.features.members.starting import last_good
 from etcdward.features.members.steps import Soak
 from etcdward.features.versions.plan import is_point_of_no_return, raft_snapshot_config
-from etcdward.planning.membership import hand_over
-from etcdward.planning.starting import last_good
 
 # Long enough for what dies soon after its start, and short enough that nobody turns it off.
 _SOAK_BEFORE_NO_RETURN = 60

@@ -8,8 +8,8 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.command import each, typed
 from etcdward.core.outcomes import Blocked, Do, Done, Outcome, Wait
 from etcdward.core.service.flags import quota_of
+from etcdward.features.members import connections
 from etcdward.features.members.steps import DisarmAlarms, RemoveMember
-from etcdward.planning import connections
 from etcdward.protocol.facts import KeyHash
 
 # Disarming any closer to the quota would only bring the alarm straight back.

@@ -11,10 +11,10 @@ from etcdward.core.outcomes import SETTLE_SECONDS, Blocked, Do, Done, Outcome, W
 from etcdward.core.record import Peer
 from etcdward.core.step import Step
 from etcdward.core.steps import DestroyMember, RestartMember, StartMember, StopMember
+from etcdward.features.members.membership import hand_over
+from etcdward.features.members.rollout import next_in_turn
+from etcdward.features.members.starting import await_serving, exited
 from etcdward.features.replaced import plan as succession
-from etcdward.planning.membership import hand_over
-from etcdward.planning.rollout import next_in_turn
-from etcdward.planning.starting import await_serving, exited
 
 
 def _targets(s: Situation) -> list[Peer]:

@@ -19,10 +19,10 @@ from etcdward.core.steps import (
     StopMember,
 )
 from etcdward.features.members.steps import AddLearner, PromoteLearner, RemoveMember
+from etcdward.features.members.verdict import corrupt_members, corruption
 from etcdward.features.replaced import plan as succession
 from etcdward.features.replaced.steps import StopReplaced
 from etcdward.features.versions.steps import EnableDowngrade
-from etcdward.planning.verdict import corrupt_members, corruption
 
 
 def stop_after_an_exit(step: Step, s: Situation) -> Blocked | None:

@@ -11,8 +11,8 @@ from etcdward.core.service.flags import Bootstrap, same_settings
 from etcdward.core.step import Step
 from etcdward.core.steps import LaunchStep, RestartMember, RevertMember, StartMember
 from etcdward.features.members.steps import MoveLeader
+from etcdward.features.members.undoing import pending_undo
 from etcdward.features.versions.plan import can_run
-from etcdward.planning.undoing import pending_undo
 
 _REPAIR = "it does not serve, and the spec has other settings"
 

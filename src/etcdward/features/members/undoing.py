@@ -6,8 +6,8 @@ from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.core.record import RunConfig
 from etcdward.core.service.flags import same_settings, with_settings
 from etcdward.core.steps import LaunchStep, MemberExited, RestartMember, RevertMember
+from etcdward.features.members.membership import hand_over
 from etcdward.features.versions import plan as versions
-from etcdward.planning.membership import hand_over
 
 
 def pending_undo(s: Situation, key: str) -> RunConfig | None:
