@@ -8,6 +8,7 @@ from etcdward.core.gate import Rule
 from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
 from etcdward.features.backup import plan as backups
+from etcdward.features.defrag import plan as defrag
 from etcdward.features.install import preflight, staging
 from etcdward.features.members import maintenance, membership, rollout, safety, starting, undoing, verdict
 from etcdward.features.replaced import plan as succession
@@ -16,7 +17,6 @@ from etcdward.features.versions import plan as versions
 from etcdward.planning import (
     advice,
     auth,
-    defrag,
     rebuild,
     rebuild_casualties,
     rebuild_checks,
