@@ -9,10 +9,10 @@ from etcdward.core.planner import Planner
 from etcdward.core.reports import Event
 from etcdward.core.request import Request
 from etcdward.core.runner import Runner
+from etcdward.features.auth import plan as auth
 from etcdward.features.auth.logins import Logins
 from etcdward.features.backup import plan as backups
 from etcdward.features.tls import plan as certificates
-from etcdward.planning import auth
 
 
 def begin(agents: Agents, planner: Planner, request: Request, on_event: Callable[[Event], None]) -> Run:

@@ -7,6 +7,7 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.gate import Rule
 from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
+from etcdward.features.auth import plan as auth
 from etcdward.features.backup import plan as backups
 from etcdward.features.defrag import plan as defrag
 from etcdward.features.install import preflight, staging
@@ -14,16 +15,7 @@ from etcdward.features.members import maintenance, membership, rollout, safety, 
 from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
-from etcdward.planning import (
-    advice,
-    auth,
-    rebuild,
-    rebuild_casualties,
-    rebuild_checks,
-    rebuild_safety,
-    takeover,
-    watchdog,
-)
+from etcdward.planning import advice, rebuild, rebuild_casualties, rebuild_checks, rebuild_safety, takeover, watchdog
 
 RULES: tuple[Rule, ...] = (
     safety.found_only_on_request,

@@ -10,8 +10,8 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.observation import AuthState
 from etcdward.errors import PassingError, RefusedError
 from etcdward.features.auth import steps as au
+from etcdward.features.auth.plan import auth_matters, auth_reader, hosts_with_password
 from etcdward.features.auth.steps import ROOT
-from etcdward.planning.auth import auth_matters, auth_reader, hosts_with_password
 from etcdward.protocol.auth import AuthQuestion
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.spec.layout import layout_of

@@ -16,7 +16,7 @@ from etcdward.errors import RefusedError
 from etcdward.features.auth import run as engine
 from etcdward.features.auth import steps as au
 from etcdward.features.auth.logins import Logins, read_password
-from etcdward.planning.auth import keep_auth, keep_way_in
+from etcdward.features.auth.plan import keep_auth, keep_way_in
 from etcdward.protocol.auth import AuthAnswer, Grant
 from etcdward.protocol.facts import Data, FileFact
 from etcdward.protocol.version import Version
