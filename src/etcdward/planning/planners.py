@@ -15,7 +15,8 @@ from etcdward.features.members import maintenance, membership, rollout, safety, 
 from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
-from etcdward.planning import advice, rebuild, rebuild_casualties, rebuild_checks, rebuild_safety, takeover, watchdog
+from etcdward.features.watchdog import plan as watchdog
+from etcdward.planning import advice, rebuild, rebuild_casualties, rebuild_checks, rebuild_safety, takeover
 
 RULES: tuple[Rule, ...] = (
     safety.found_only_on_request,

@@ -10,7 +10,7 @@ from etcdward.core.reports import MemberStatus, OtherEtcd, Status
 from etcdward.core.times import timestamp
 from etcdward.features.backup import plan as backups
 from etcdward.features.members.connections import refuses_clients
-from etcdward.planning import watchdog
+from etcdward.features.watchdog import plan as watchdog
 from etcdward.planning.advice import defragmentation_warnings, reminders
 from etcdward.planning.findings import findings
 from etcdward.planning.findings.cluster import has_quorum, overriding, quorum_is_unknown

@@ -8,8 +8,8 @@ from etcdward.core.runner import Runner
 from etcdward.core.step import Step
 from etcdward.core.times import timestamp
 from etcdward.errors import EtcdwardError
+from etcdward.features.watchdog.files import folder_of
 from etcdward.features.watchdog.steps import RemoveWatchdog, wanted_files, wanted_init
-from etcdward.render.watchdog import folder_of
 
 # A login, and one small file.
 _PAUSE_SECONDS = 20.0

@@ -5,9 +5,9 @@ from hashlib import sha256
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.predicted_hosts import PredictedHosts
 from etcdward.core.step import Step
+from etcdward.features.watchdog import files as render
 from etcdward.protocol.site import Entry
 from etcdward.protocol.watchdog import Fingerprint, WatchdogFacts
-from etcdward.render import watchdog as render
 
 
 class InstallWatchdog(Step, frozen=True):

@@ -14,7 +14,7 @@ from etcdward.core.service.host import bundle_name
 from etcdward.core.service.service import service_files
 from etcdward.features.install.preflight import MIB
 from etcdward.features.members.safety import is_copy
-from etcdward.planning import watchdog
+from etcdward.features.watchdog import plan as watchdog
 from etcdward.protocol.site import LEAST_FREE_BYTES
 from etcdward.spec.layout import layout_of
 

@@ -10,9 +10,9 @@ from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import Finding, WatchdogEvent, WatchdogStatus
 from etcdward.core.step import Step
 from etcdward.core.times import timestamp
+from etcdward.features.watchdog import files as render
 from etcdward.features.watchdog.steps import InstallWatchdog, RemoveWatchdog, fingerprint, wanted_files, wanted_init
 from etcdward.protocol.watchdog import WatchdogFacts
-from etcdward.render import watchdog as render
 
 
 def _our_hosts(s: Situation) -> list[tuple[str, WatchdogFacts | None]]:

@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from etcdward.features.watchdog import files as watchdog
 from etcdward.protocol.facts import Platform
 from etcdward.protocol.version import Version
-from etcdward.render import watchdog
 from etcdward.spec.model import Member, Spec
 
 
