@@ -39,9 +39,9 @@ from etcdward.spec.model import Spec
 if TYPE_CHECKING:
     from collections.abc import Generator
 
+    from etcdward.features.adopt.reports import Adoption
     from etcdward.model.clients import Client, ClientSettings
     from etcdward.model.doctor import Checkup
-    from etcdward.model.survey import Adoption
     from etcdward.model.watch import Frame
 
 Confirm = Callable[[Plan], bool]
@@ -100,7 +100,7 @@ class Cluster:
         port: int | None = None,
     ) -> "Adoption":
         """Write a spec at `path` for the cluster that runs on `hosts`. Applying that spec takes the cluster over."""
-        from etcdward.engine.adopt import adopt
+        from etcdward.features.adopt.spec_writing import adopt
 
         return adopt(hosts, path, name=name, source=source, ssh_user=ssh_user, ssh_config=ssh_config, port=port)
 

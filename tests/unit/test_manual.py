@@ -12,7 +12,8 @@ from msgspec import Struct
 from etcdward import Cluster
 from etcdward.cli.main import cli
 from etcdward.core import reports
-from etcdward.model import clients, doctor, survey, watch
+from etcdward.features.adopt import reports as survey
+from etcdward.model import clients, doctor, watch
 from tests.support.manual import ROOT
 
 COMMANDS = (ROOT / "docs/commands.md").read_text()

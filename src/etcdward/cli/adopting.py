@@ -28,7 +28,7 @@ def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int
     peer addresses. The next `etcdward apply` takes the cluster over. Exits 4 if you must fix something before that.
     """
     from etcdward.cli import text
-    from etcdward.engine import adopt as engine
+    from etcdward.features.adopt import spec_writing as engine
 
     file = invocation.file
     found = engine.adopt(hosts, file, **options, world=invocation.world())

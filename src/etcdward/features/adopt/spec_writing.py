@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from etcdward.core.hosts.world import World
-from etcdward.engine.adopted_tls import AdoptedTls, describe_tls, extra_names, widened_trust, with_copies
-from etcdward.engine.discovery import Discovery, refuse_unless_supported
 from etcdward.errors import RefusedError, SpecError, UsageError
+from etcdward.features.adopt import describing as adoption
+from etcdward.features.adopt.describing_tls import AdoptedTls, describe_tls, extra_names, widened_trust, with_copies
+from etcdward.features.adopt.discovery import Discovery, refuse_unless_supported
+from etcdward.features.adopt.reports import Adoption
 from etcdward.features.install.starter import source_setting, write_new
 from etcdward.features.tls.own_certificates import OwnCertificates
-from etcdward.model.survey import Adoption
-from etcdward.planning import adoption
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.facts import LiveMember
 from etcdward.spec.file import load_spec, values

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from etcdward.core.hosts.remote import remote
 from etcdward.core.hosts.world import Link, World
 from etcdward.errors import EtcdwardError, RefusedError, UsageError
-from etcdward.planning.adoption import urls
+from etcdward.features.adopt.describing import urls
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.facts import LiveMember
 from etcdward.protocol.operations import Operations

@@ -11,13 +11,13 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.observation import OLD_SERVICE_BUNDLE, Facts
 from etcdward.core.outcomes import LOADING_FACTOR, SETTLE_SECONDS, Blocked, Do, Outcome, Wait
 from etcdward.core.record import Authority, Peer, RunConfig
+from etcdward.features.adopt.describing import address_faults, client_listeners
 from etcdward.features.adopt.steps import FinishTakeover, GiveBack, ImportAuthority, NoteOldService, TakeOver
 from etcdward.features.backup.plan import snapshot_once
 from etcdward.features.install.preflight import Fault, refusal_of
 from etcdward.features.members import starting
 from etcdward.features.members.membership import hand_over
 from etcdward.features.members.rollout import next_in_turn
-from etcdward.planning.adoption import address_faults, client_listeners
 from etcdward.spec.layout import layout_of
 
 _LATER = "Take the cluster over as `etcdward adopt` described it; then make this change, and apply again."

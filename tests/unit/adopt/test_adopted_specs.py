@@ -8,9 +8,9 @@ from cryptography.x509 import DNSName
 
 from etcdward.core.hosts.world import World
 from etcdward.core.service.flags import TlsStage, config_of
-from etcdward.engine.adopt import adopt
 from etcdward.errors import HostLostError, RefusedError, UsageError
-from etcdward.planning.adoption import urls
+from etcdward.features.adopt.describing import urls
+from etcdward.features.adopt.spec_writing import adopt
 from etcdward.protocol.facts import Platform
 from etcdward.spec.file import load_spec
 from tests.support.certificates import SERVER, Signed

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from etcdward.core.x509 import pki
-from etcdward.planning.adoption import uses_tls
+from etcdward.features.adopt.describing import uses_tls
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.certificates import Certificate
 from etcdward.spec.file import values

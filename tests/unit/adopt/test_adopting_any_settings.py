@@ -3,10 +3,10 @@
 import itertools
 import tomllib
 
-from etcdward.engine.adopt import adopt
 from etcdward.errors import EtcdwardError
+from etcdward.features.adopt.spec_writing import adopt
 from tests.support import damage
-from tests.unit.test_adopted_specs import HTTP, A, Hosts, etcd
+from tests.unit.adopt.test_adopted_specs import HTTP, A, Hosts, etcd
 
 FLAGS = ["name", "data-dir", "cors", "snapshot-count", "election-timeout", "cert-file", "enable-v2", "of a later one"]
 URLS = [f"{kind}-urls" for kind in ("listen-client", "advertise-client", "listen-peer", "listen-metrics")]
