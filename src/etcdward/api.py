@@ -168,7 +168,7 @@ class Cluster:
 
     def restore_prefix(self, backup: str, prefix: str, *, confirm_name: str) -> Result:
         """Copy the backup's keys under `prefix` into the running cluster. Keys that had a lease are left out."""
-        from etcdward.engine.prefix import restore_prefix
+        from etcdward.features.recovery.prefix import restore_prefix
 
         self._need_name("restore", confirm_name)
         with self._locking("restore --prefix") as agents:
@@ -314,7 +314,7 @@ class Cluster:
             return begin(agents, planner, request, self._on_event).carry_out(self._confirm)
 
     def _rebuild(self, asked: Rebuild, confirm_name: str) -> Result:
-        from etcdward.engine import rebuild
+        from etcdward.features.recovery import sources as rebuild
 
         self._need_name(asked.kind, confirm_name)
         find_source = rebuild.with_snapshot if asked.kind == "restore" else rebuild.with_readings

@@ -9,14 +9,14 @@ from types import GeneratorType
 from msgspec.structs import replace
 
 from etcdward import Cluster
-from etcdward.adapters.snapshot_keys import Contents
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import World
 from etcdward.core.releases.fetch import Release
 from etcdward.core.request import Request
-from etcdward.engine import rebuild
 from etcdward.errors import EtcdwardError, HostLostError
 from etcdward.features.backup.reports import Fetched
+from etcdward.features.recovery import sources as rebuild
+from etcdward.features.recovery.snapshot_keys import Contents
 from etcdward.features.runs import begin
 from etcdward.planning import planners
 from tests.simulation.agent import READING, Agent

@@ -8,9 +8,9 @@ from etcdward.core.reports import Event, Finding
 from etcdward.core.service.service import service_warnings
 from etcdward.core.steps import LaunchStep
 from etcdward.core.times import timestamp
+from etcdward.features.recovery.checks import costs
 from etcdward.features.replaced import plan as succession
 from etcdward.features.versions.plan import other_versions
-from etcdward.planning.rebuild_checks import costs
 from etcdward.spec import version_rules
 from etcdward.spec.version_table import SAFE_DEFRAGMENTATION
 

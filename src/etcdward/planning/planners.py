@@ -13,11 +13,15 @@ from etcdward.features.backup import plan as backups
 from etcdward.features.defrag import plan as defrag
 from etcdward.features.install import preflight, staging
 from etcdward.features.members import maintenance, membership, rollout, safety, starting, undoing, verdict
+from etcdward.features.recovery import casualties as rebuild_casualties
+from etcdward.features.recovery import checks as rebuild_checks
+from etcdward.features.recovery import plan as rebuild
+from etcdward.features.recovery import safety as rebuild_safety
 from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
 from etcdward.features.watchdog import plan as watchdog
-from etcdward.planning import advice, rebuild, rebuild_casualties, rebuild_checks, rebuild_safety
+from etcdward.planning import advice
 
 RULES: tuple[Rule, ...] = (
     safety.found_only_on_request,

@@ -9,7 +9,6 @@ import msgspec
 import pytest
 
 from etcdward import Cluster
-from etcdward.adapters.snapshot_keys import read_snapshot
 from etcdward.agent.etcd import throwaway
 from etcdward.cli import text
 from etcdward.core.hosts import connection, reach
@@ -19,6 +18,7 @@ from etcdward.core.x509 import pki
 from etcdward.errors import EtcdwardError, HostLostError, RefusedError
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import sealing as ca_copy
+from etcdward.features.recovery.snapshot_keys import read_snapshot
 from etcdward.protocol.backup import Manifest
 from etcdward.spec.model import Member, Ssh
 from tests.simulation.agent import Agent

@@ -12,8 +12,8 @@ from etcdward.core.runner import Runner
 from etcdward.core.service import host
 from etcdward.core.step import Step
 from etcdward.errors import FailedError, PassingError
+from etcdward.features.recovery.plan import asked
 from etcdward.features.recovery.steps import ActivateData, AdoptAuthority, CompareHashes, FenceMembers, StageData
-from etcdward.planning.rebuild import asked
 from etcdward.protocol.facts import KeyHash
 from etcdward.protocol.operations import Restoring
 from etcdward.spec.layout import layout_of

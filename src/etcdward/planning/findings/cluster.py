@@ -9,9 +9,9 @@ from etcdward.core.describe import finding
 from etcdward.core.remedies import APPLY, advised, waiting
 from etcdward.core.reports import Finding
 from etcdward.features.members.verdict import NO_SPACE_REMEDY, corruption, hash_evidence
+from etcdward.features.recovery.safety import nothing_unfinished
 from etcdward.features.replaced import plan as succession
 from etcdward.features.versions import plan as versions
-from etcdward.planning.rebuild_safety import nothing_unfinished
 
 
 def has_quorum(s: Situation) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from etcdward.adapters.snapshot_keys import Stored, read_snapshot
 from etcdward.core.cluster.identity import existing_cluster, one_cluster
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.gate import Rule, gate, none_left_down
@@ -10,12 +9,13 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.outcomes import Blocked, Do
 from etcdward.core.reports import Event, Plan, PlannedStep, Result
 from etcdward.core.request import Request
-from etcdward.engine.rebuild import fetched_backup
 from etcdward.errors import FailedError, RefusedError, UsageError
 from etcdward.features.members.verdict import NO_SPACE_REMEDY
+from etcdward.features.recovery.safety import nothing_unfinished
+from etcdward.features.recovery.snapshot_keys import Stored, read_snapshot
+from etcdward.features.recovery.sources import fetched_backup
 from etcdward.features.recovery.steps import PutKeys
 from etcdward.features.replaced import plan as succession
-from etcdward.planning.rebuild_safety import nothing_unfinished
 from etcdward.protocol.backup import LiveKey
 
 # Within etcd's default limits of 128 operations and 1.5 MiB a request.

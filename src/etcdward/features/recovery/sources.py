@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from etcdward.adapters.scratch import scratch_folder
-from etcdward.adapters.snapshot_keys import Contents, read_snapshot
 from etcdward.core.cluster import identity
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
@@ -17,8 +15,12 @@ from etcdward.core.request import Rebuild, Request
 from etcdward.errors import EtcdwardError, UsageError
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup.reports import Fetched
+from etcdward.features.recovery import checks as rebuild_checks
+from etcdward.features.recovery import plan as rebuild
+from etcdward.features.recovery import safety as rebuild_safety
+from etcdward.features.recovery.scratch import scratch_folder
+from etcdward.features.recovery.snapshot_keys import Contents, read_snapshot
 from etcdward.features.replaced import plan as succession
-from etcdward.planning import rebuild, rebuild_checks, rebuild_safety
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version
 

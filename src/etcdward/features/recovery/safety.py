@@ -6,8 +6,8 @@ from etcdward.core.outcomes import Blocked
 from etcdward.core.step import Step
 from etcdward.core.steps import RewriteRecord
 from etcdward.core.times import timestamp
+from etcdward.features.recovery.plan import asked, finished, noun, recorded, resumed, sound_quorum, unseen
 from etcdward.features.replaced import plan as succession
-from etcdward.planning.rebuild import asked, finished, noun, recorded, resumed, sound_quorum, unseen
 
 # After this long, `latest` means another backup to the operator too.
 _SAME_INCIDENT_SECONDS = 86400

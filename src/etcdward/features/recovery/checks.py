@@ -8,8 +8,8 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import Blocked, Outcome
 from etcdward.core.record import Procedure
 from etcdward.core.times import timestamp
+from etcdward.features.recovery import plan as rebuild
 from etcdward.features.replaced import plan as succession
-from etcdward.planning import rebuild
 from etcdward.spec.version_table import BUMPS_REVISION
 
 

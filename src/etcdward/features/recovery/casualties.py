@@ -13,8 +13,8 @@ from etcdward.core.outcomes import Blocked, Outcome, Wait
 from etcdward.core.record import Peer
 from etcdward.core.steps import LaunchStep
 from etcdward.features.members import membership, starting
+from etcdward.features.recovery import plan as rebuild
 from etcdward.features.recovery.steps import CompareHashes
-from etcdward.planning import rebuild
 from etcdward.protocol.facts import Trouble
 
 
