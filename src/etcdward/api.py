@@ -24,11 +24,11 @@ from etcdward.core.reports import (
 )
 from etcdward.core.request import DEFAULT_TIMEOUT, Rebuild, Request
 from etcdward.core.times import timestamp
-from etcdward.engine import clients
 from etcdward.errors import FailedError, UsageError
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import commands as backup_commands
 from etcdward.features.backup.reports import Catalog, Fetched, Listed, Verification
+from etcdward.features.clients import issuing as clients
 from etcdward.features.members.maintenance import why_it_must_run
 from etcdward.features.runs import begin
 from etcdward.planning import planners, status
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from collections.abc import Generator
 
     from etcdward.features.adopt.reports import Adoption
-    from etcdward.model.clients import Client, ClientSettings
+    from etcdward.features.clients.reports import Client, ClientSettings
     from etcdward.model.doctor import Checkup
     from etcdward.model.watch import Frame
 
@@ -249,7 +249,7 @@ class Cluster:
 
         `client_dir` is the folder on the client's machine that you will copy the files to.
         """
-        from etcdward.engine.client_settings import issue
+        from etcdward.features.clients.settings import issue
 
         with self._looking() as (agents, s):
             return issue(agents, s, name, Path(folder), client, client_dir)

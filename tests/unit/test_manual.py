@@ -13,7 +13,8 @@ from etcdward import Cluster
 from etcdward.cli.main import cli
 from etcdward.core import reports
 from etcdward.features.adopt import reports as survey
-from etcdward.model import clients, doctor, watch
+from etcdward.features.clients import reports as clients
+from etcdward.model import doctor, watch
 from tests.support.manual import ROOT
 
 COMMANDS = (ROOT / "docs/commands.md").read_text()

@@ -10,7 +10,7 @@ from etcdward.cli.changing import report
 from etcdward.cli.invocation import Invocation, allow_downtime, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.model.clients import Client
+    from etcdward.features.clients.reports import Client
 
 # Not from the model, whose import `--help` would have to wait for.
 _CLIENTS = ("patroni", "kubeadm", "apisix", "prometheus")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import assert_never
 
 from etcdward.core.reports import ClientFiles
-from etcdward.model.clients import Client
+from etcdward.features.clients.reports import Client
 
 Table = dict[str, object]
 _Rendered = tuple[list[str], Table]

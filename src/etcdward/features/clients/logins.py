@@ -4,7 +4,7 @@ import json
 
 from etcdward.core.outcomes import Blocked
 from etcdward.features.auth.steps import ROOT
-from etcdward.model.clients import Client
+from etcdward.features.clients.reports import Client
 from etcdward.spec.model import Spec
 
 # These use the JSON gateway, which takes passwords only. Their keys are under these prefixes by default.

@@ -6,12 +6,12 @@ from typing import get_args
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.reports import ClientFiles
-from etcdward.engine import clients
 from etcdward.errors import RefusedError, UsageError
-from etcdward.model.clients import Client, ClientSettings
-from etcdward.planning.clients import has_common_name, login_obstacle
+from etcdward.features.clients import issuing as clients
+from etcdward.features.clients.logins import has_common_name, login_obstacle
+from etcdward.features.clients.reports import Client, ClientSettings
+from etcdward.features.clients.templates import settings
 from etcdward.protocol.auth import AuthQuestion
-from etcdward.render.clients import settings
 
 
 def issue(

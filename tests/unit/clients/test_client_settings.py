@@ -6,10 +6,10 @@ import pytest
 
 from etcdward.cli.certificates import issue
 from etcdward.core.reports import ClientFiles
-from etcdward.model.clients import Client
-from etcdward.planning.clients import login_obstacle
+from etcdward.features.clients.logins import login_obstacle
+from etcdward.features.clients.reports import Client
+from etcdward.features.clients.templates import settings
 from etcdward.protocol.version import Version
-from etcdward.render.clients import settings
 from etcdward.spec.model import Auth, Secret, Spec, Tls, User
 from tests.support.clients import read_yaml
 
