@@ -25,14 +25,15 @@ from etcdward.core.reports import (
 from etcdward.core.request import DEFAULT_TIMEOUT, Rebuild, Request
 from etcdward.core.times import timestamp
 from etcdward.errors import FailedError, UsageError
+from etcdward.features import planners
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import commands as backup_commands
 from etcdward.features.backup.reports import Catalog, Fetched, Listed, Verification
 from etcdward.features.clients import issuing as clients
+from etcdward.features.health import status
+from etcdward.features.health.findings.certificates import certificates_of
 from etcdward.features.members.maintenance import why_it_must_run
 from etcdward.features.runs import begin
-from etcdward.planning import planners, status
-from etcdward.planning.findings.certificates import certificates_of
 from etcdward.spec.file import load_spec
 from etcdward.spec.model import Spec
 
@@ -41,8 +42,7 @@ if TYPE_CHECKING:
 
     from etcdward.features.adopt.reports import Adoption
     from etcdward.features.clients.reports import Client, ClientSettings
-    from etcdward.model.doctor import Checkup
-    from etcdward.model.watch import Frame
+    from etcdward.features.health.reports import Checkup, Frame
 
 Confirm = Callable[[Plan], bool]
 # One member's name, several, or None for all.
@@ -210,13 +210,13 @@ class Cluster:
 
     def watch(self, *, interval: float = 1) -> "Generator[Frame, None, None]":
         """Yield the status, write rate and fsync times every `interval` seconds. Close the generator to disconnect."""
-        from etcdward.engine.watch import frames
+        from etcdward.features.health.watching import frames
 
         return frames(self.spec, self._world, interval, self._look)
 
     def doctor(self, *, ignore: Iterable[str] = ()) -> "Checkup":
         """Check the cluster in depth, without locking or changing a host. `ignore` lists finding codes to leave out."""
-        from etcdward.engine import doctor
+        from etcdward.features.health import examining as doctor
 
         codes = doctor.known_codes(ignore)
         with Agents(self.spec, self._world) as agents:

@@ -8,7 +8,7 @@ from random import Random
 from etcdward.cli.main import cli
 from etcdward.core.command import typed
 from etcdward.errors import FailedError
-from etcdward.planning import planners
+from etcdward.features import planners
 from tests.simulation import tls
 from tests.simulation.disturbances import DISTURBANCES
 from tests.simulation.host import RECORD

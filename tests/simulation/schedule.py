@@ -8,7 +8,7 @@ from random import Random
 from msgspec import Struct
 
 from etcdward.errors import EtcdwardError, RefusedError
-from etcdward.planning import planners
+from etcdward.features import planners
 from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.faults import AIMS, KINDS, Fault
 from tests.simulation.promises import Violation, require

@@ -3,9 +3,9 @@
 import pytest
 
 from etcdward.errors import RefusedError
+from etcdward.features import planners
 from etcdward.features.recovery.safety import end_only_the_named_cluster
 from etcdward.features.replaced import plan as succession
-from etcdward.planning import planners
 from tests.simulation.disturbances import DISTURBANCES
 from tests.simulation.host import RECORD, SETTINGS
 from tests.simulation.judge import Trial, judged, pair

@@ -3,7 +3,7 @@
 import pytest
 
 from etcdward.errors import FailedError, RefusedError
-from etcdward.planning import planners
+from etcdward.features import planners
 from tests.simulation.disasters import DISASTERS, Disaster, Incident, back, blank, damaged, lost, points_of
 from tests.simulation.promises import Violation
 from tests.simulation.rebuild_promises import NO_SILENT_LOSS, ONE_CLUSTER

@@ -3,8 +3,8 @@ from itertools import islice
 import pytest
 
 from etcdward.errors import RefusedError
+from etcdward.features import planners
 from etcdward.features.members import safety
-from etcdward.planning import planners
 from tests.simulation.faults import Fault
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.schedule import Play, Schedule, points_of, seeded, single_faults

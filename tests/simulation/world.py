@@ -14,11 +14,11 @@ from etcdward.core.hosts.world import World
 from etcdward.core.releases.fetch import Release
 from etcdward.core.request import Request
 from etcdward.errors import EtcdwardError, HostLostError
+from etcdward.features import planners
 from etcdward.features.backup.reports import Fetched
 from etcdward.features.recovery import sources as rebuild
 from etcdward.features.recovery.snapshot_keys import Contents
 from etcdward.features.runs import begin
-from etcdward.planning import planners
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd
 from tests.simulation.host import Host

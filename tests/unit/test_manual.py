@@ -14,7 +14,8 @@ from etcdward.cli.main import cli
 from etcdward.core import reports
 from etcdward.features.adopt import reports as survey
 from etcdward.features.clients import reports as clients
-from etcdward.model import doctor, watch
+from etcdward.features.health import reports as doctor
+from etcdward.features.health import reports as watch
 from tests.support.manual import ROOT
 
 COMMANDS = (ROOT / "docs/commands.md").read_text()

@@ -3,7 +3,7 @@
 from click import style
 
 from etcdward.cli.text import count, table
-from etcdward.model.doctor import Checkup, Diagnosis, Measurement
+from etcdward.features.health.reports import Checkup, Diagnosis, Measurement
 
 _COLOURS = {"critical": "red", "warning": "yellow", "advice": "cyan"}
 

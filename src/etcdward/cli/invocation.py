@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from etcdward.core.hosts.world import World
     from etcdward.core.reports import Plan
     from etcdward.errors import EtcdwardError
-    from etcdward.planning.findings.vetting import Advice
+    from etcdward.features.health.findings.vetting import Advice
     from etcdward.spec.model import Spec
 
 NEEDS_ATTENTION = 4

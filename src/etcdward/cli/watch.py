@@ -12,7 +12,7 @@ import msgspec
 
 from etcdward.cli import text
 from etcdward.core.reports import MemberStatus
-from etcdward.model.watch import Frame
+from etcdward.features.health.reports import Frame
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

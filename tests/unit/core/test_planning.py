@@ -12,10 +12,10 @@ from etcdward.core.request import Request
 from etcdward.core.service.flags import Bootstrap
 from etcdward.core.steps import RestartMember, RevertMember, SetDataAside, StartMember, StopMember
 from etcdward.errors import RefusedError
+from etcdward.features import planners
 from etcdward.features.members import safety
 from etcdward.features.members.steps import RemoveMember
 from etcdward.features.versions import plan as versions
-from etcdward.planning import planners
 from tests.simulation import scenarios as sc
 from tests.simulation.faults import Fault
 from tests.simulation.scenarios import FIVE, ONE, THREE, founded, spec_of, with_flags, with_members, with_version

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from etcdward.core.cluster.situation import Situation
-from etcdward.model.doctor import Diagnosis, Examinations, Severity
+from etcdward.features.health.reports import Diagnosis, Examinations, Severity
 from etcdward.protocol.version import Version
 from etcdward.spec import version_rules
 from etcdward.spec.version_table import LINES

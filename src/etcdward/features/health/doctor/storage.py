@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from etcdward.core.cluster.condition import disk_is_full
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.command import typed
+from etcdward.features.health.doctor.wording import mebibytes
+from etcdward.features.health.reports import Diagnosis, Examinations
 from etcdward.features.install.preflight import DATA_BYTES, MIB
 from etcdward.features.members.verdict import UNDECIDED_REMEDY
-from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.planning.doctor.wording import mebibytes
 from etcdward.protocol.doctor import Counters
 from etcdward.protocol.facts import KeyHash
 

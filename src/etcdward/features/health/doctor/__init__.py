@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.reports import Plan
-from etcdward.model.doctor import CODES, Checkup, Diagnosis, Examinations, Measurement
-from etcdward.planning.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
-from etcdward.planning.findings.cluster import overriding
-from etcdward.planning.findings.vetting import vetted
+from etcdward.features.health.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
+from etcdward.features.health.findings.cluster import overriding
+from etcdward.features.health.findings.vetting import vetted
+from etcdward.features.health.reports import CODES, Checkup, Diagnosis, Examinations, Measurement
 from etcdward.protocol.doctor import Examination
 
 _SEEN_TWICE = ("disk-stalled", "certificate-mismatch", "peer-unreachable")

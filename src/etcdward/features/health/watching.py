@@ -7,8 +7,8 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
 from etcdward.core.hosts.world import Link, World
 from etcdward.errors import HostLostError
-from etcdward.model.watch import Frame
-from etcdward.planning.watch import frame_of
+from etcdward.features.health.rates import frame_of
+from etcdward.features.health.reports import Frame
 from etcdward.protocol.doctor import Counters
 from etcdward.spec.model import Member, Spec, Ssh
 

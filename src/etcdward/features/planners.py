@@ -7,6 +7,7 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.gate import Rule
 from etcdward.core.outcomes import Outcome
 from etcdward.core.planner import Concern, Planner, decide
+from etcdward.features import advice
 from etcdward.features.adopt import plan as takeover
 from etcdward.features.auth import plan as auth
 from etcdward.features.backup import plan as backups
@@ -21,7 +22,6 @@ from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
 from etcdward.features.versions import plan as versions
 from etcdward.features.watchdog import plan as watchdog
-from etcdward.planning import advice
 
 RULES: tuple[Rule, ...] = (
     safety.found_only_on_request,

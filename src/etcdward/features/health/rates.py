@@ -2,8 +2,8 @@
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.times import timestamp
-from etcdward.model.watch import Frame
-from etcdward.planning.status import status_of
+from etcdward.features.health.reports import Frame
+from etcdward.features.health.status import status_of
 from etcdward.protocol.doctor import Counters
 
 

@@ -1,10 +1,11 @@
-"""What `doctor` gathers beyond an observation, and what it answers."""
+"""What `doctor` and `status --watch` answer."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from etcdward.core.command import Command
+from etcdward.core.reports import Status
 from etcdward.protocol.doctor import Examination
 
 Severity = Literal["critical", "warning", "advice"]
@@ -104,3 +105,15 @@ class Checkup(Struct, frozen=True):
     measurements: tuple[Measurement, ...] = ()
     # What could not be checked, and why.
     unchecked: tuple[str, ...] = ()
+
+
+class Frame(Struct, frozen=True):
+    """One refresh of `status --watch`.
+
+    The rates cover the time since the previous frame. `fsync_ms` has each member's mean, or None if it made no sync.
+    """
+
+    time: str
+    status: Status
+    writes_per_second: float | None = None
+    fsync_ms: dict[str, float | None] = {}

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.reports import Finding, Plan
 from etcdward.core.times import span, timestamp
+from etcdward.features import advice
 from etcdward.features.backup import plan as backups
-from etcdward.model.doctor import SERVING_CODES, Diagnosis, Examinations, Severity
-from etcdward.planning import advice
-from etcdward.planning.doctor.wording import mebibytes
-from etcdward.planning.findings import findings
-from etcdward.planning.findings.certificates import certificates_of
+from etcdward.features.health.doctor.wording import mebibytes
+from etcdward.features.health.findings import findings
+from etcdward.features.health.findings.certificates import certificates_of
+from etcdward.features.health.reports import SERVING_CODES, Diagnosis, Examinations, Severity
 
 _CRITICAL = SERVING_CODES - {"damaged-files", "peer-unreachable", "client-unreachable"}
 # Upstream's alert.

@@ -7,9 +7,9 @@ from etcdward.core.command import Command
 from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import CertificateStatus, Finding
 from etcdward.core.times import timestamp
+from etcdward.features.advice import DAY
 from etcdward.features.members import connections
 from etcdward.features.tls.plan import keep_certificates
-from etcdward.planning.advice import DAY
 from etcdward.protocol.certificates import Certificate
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21

@@ -14,8 +14,8 @@ from etcdward.core.prediction import Prediction, predict
 from etcdward.core.remedies import WAITS
 from etcdward.core.reports import Finding
 from etcdward.core.request import Rebuild, Request
-from etcdward.model.doctor import SERVING_CODES, Diagnosis
-from etcdward.planning import planners
+from etcdward.features import planners
+from etcdward.features.health.reports import SERVING_CODES, Diagnosis
 
 Advice = TypeVar("Advice", Finding, Diagnosis)
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.times import span
-from etcdward.model.doctor import SEVERITIES, Diagnosis, Examinations, Severity
-from etcdward.planning.doctor.wording import duration
+from etcdward.features.health.doctor.wording import duration
+from etcdward.features.health.reports import SEVERITIES, Diagnosis, Examinations, Severity
 from etcdward.protocol.doctor import Examination, Probe, Timings
 
 

@@ -10,10 +10,10 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.request import Request
 from etcdward.core.x509.pki import read_certificates, read_leaf
-from etcdward.model.doctor import CODES
-from etcdward.planning import doctor
-from etcdward.planning.doctor import storage
-from etcdward.planning.watch import frame_of
+from etcdward.features.health import doctor
+from etcdward.features.health.doctor import storage
+from etcdward.features.health.rates import frame_of
+from etcdward.features.health.reports import CODES
 from etcdward.protocol.doctor import Counters, Elections, Examination, Probe, Timings, TlsFiles, Trip
 from etcdward.protocol.facts import KeyHash, OldService, Volume
 from etcdward.protocol.version import Version

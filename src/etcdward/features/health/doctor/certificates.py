@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.command import typed
 from etcdward.core.times import timestamp
-from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.planning.advice import DAY
-from etcdward.planning.findings.certificates import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS, renewal
+from etcdward.features.advice import DAY
+from etcdward.features.health.findings.certificates import CA_NOTICE_DAYS, LEAF_NOTICE_DAYS, renewal
+from etcdward.features.health.reports import Diagnosis, Examinations
 from etcdward.protocol.certificates import Certificate
 from etcdward.protocol.doctor import TlsFiles
 

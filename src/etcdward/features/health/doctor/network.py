@@ -5,8 +5,8 @@ from math import ceil
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.times import span
-from etcdward.model.doctor import Diagnosis, Examinations
-from etcdward.planning.doctor.wording import duration
+from etcdward.features.health.doctor.wording import duration
+from etcdward.features.health.reports import Diagnosis, Examinations
 
 # Upstream's alert: four changes of leader in 15 minutes.
 CHURN_SECONDS, _CHURN = 900, 4

@@ -10,10 +10,11 @@ from etcdward.core.hosts.world import BULK_SECONDS
 from etcdward.core.reports import Event, Plan
 from etcdward.core.request import Request
 from etcdward.errors import EtcdwardError, UsageError
+from etcdward.features import planners
+from etcdward.features.health import doctor
+from etcdward.features.health.doctor import network, storage, upkeep
+from etcdward.features.health.reports import CODES, Checkup, Examinations
 from etcdward.features.runs import begin
-from etcdward.model.doctor import CODES, Checkup, Examinations
-from etcdward.planning import doctor, planners
-from etcdward.planning.doctor import network, storage, upkeep
 from etcdward.protocol.doctor import Examination
 from etcdward.protocol.facts import KeyHash
 

@@ -13,10 +13,10 @@ from etcdward.core.record import Peer
 from etcdward.core.remedies import APPLY, advised, waiting
 from etcdward.core.reports import Finding
 from etcdward.core.times import span
+from etcdward.features.health.findings.cluster import has_quorum, quorum_is_unknown
 from etcdward.features.members.rollout import differences
 from etcdward.features.members.safety import is_copy
 from etcdward.features.members.verdict import NO_SPACE_REMEDY
-from etcdward.planning.findings.cluster import has_quorum, quorum_is_unknown
 from etcdward.protocol.facts import Exits
 
 # Upstream alerts at 95%; this leaves time to act.

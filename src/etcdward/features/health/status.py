@@ -8,13 +8,13 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.record import Peer
 from etcdward.core.reports import MemberStatus, OtherEtcd, Status
 from etcdward.core.times import timestamp
+from etcdward.features.advice import defragmentation_warnings, reminders
 from etcdward.features.backup import plan as backups
+from etcdward.features.health.findings import findings
+from etcdward.features.health.findings.cluster import has_quorum, overriding, quorum_is_unknown
+from etcdward.features.health.findings.members import names
 from etcdward.features.members.connections import refuses_clients
 from etcdward.features.watchdog import plan as watchdog
-from etcdward.planning.advice import defragmentation_warnings, reminders
-from etcdward.planning.findings import findings
-from etcdward.planning.findings.cluster import has_quorum, overriding, quorum_is_unknown
-from etcdward.planning.findings.members import names
 
 
 def status_of(s: Situation) -> Status:

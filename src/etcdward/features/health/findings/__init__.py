@@ -8,9 +8,9 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.remedies import waiting
 from etcdward.core.reports import Finding
 from etcdward.features.backup import plan as backups
-from etcdward.model.doctor import CODES
-from etcdward.planning.findings import certificates, cluster, hosts, members
-from etcdward.planning.findings.vetting import vetted
+from etcdward.features.health.findings import certificates, cluster, hosts, members
+from etcdward.features.health.findings.vetting import vetted
+from etcdward.features.health.reports import CODES
 
 
 def findings(s: Situation) -> list[Finding]:

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from etcdward.core.cluster.situation import Situation
-from etcdward.model.doctor import Diagnosis, Examinations
+from etcdward.features.health.reports import Diagnosis, Examinations
 from etcdward.protocol.facts import Process
 
 

@@ -1,1 +1,0 @@
-"""The operator's side of the outside world: spec files, releases, certificates and SSH."""

@@ -1,1 +1,0 @@
-"""Observe, lock, execute and repeat; the Python API."""

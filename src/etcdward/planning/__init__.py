@@ -1,1 +1,0 @@
-"""Decisions: from a spec and an observation to the next steps. Pure."""

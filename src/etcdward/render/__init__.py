@@ -1,1 +1,0 @@
-"""What a member's host should hold: flags, scripts and service files. Pure."""
