@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, shared_options
 from etcdward.cli.starting import command_line, source_option, ssh_config_option, ssh_user_option
 
@@ -27,19 +28,16 @@ def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int
     This reads the hosts and changes nothing on them. One HOST is enough if SSH can reach the other members at their
     peer addresses. The next `etcdward apply` takes the cluster over. Exits 4 if you must fix something before that.
     """
-    from etcdward.cli import text
-    from etcdward.features.adopt import spec_writing as engine
-
     file = invocation.file
-    found = engine.adopt(hosts, file, **options, world=invocation.world())
-    members = f"{text.count(len(found.members), 'member')} ({', '.join(found.members)})"
+    found = lazy.spec_writing.adopt(hosts, file, **options, world=invocation.world())
+    members = f"{lazy.text.count(len(found.members), 'member')} ({', '.join(found.members)})"
     lines = [f"Wrote {file}: cluster {found.cluster_id}, etcd {found.version}, {members}. No host was changed."]
     for heading, notes in (("Not carried over:", found.not_carried_over), ("Put right first:", found.obstacles)):
         lines += [heading, *(f"  - {note}" for note in notes)] if notes else []
     outage = " --allow-downtime" if len(found.members) < 3 else ""
     doctor, plan, apply = (command_line(file, command) for command in ("doctor", f"plan{outage}", f"apply{outage}"))
     first = "put that right" if found.obstacles else "read the spec"
-    lines += [*text.warnings(found.warnings), f"Next: {first}, then run `{doctor}`, `{plan}` and `{apply}`."]
+    lines += [*lazy.text.warnings(found.warnings), f"Next: {first}, then run `{doctor}`, `{plan}` and `{apply}`."]
     invocation.answer(found, lambda: "\n".join(lines))
     return NEEDS_ATTENTION if found.obstacles else 0
 

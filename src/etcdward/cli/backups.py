@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.invocation import Invocation, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.core.reports import BackupStatus
-    from etcdward.features.backup.reports import Catalog, Listed
-    from etcdward.protocol.backup import Manifest
+    pass
 
 
 @click.group()
@@ -31,9 +29,8 @@ def now(invocation: Invocation, member: str | None) -> None:
     The backup is kept on the member's host. If the spec sets `backup.to`, it is also copied there.
     """
     taken = invocation.cluster().backup_now(member)
-    invocation.answer(
-        taken, lambda: f"Backup {taken.manifest.id}: {_facts(taken.manifest)}. Held by: {_places(taken)}."
-    )
+    facts, places = lazy.text.backup_facts(taken.manifest), lazy.text.backup_places(taken)
+    invocation.answer(taken, lambda: f"Backup {taken.manifest.id}: {facts}. Held by: {places}.")
 
 
 @backup.command("list")
@@ -42,7 +39,7 @@ def list_backups(invocation: Invocation) -> None:
     """List the backups on the hosts and at `backup.to`."""
     cluster = invocation.cluster()
     found = cluster.backups()
-    invocation.answer(found, lambda: _catalog(found, cluster.spec.name))
+    invocation.answer(found, lambda: lazy.text.catalog(found, cluster.spec.name))
 
 
 @backup.command()
@@ -58,7 +55,7 @@ def verify(invocation: Invocation, backup_id: str) -> None:
     passed = invocation.cluster().verify_backup(backup_id)
     compared = "revision and key count" if passed.caveat else "revision, key count and hash"
     lines = [
-        f"Backup {passed.manifest.id} restores: {_facts(passed.manifest)}.",
+        f"Backup {passed.manifest.id} restores: {lazy.text.backup_facts(passed.manifest)}.",
         f"Its {compared} are what the cluster reported. Copies checked: {', '.join(passed.places)}.",
         *([f"The hash could not be compared: {passed.caveat}."] if passed.caveat else []),
     ]
@@ -82,45 +79,6 @@ def fetch(invocation: Invocation, backup_id: str, out: str | None) -> None:
     """
     fetched = invocation.cluster().fetch_backup(backup_id, out)
     invocation.answer(fetched, lambda: fetched.path)
-
-
-def _facts(manifest: Manifest) -> str:
-    from etcdward.cli import text
-
-    return f"{text.count(manifest.keys, 'key')} at revision {manifest.revision}, {text.size(manifest.size)}"
-
-
-def _places(listed: Listed) -> str:
-    return ", ".join([*listed.places, *(click.style(f"{place}: DAMAGED", fg="red") for place in listed.damaged_places)])
-
-
-def _catalog(found: Catalog, cluster: str) -> str:
-    from etcdward.cli import text
-    from etcdward.core.times import span
-
-    rows = [["ID", "AGE", "REVISION", "KEYS", "SIZE", "ETCD", "CLUSTER ID", "TRIAL RESTORE", "HELD BY", "NOTE"]]
-    for listed in found.backups:
-        m = listed.manifest
-        notes = [f"cluster {m.cluster}"] * (m.cluster != cluster) + [m.reason] * (m.reason != "scheduled")
-        notes += ["taken after its cluster was replaced"] * listed.from_replaced_cluster
-        notes += [m.damaged] if m.damaged else []
-        numbers = [span(time.time() - m.time), str(m.revision), str(m.keys), text.size(m.size), m.etcd_version]
-        rows.append([m.id, *numbers, m.cluster_id, "passed" if m.verified else "-", _places(listed), ", ".join(notes)])
-    for unread in found.unreadable:
-        rows.append([unread.id, *["-"] * 7, ", ".join(unread.places), click.style(unread.problem, fg="red")])
-    rows[1:] = sorted(rows[1:], reverse=True)
-    body = text.table(rows) if rows[1:] else "No backups were found. To take one: etcdward backup now"
-    return "\n".join([body, *text.warnings(found.warnings)])
-
-
-def status_line(state: BackupStatus) -> str:
-    from etcdward.core.times import span
-
-    if state.age_seconds is None:
-        return "Backups: none yet"
-    ages = {"newest": state.age_seconds, "newest restored on trial": state.verified_age_seconds}
-    ages["newest off-host"] = state.off_host_age_seconds
-    return "Backups: " + "; ".join(f"{label} {span(age)} old" for label, age in ages.items() if age is not None)
 
 
 COMMANDS = (backup,)

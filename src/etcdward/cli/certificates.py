@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.changing import report
 from etcdward.cli.invocation import Invocation, allow_downtime, member_names, shared_options
 
@@ -26,9 +27,7 @@ def cert() -> None:
 def list_certificates(invocation: Invocation) -> None:
     """List the CAs and the members' certificates."""
     found = invocation.cluster().certificates()
-    from etcdward.cli import text
-
-    invocation.answer({"certificates": found}, lambda: text.certificates(found))
+    invocation.answer({"certificates": found}, lambda: lazy.text.certificates(found))
 
 
 @cert.command()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, allow_downtime, member_names, shared_options
 
 if TYPE_CHECKING:
@@ -51,9 +52,7 @@ def _change_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def report(invocation: Invocation, outcome: Result, headline: str) -> None:
-    from etcdward.cli import text
-
-    invocation.answer(outcome, lambda: text.result(outcome, headline))
+    invocation.answer(outcome, lambda: lazy.text.result(outcome, headline))
 
 
 @click.command()
@@ -72,12 +71,12 @@ def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, *
     without --create. Exits 3 if `apply` would be refused.
     """
     planned = invocation.cluster(dial=True).plan(**options)
-    from msgspec.structs import replace
-
-    from etcdward.cli import text
-
-    planned = replace(planned, blocked=planned.blocked and invocation.completed((planned.blocked,))[0])
-    invocation.answer(planned, lambda: text.whole_plan(planned, not planned.needs_create if diff is None else diff))
+    planned = lazy.msgspec.structs.replace(
+        planned, blocked=planned.blocked and invocation.completed((planned.blocked,))[0]
+    )
+    invocation.answer(
+        planned, lambda: lazy.text.whole_plan(planned, not planned.needs_create if diff is None else diff)
+    )
     if planned.blocked:
         return _REFUSED
     return NEEDS_ATTENTION if check and (planned.changes or planned.assumes) else 0

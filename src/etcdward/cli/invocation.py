@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from etcdward.cli import lazy
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -25,53 +28,38 @@ DEFAULT_FILE = "etcdward.toml"
 
 class Invocation:
     def __init__(self, file: str, as_json: bool, yes: bool, timeout: float | None, verbose: bool) -> None:
-        from etcdward.cli.progress import PlainProgress, progress_for
-
         self.file, self.as_json, self._yes, self._timeout = file, as_json, yes, timeout
         self._verbose = verbose
         # A live display would draw over the lines.
-        self.progress = PlainProgress() if verbose else progress_for(sys.stderr)
+        self.progress = lazy.progress.PlainProgress() if verbose else lazy.progress.progress_for(sys.stderr)
 
     def cluster(self, asks: bool = True, dial: bool = False) -> Cluster:
         """With `dial`, SSH logs in to every member while the engine is imported."""
-        from pathlib import Path
-
-        from etcdward.spec.file import load_spec
-
-        spec = load_spec(Path(self.file))
+        spec = lazy.file.load_spec(Path(self.file))
         world = self.world(spec if dial else None)
-        from etcdward.api import Cluster
-        from etcdward.core.request import DEFAULT_TIMEOUT
-
-        confirm, timeout = self._confirm if asks else None, self._timeout or DEFAULT_TIMEOUT
-        return Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
+        confirm, timeout = self._confirm if asks else None, self._timeout or lazy.request.DEFAULT_TIMEOUT
+        return lazy.api.Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
 
     def world(self, dialling: Spec | None = None) -> World:
-        from etcdward.core.hosts.world import DialledWorld, World
-
-        world = DialledWorld(dialling) if dialling else World()
+        world = lazy.world.DialledWorld(dialling) if dialling else lazy.world.World()
         world.trace = _show_call if self._verbose else None
         return world
 
     def _confirm(self, plan: Plan) -> bool:
-        from etcdward.cli import text
-        from etcdward.errors import UsageError
-
         self.progress.pause()
-        click.echo(text.plan(plan, diffs=not plan.needs_create) + "\n", err=True)
+        click.echo(lazy.text.plan(plan, diffs=not plan.needs_create) + "\n", err=True)
         if not self._yes and not sys.stdin.isatty():
-            raise UsageError("there is no terminal to ask on", "If the plan above is right, add --yes.")
+            raise lazy.errors.UsageError("there is no terminal to ask on", "If the plan above is right, add --yes.")
         return self._yes or click.confirm("Go ahead?", err=True)
 
     def completed(self, findings: tuple[Advice, ...]) -> tuple[Advice, ...]:
         """Their commands must act on this spec too, and not on the one that happens to lie in the folder."""
-        from msgspec.structs import replace
-
-        from etcdward.core.command import for_spec
 
         def complete(found: Advice) -> Advice:
             command = (*found.command, "-f", self.file) if found.command else None  # type: ignore[misc]
-            return replace(found, remedy=for_spec(found.remedy, self.file), command=command)
+            return lazy.msgspec.structs.replace(
+                found, remedy=lazy.command.for_spec(found.remedy, self.file), command=command
+            )
 
         return findings if self.file == DEFAULT_FILE else tuple(map(complete, findings))
 
@@ -97,9 +85,7 @@ def _show_call(host: str, operation: str, seconds: float, succeeded: bool) -> No
 
 
 def _json(value: object) -> str:
-    import msgspec
-
-    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    return lazy.msgspec.json.format(lazy.msgspec.json.encode(value), indent=2).decode()
 
 
 def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]], Callable[..., None]]:
@@ -114,18 +100,18 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
         def run(
             file: tuple[str, ...], as_json: bool, yes: bool, verbose: bool, timeout: float | None = None, **options: Any
         ) -> None:
-            from etcdward.errors import EtcdwardError, FailedError
-
             invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout, verbose)
             if others := [name for name in dict.fromkeys(file) if name != invocation.file]:
                 told = f"a command takes one spec, so it uses {invocation.file} and ignores {', '.join(others)}"
                 click.echo(f"{click.style('Warning', fg='yellow')}: {told}", err=True)
             try:
                 sys.exit(function(invocation, **options) or 0)
-            except EtcdwardError as error:
+            except lazy.errors.EtcdwardError as error:
                 invocation.fail(error)
             except KeyboardInterrupt:
-                invocation.fail(FailedError("interrupted", "Run the command again; it goes on from where it stopped."))
+                invocation.fail(
+                    lazy.errors.FailedError("interrupted", "Run the command again; it goes on from where it stopped.")
+                )
             finally:
                 invocation.progress.pause()
 
@@ -139,16 +125,11 @@ def timeout_option(text: str) -> Callable[[Callable[..., Any]], Callable[..., An
 
 
 def member_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    from pathlib import Path
-
     from click.shell_completion import CompletionItem
 
-    from etcdward.errors import SpecError
-    from etcdward.spec.file import load_spec
-
     try:
-        members = load_spec(Path((context.params.get("file") or [DEFAULT_FILE])[-1])).members
-    except SpecError:
+        members = lazy.file.load_spec(Path((context.params.get("file") or [DEFAULT_FILE])[-1])).members
+    except lazy.errors.SpecError:
         return []
     return [CompletionItem(member.name) for member in members if member.name.startswith(typed)]
 

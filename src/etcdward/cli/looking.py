@@ -1,10 +1,13 @@
 """The commands that look at a cluster, or talk to it."""
 
+import contextlib
+import json
 import shlex
 import sys
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, member_names, shared_options, timeout_option
 
 _REFUSED = 3
@@ -35,23 +38,17 @@ def status(invocation: Invocation, watch: bool, interval: float | None) -> int:
     if interval:
         raise click.UsageError("--interval needs --watch")
     state = invocation.cluster(dial=True).status()
-    from msgspec.structs import replace
-
-    from etcdward.cli import text
-
-    state = replace(state, findings=invocation.completed(state.findings))
-    invocation.answer(state, lambda: text.status(state))
+    state = lazy.msgspec.structs.replace(state, findings=invocation.completed(state.findings))
+    invocation.answer(state, lambda: lazy.text.status(state))
     return 0 if state.healthy else NEEDS_ATTENTION
 
 
 def _watch(invocation: Invocation, interval: float) -> int:
-    import contextlib
-
-    with contextlib.suppress(KeyboardInterrupt):
-        from etcdward.cli import watch
-
-        with contextlib.closing(invocation.cluster().watch(interval=interval)) as frames:
-            watch.follow(frames, invocation.as_json)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        contextlib.closing(invocation.cluster().watch(interval=interval)) as frames,
+    ):
+        lazy.watch.follow(frames, invocation.as_json)
     return 0
 
 
@@ -66,12 +63,10 @@ def doctor(invocation: Invocation, ignore: tuple[str, ...]) -> int:
     warning.
     """
     found = invocation.cluster().doctor(ignore=ignore)
-    from msgspec.structs import replace
-
-    from etcdward.cli import checkup
-
-    found = replace(found, findings=invocation.completed(found.findings), advice=invocation.completed(found.advice))
-    invocation.answer(found, lambda: checkup.text(found))
+    found = lazy.msgspec.structs.replace(
+        found, findings=invocation.completed(found.findings), advice=invocation.completed(found.advice)
+    )
+    invocation.answer(found, lambda: lazy.checkup.text(found))
     return 0 if found.healthy else NEEDS_ATTENTION
 
 
@@ -106,9 +101,6 @@ def can_stop(invocation: Invocation, member: str) -> int:
 @shared_options()
 def logs(invocation: Invocation, member: str, lines: int, follow: bool) -> None:
     """Print the last lines of a member's log."""
-    import contextlib
-    import json
-
     found = invocation.cluster().logs(member, lines=lines, follow=follow)
     if invocation.as_json and not follow:
         invocation.answer({"member": member, "lines": list(found)}, str)

@@ -1,11 +1,15 @@
 """The commands for getting started."""
 
+import json
 import shlex
+import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.invocation import DEFAULT_FILE, Invocation, shared_options
 
 _DEMO_KEY, _DEMO_VALUE = "greeting", "hello from etcdward"
@@ -29,8 +33,6 @@ ssh_config_option = click.option(
 
 def command_line(file: str, words: str) -> str:
     """As it can be pasted: the program may be in a virtual environment that is not on PATH."""
-    import shutil
-
     program = [sys.executable, "-m", "etcdward"] if sys.argv[0].endswith("__main__.py") else [sys.argv[0]]
     program = ["etcdward"] if shutil.which("etcdward") == sys.argv[0] else program
     before, dashes, after = words.partition(" -- ")
@@ -48,20 +50,14 @@ def demo(invocation: Invocation, folder: str) -> None:
     PATH, or else downloads one from apt or from etcd's releases. It ends by printing commands to try, and how to
     remove the cluster.
     """
-    from pathlib import Path
-
-    from etcdward.cli import text
-    from etcdward.errors import FailedError, RefusedError
-    from etcdward.features.install.starter import write_demo_spec
-
     path = Path(folder) / DEFAULT_FILE
     invocation.file = file = str(path)
-    origin = f"the etcd that {file} names" if path.exists() else write_demo_spec(path)[1]
+    origin = f"the etcd that {file} names" if path.exists() else lazy.starter.write_demo_spec(path)[1]
     cluster = invocation.cluster(asks=False)
     if cluster.spec.name != "demo" or any(
         member.ssh != "local" or not member.folder for member in cluster.spec.members
     ):
-        raise RefusedError(f"{file} is not the spec of a demo", "Name another folder: etcdward demo DIR")
+        raise lazy.errors.RefusedError(f"{file} is not the spec of a demo", "Name another folder: etcdward demo DIR")
     click.echo(f"Using {origin}.", err=True)
     cluster.apply(create=True)
     written = cluster.ctl(["put", _DEMO_KEY, _DEMO_VALUE], member=cluster.spec.members[0].name)
@@ -69,7 +65,7 @@ def demo(invocation: Invocation, folder: str) -> None:
     value = read.stdout.decode().strip()
     if value != _DEMO_VALUE:
         evidence = (written.stderr + read.stderr).decode().splitlines()
-        raise FailedError(
+        raise lazy.errors.FailedError(
             "the key that was written could not be read back", command_line(file, "status"), evidence=evidence
         )
     state = cluster.status()
@@ -81,7 +77,7 @@ def demo(invocation: Invocation, folder: str) -> None:
         f"  {command_line(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
     ]
     answer = {"spec": str(path.absolute()), "source": origin, "status": state}
-    invocation.answer(answer, lambda: "\n".join([text.status(state), *lines]))
+    invocation.answer(answer, lambda: "\n".join([lazy.text.status(state), *lines]))
 
 
 @click.command()
@@ -101,22 +97,16 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
     Give one ADDRESS for each member. This writes only the spec, with comments, and contacts no host. To create the
     cluster, run `etcdward apply --create` afterwards.
     """
-    from pathlib import Path
-
-    from etcdward.cli import text
-    from etcdward.errors import UsageError
-    from etcdward.features.install.starter import write_spec
-
     if bool(addresses) == local:
-        raise UsageError(
+        raise lazy.errors.UsageError(
             "init needs either addresses or --local", "For example: etcdward init 10.0.0.1 10.0.0.2 10.0.0.3"
         )
     file = invocation.file
-    spec = write_spec(Path(file), addresses, **options)
+    spec = lazy.starter.write_spec(Path(file), addresses, **options)
     warnings = [str(warning) for warning in spec.warnings]
     lines = [
-        f"Wrote {file}: cluster {spec.name}, etcd {spec.version}, {text.count(len(spec.members), 'member')}.",
-        *text.warnings(warnings),
+        f"Wrote {file}: cluster {spec.name}, etcd {spec.version}, {lazy.text.count(len(spec.members), 'member')}.",
+        *lazy.text.warnings(warnings),
         f"To time the hosts' disks and compare their clocks first: {command_line(file, 'doctor')}",
         f"Next: read it, then run `{command_line(file, 'plan')}` and `{command_line(file, 'apply --create')}`.",
     ]
@@ -126,11 +116,7 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of the spec, for use in an editor."""
-    import json
-
-    from etcdward.spec.file import json_schema
-
-    click.echo(json.dumps(json_schema(), indent=2))
+    click.echo(json.dumps(lazy.file.json_schema(), indent=2))
 
 
 @click.command()

@@ -1,13 +1,26 @@
 """Results as text. click drops the colours when the output is not a terminal."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+import click
 from click import style, unstyle
 
-from etcdward.cli.backups import status_line
-from etcdward.cli.watchdog import status_lines
-from etcdward.core.reports import CertificateStatus, Finding, MemberStatus, OtherEtcd, Plan, PlannedStep, Result, Status
+from etcdward.core.reports import (
+    BackupStatus,
+    CertificateStatus,
+    Finding,
+    MemberStatus,
+    OtherEtcd,
+    Plan,
+    PlannedStep,
+    Result,
+    Status,
+)
+from etcdward.core.times import span
+from etcdward.features.backup.reports import Catalog, Listed
+from etcdward.protocol.backup import Manifest
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STATE_COLOURS = {"serving": "green", "not-a-member": "yellow"}
@@ -151,8 +164,8 @@ def _other_etcd(other: OtherEtcd) -> str:
 
 def status(state: Status) -> str:
     parts = [verdict(state), members(state.members)]
-    parts += [status_line(state.backups)] if state.backups else []
-    notes = [*status_lines(state.members), *map(finding, state.findings), *warnings(state.warnings)]
+    parts += [_backup_line(state.backups)] if state.backups else []
+    notes = [*_watchdog_lines(state.members), *map(finding, state.findings), *warnings(state.warnings)]
     notes += map(_other_etcd, state.other_etcds)
     return "\n\n".join([*parts, *(["\n".join(notes)] if notes else [])])
 
@@ -163,3 +176,51 @@ def certificates(found: Sequence[CertificateStatus]) -> str:
         for c in found
     ]
     return table([["MEMBER", "ROLE", "COMMON NAME", "EXPIRES", "DAYS LEFT", "NAMES"], *rows]) if rows else "TLS is off."
+
+
+def backup_facts(manifest: Manifest) -> str:
+    return f"{count(manifest.keys, 'key')} at revision {manifest.revision}, {size(manifest.size)}"
+
+
+def backup_places(listed: Listed) -> str:
+    return ", ".join([*listed.places, *(click.style(f"{place}: DAMAGED", fg="red") for place in listed.damaged_places)])
+
+
+def catalog(found: Catalog, cluster: str) -> str:
+    rows = [["ID", "AGE", "REVISION", "KEYS", "SIZE", "ETCD", "CLUSTER ID", "TRIAL RESTORE", "HELD BY", "NOTE"]]
+    for listed in found.backups:
+        m = listed.manifest
+        notes = [f"cluster {m.cluster}"] * (m.cluster != cluster) + [m.reason] * (m.reason != "scheduled")
+        notes += ["taken after its cluster was replaced"] * listed.from_replaced_cluster
+        notes += [m.damaged] if m.damaged else []
+        numbers = [span(time.time() - m.time), str(m.revision), str(m.keys), size(m.size), m.etcd_version]
+        rows.append(
+            [m.id, *numbers, m.cluster_id, "passed" if m.verified else "-", backup_places(listed), ", ".join(notes)]
+        )
+    for unread in found.unreadable:
+        rows.append([unread.id, *["-"] * 7, ", ".join(unread.places), click.style(unread.problem, fg="red")])
+    rows[1:] = sorted(rows[1:], reverse=True)
+    body = table(rows) if rows[1:] else "No backups were found. To take one: etcdward backup now"
+    return "\n".join([body, *warnings(found.warnings)])
+
+
+def _backup_line(state: BackupStatus) -> str:
+    if state.age_seconds is None:
+        return "Backups: none yet"
+    ages = {"newest": state.age_seconds, "newest restored on trial": state.verified_age_seconds}
+    ages["newest off-host"] = state.off_host_age_seconds
+    return "Backups: " + "; ".join(f"{label} {span(age)} old" for label, age in ages.items() if age is not None)
+
+
+def _watchdog_lines(members: Sequence[MemberStatus]) -> Iterator[str]:
+    """One line for the watchdogs that work, and one for each that is paused or has had something to do."""
+    found = {member.name: member.watchdog for member in members if member.watchdog}
+    ages = {name: each.heartbeat_age or 0 for name, each in found.items() if each.running and not each.silent}
+    if ages:
+        yield f"Watchdog: running on {', '.join(ages)}; last heard within {max(ages.values()) // 1 + 1:.0f} s"
+    for name, each in found.items():
+        parts = [f"paused until {each.paused_until} by {each.paused_by}"] if each.paused_until else []
+        parts += [f"{each.restarts} restart{'s' * (each.restarts > 1)} in 24 h"] if each.restarts else []
+        parts += [f"last event, {event.at}: {event.message}" for event in each.events[-1:]]
+        if parts:
+            yield f"Watchdog on {name}: {'; '.join(parts)}"

@@ -1,8 +1,7 @@
-"""The `watchdog` commands, and the watchdog's lines in `status`."""
+"""The `watchdog` commands."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -10,7 +9,7 @@ import click
 from etcdward.cli.invocation import Invocation, member_names, shared_options
 
 if TYPE_CHECKING:
-    from etcdward.core.reports import MemberStatus
+    pass
 
 _member = click.argument("member", required=False, shell_complete=member_names)
 
@@ -50,20 +49,6 @@ def _pause(invocation: Invocation, member: str | None, seconds: int) -> None:
     pauses = invocation.cluster().pause_watchdog(member, seconds=seconds)
     lines = (f"{p.member}: the watchdog {f'is paused until {p.until}' if p.until else 'has resumed'}." for p in pauses)
     invocation.answer({"watchdogs": pauses}, lambda: "\n".join(lines))
-
-
-def status_lines(members: Sequence[MemberStatus]) -> Iterator[str]:
-    """One line for the watchdogs that work, and one for each that is paused or has had something to do."""
-    found = {member.name: member.watchdog for member in members if member.watchdog}
-    ages = {name: each.heartbeat_age or 0 for name, each in found.items() if each.running and not each.silent}
-    if ages:
-        yield f"Watchdog: running on {', '.join(ages)}; last heard within {max(ages.values()) // 1 + 1:.0f} s"
-    for name, each in found.items():
-        parts = [f"paused until {each.paused_until} by {each.paused_by}"] if each.paused_until else []
-        parts += [f"{each.restarts} restart{'s' * (each.restarts > 1)} in 24 h"] if each.restarts else []
-        parts += [f"last event, {event.at}: {event.message}" for event in each.events[-1:]]
-        if parts:
-            yield f"Watchdog on {name}: {'; '.join(parts)}"
 
 
 COMMANDS = (watchdog,)

@@ -1,0 +1,38 @@
+"""The modules that commands use, each imported when it is first touched, so that `--help` waits for none of them."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import msgspec
+
+    from etcdward import api, errors
+    from etcdward.cli import checkup, progress, text, watch
+    from etcdward.core import command, request
+    from etcdward.core.hosts import world
+    from etcdward.features.adopt import spec_writing
+    from etcdward.features.install import starter
+    from etcdward.spec import file
+
+__all__ = [
+    "api", "checkup", "command", "errors", "file", "msgspec", "progress", "request", "spec_writing", "starter", "text",
+    "watch", "world",
+]  # fmt: skip
+_PACKAGES = {
+    "etcdward.": ("api", "errors"),
+    "etcdward.cli.": ("checkup", "progress", "text", "watch"),
+    "etcdward.core.": ("command", "request"),
+    "etcdward.core.hosts.": ("world",),
+    "etcdward.features.adopt.": ("spec_writing",),
+    "etcdward.features.install.": ("starter",),
+    "etcdward.spec.": ("file",),
+    "": ("msgspec",),
+}
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for package in (package for package, names in _PACKAGES.items() if name in names):
+            return importlib.import_module(package + name)
+        raise AttributeError(name)
