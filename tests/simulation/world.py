@@ -166,6 +166,8 @@ class _Cluster(Cluster):
 
 
 class Operator(World):
+    remembers = False
+
     def __init__(self, sim, name, spec, options, cut_off):
         self.sim, self.name, self.spec, self.options, self.cut_off = sim, name, spec, options, cut_off
         self.surprised = self.overtaken = self.acted = self.passed = self.proved = False
@@ -206,8 +208,8 @@ class Operator(World):
     def release(self, source, version, arch, progress):
         return Release(Path(version.release_name(arch)), "0" * 64, 1, "the simulation")
 
-    def each(self, function, items, meanwhile=None):
-        if meanwhile and self.spec.members[0].name in items:
+    def each(self, function, items):
+        if function.__name__ == "look" and self.spec.members[0].name in items:
             # A look at all the hosts begins: from here on the run can know what has happened so far.
             self.surprised, self.overtaken = False, self.passed
             self.sim.pass_time(0.02)

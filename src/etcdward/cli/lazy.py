@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import shutil
+
     import msgspec
 
     from etcdward import api, errors
@@ -15,8 +17,8 @@ if TYPE_CHECKING:
     from etcdward.spec import file
 
 __all__ = [
-    "api", "checkup", "command", "errors", "file", "msgspec", "progress", "request", "spec_writing", "starter", "text",
-    "watch", "world",
+    "api", "checkup", "command", "errors", "file", "msgspec", "progress", "request", "shutil", "spec_writing",
+    "starter", "text", "watch", "world",
 ]  # fmt: skip
 _PACKAGES = {
     "etcdward.": ("api", "errors"),
@@ -26,7 +28,7 @@ _PACKAGES = {
     "etcdward.features.adopt.": ("spec_writing",),
     "etcdward.features.install.": ("starter",),
     "etcdward.spec.": ("file",),
-    "": ("msgspec",),
+    "": ("msgspec", "shutil"),
 }
 
 

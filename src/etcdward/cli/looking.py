@@ -1,7 +1,6 @@
 """The commands that look at a cluster, or talk to it."""
 
 import contextlib
-import json
 import shlex
 import sys
 
@@ -107,7 +106,7 @@ def logs(invocation: Invocation, member: str, lines: int, follow: bool) -> None:
         return
     with contextlib.suppress(KeyboardInterrupt):
         for line in found:
-            click.echo(json.dumps({"member": member, "lines": [line]}) if invocation.as_json else line)
+            click.echo(lazy.msgspec.json.encode({"member": member, "lines": [line]}) if invocation.as_json else line)
 
 
 @click.command()

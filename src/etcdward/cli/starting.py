@@ -1,8 +1,6 @@
 """The commands for getting started."""
 
-import json
 import shlex
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -34,7 +32,7 @@ ssh_config_option = click.option(
 def command_line(file: str, words: str) -> str:
     """As it can be pasted: the program may be in a virtual environment that is not on PATH."""
     program = [sys.executable, "-m", "etcdward"] if sys.argv[0].endswith("__main__.py") else [sys.argv[0]]
-    program = ["etcdward"] if shutil.which("etcdward") == sys.argv[0] else program
+    program = ["etcdward"] if lazy.shutil.which("etcdward") == sys.argv[0] else program
     before, dashes, after = words.partition(" -- ")
     spec = "" if file == DEFAULT_FILE else f" -f {shlex.quote(file)}"
     return f"{shlex.join(program)} {before}{spec}{dashes}{after}"
@@ -116,7 +114,7 @@ def init(invocation: Invocation, addresses: tuple[str, ...], local: bool, **opti
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of the spec, for use in an editor."""
-    click.echo(json.dumps(lazy.file.json_schema(), indent=2))
+    click.echo(lazy.msgspec.json.format(lazy.msgspec.json.encode(lazy.file.json_schema())).decode())
 
 
 @click.command()

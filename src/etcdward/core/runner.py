@@ -31,7 +31,7 @@ class Runner:
         self._shared: dict[object, object] = {}
 
     def shared(self, make: Callable[[Agents], T]) -> T:
-        """The run's one instance of a class in which a feature keeps what it has read, such as keys or passwords."""
+        """The run's one instance of the object in which a feature keeps what it has read, such as keys or passwords."""
         return cast(T, self._shared.get(make) or self._shared.setdefault(make, make(self.agents)))
 
     def emit(self, event: Event) -> None:

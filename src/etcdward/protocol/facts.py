@@ -3,14 +3,10 @@
 from typing import Literal, Optional
 
 from etcdward.protocol.backup import BackupState
-from etcdward.protocol.limits import Moment
+from etcdward.protocol.limits import Flags, Moment
 from etcdward.protocol.values import Struct
 from etcdward.protocol.version import Version
 from etcdward.protocol.watchdog import WatchdogFacts
-
-# Names without dashes in front, sorted, and values as etcd reads them ("true", "10000").
-Flags = tuple[tuple[str, str], ...]
-
 
 Silence = Literal["loading", "hung", "unknown"]
 Rebuff = Literal["unreachable", "server-certificate", "turned-away"]

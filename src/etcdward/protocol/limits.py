@@ -17,3 +17,7 @@ _PRINTABLE = r"[^\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]"
 Printable = Annotated[str, Meta(pattern=rf"^{_PRINTABLE}*\Z")]
 Name = Annotated[str, Meta(pattern=rf"^{_PRINTABLE}+\Z")]
 AbsolutePath = Annotated[str, Meta(pattern=rf"^/{_PRINTABLE}*\Z")]
+
+
+# Names without dashes in front, sorted, and values as etcd reads them ("true", "10000").
+Flags = tuple[tuple[str, str], ...]

@@ -7,7 +7,7 @@ from msgspec import Struct
 from etcdward.errors import Problem
 from etcdward.protocol.auth import Access
 from etcdward.protocol.backup import Defrag
-from etcdward.protocol.facts import Flags
+from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
 
 Supervisor = Literal["auto", "systemd", "sysv", "static-pod", "process"]

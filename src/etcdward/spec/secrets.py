@@ -65,14 +65,14 @@ def _text(content: bytes) -> str:
         raise OSError(errno.EILSEQ, "it is not UTF-8 text") from None
 
 
-def write_private(path: Path, text: str) -> None:
+def write_private(path: Path, content: str | bytes) -> None:
     """Whole or not at all, and never readable by others, even for a moment."""
     import tempfile
 
     try:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
-            file.write(text)
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(file.name, path)
@@ -80,7 +80,3 @@ def write_private(path: Path, text: str) -> None:
         raise RefusedError(
             f"cannot write {path}: {error.strerror}", "Correct that, and run the command again."
         ) from None
-
-
-def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "etcdward"

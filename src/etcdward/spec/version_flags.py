@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from etcdward.errors import Problem
-from etcdward.protocol.facts import Flags
+from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
 from etcdward.spec.version_table import COMPACT_HASH_CHECK, INITIAL_CHECK, PERIODIC_CHECK, SETTINGS, Setting, Spelling
 

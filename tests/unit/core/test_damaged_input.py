@@ -12,7 +12,7 @@ from etcdward import Cluster
 from etcdward.agent.etcd import throwaway
 from etcdward.cli import text
 from etcdward.core.hosts import connection, reach
-from etcdward.core.hosts.facts import read_record
+from etcdward.core.hosts.facts import read_facts, read_record
 from etcdward.core.times import timestamp
 from etcdward.core.x509 import pki
 from etcdward.errors import EtcdwardError, HostLostError, RefusedError
@@ -20,6 +20,7 @@ from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import sealing as ca_copy
 from etcdward.features.recovery.snapshot_keys import read_snapshot
 from etcdward.protocol.backup import Manifest
+from etcdward.protocol.facts import Data, Report
 from etcdward.spec.model import Member, Ssh
 from tests.simulation.agent import Agent
 from tests.simulation.host import PKI, RECORD
@@ -75,7 +76,8 @@ def test_any_record_is_used_or_refused():
 )
 def test_a_record_of_the_right_shape_that_cannot_be_true_is_called_damaged(edit):
     edit(record := sound_record())
-    assert read_record(SPEC.members[0], json.dumps(record)).startswith("it cannot be read: ")
+    report = Report(Data("absent"), record_text=json.dumps(record))
+    assert read_facts(SPEC.members[0], report).damaged[RECORD].startswith("it cannot be read: ")
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ etcd keeps the connections that it has, so a cluster can go on working long afte
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from typing import Literal
 
 from etcdward.agent.etcd import credentials, endpoints
@@ -42,6 +43,11 @@ def try_all(site: Site, process: Process, health: Health) -> tuple[Connection, .
         advertised = (process.flag("advertise-client-urls") or "").split(",")[0]
         if (verify := expecting("trusted-ca-file", advertised)) and advertised.startswith("https"):
             dials.append((health.member_id, "client", endpoints.local_url(process, "client"), client, verify))
+    # Or threads that need the same key would each load it.
+    for _, _, url, identity, verify in dials:
+        with suppress(OSError):
+            if url.startswith("https"):
+                http.tls_context(identity, trusted=verify and verify[0])
     threads = [threading.Thread(target=dial, args=each, daemon=True) for each in dials]
     for thread in threads:
         thread.start()

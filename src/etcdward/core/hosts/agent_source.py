@@ -3,6 +3,7 @@
 It goes in two parcels, the second only when needed. On a new connection, each doubling of the first costs a round trip.
 """
 
+import ast
 import marshal
 import re
 import threading
@@ -12,11 +13,13 @@ from hashlib import sha256
 from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
+from types import CodeType
 
 import msgspec
 from msgspec.structs import replace
 
 import etcdward
+from etcdward.core.hosts.memory import remembered
 from etcdward.core.hosts.reach import TOO_OLD
 from etcdward.protocol.site import Site
 
@@ -97,22 +100,37 @@ def digest() -> str:
     ).hexdigest()
 
 
+def _code(name: str, small: bool) -> CodeType | None:
+    if not small:
+        return SourceFileLoader(name, str(_files()[name])).get_code(name)
+    # Without the column of each instruction, which no report of a crash shows, it packs a fifth smaller.
+    tree = ast.parse(sources()[name][1])
+    for node in ast.walk(tree):
+        vars(node).update(col_offset=0, end_col_offset=0, end_lineno=getattr(node, "lineno", None))
+    return compile(tree, name, "exec", dont_inherit=True)
+
+
 @cache
 def _packed(first: bool) -> bytes:
     """Our bytecode goes along, which saves a host with the same Python the time to compile."""
     modules = {
-        name: (*sources()[name], marshal.dumps(SourceFileLoader(name, str(path)).get_code(name)))
-        for name, path in _files().items()
+        name: (*sources()[name], marshal.dumps(_code(name, small=first)))
+        for name in _files()
         if bool(_FIRST.fullmatch(name)) == first
     }
-    return zlib.compress(marshal.dumps(modules, 4), 1)
+    return zlib.compress(marshal.dumps(modules, 4), 6 if first else 1)
+
+
+@cache
+def _first_parcel() -> bytes:
+    return remembered(f"agent for {MAGIC_NUMBER!r}", (digest(), _FIRST.pattern), bytes, lambda: _packed(True))
 
 
 def opening(site: Site) -> bytes:
     """All that the interpreter must read before the first request."""
     # Every host's thread asks at once, and `cache` alone would let each do the work.
     with _packing:
-        packed, fields = _packed(True), msgspec.json.encode(replace(site, agent_digest=digest())).decode()
+        packed, fields = _first_parcel(), msgspec.json.encode(replace(site, agent_digest=digest())).decode()
     rest = f"NAMES={list(sources())!a};SITE={fields!a}{_LOADER}\0".encode() + packed
     return f"SIZE={len(rest)};exec({_READER!a})\n".encode() + rest
 

@@ -1,7 +1,6 @@
 """The connections of one command: one to each host, holding its lock if the command may change things."""
 
 import contextlib
-import importlib
 from collections.abc import Callable
 from typing import Self, TypeVar
 
@@ -131,7 +130,7 @@ class Agents:
         if report is None:
             return Host(member, trouble=self._troubles[key], lost_midway=key in self._seen)
         self._seen.add(key)
-        return Host(member, read_facts(member, report), locked=key in self._locked)
+        return Host(member, read_facts(member, report, self.world.remembers), locked=key in self._locked)
 
     def _looks(self, keys: list[str], lock_patience: float) -> dict[str, Look]:
         began = self.world.monotonic()
@@ -147,7 +146,7 @@ class Agents:
             answers.extend([self.world.monotonic() - began] if found.busy or found.report else [])
             return found
 
-        return dict(zip(keys, self.world.each(look, keys, self._warm_up), strict=True))
+        return dict(zip(keys, self.world.each(look, keys), strict=True))
 
     def _look(self, key: str, patience: Callable[[], float], lock_patience: float) -> Look:
         """Empty if the host cannot be observed."""
@@ -168,8 +167,3 @@ class Agents:
         if self._holder and not look.busy:
             self._locked.add(key)
         return look
-
-    def _warm_up(self) -> None:
-        """Imported while SSH connects, when this process has nothing else to do."""
-        if self.spec.tls.mode != "off":
-            importlib.import_module("etcdward.core.x509.pki")

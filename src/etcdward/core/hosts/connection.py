@@ -14,7 +14,6 @@ import msgspec
 
 from etcdward.core.hosts import reach
 from etcdward.errors import EtcdwardError, FailedError, PassingError, RefusedError
-from etcdward.protocol.operations import Observing
 from etcdward.spec.model import Member, Ssh
 
 _MARK = b"@etcdward "
@@ -127,6 +126,7 @@ class Connection:
         # Imported here, while SSH is already logging in.
         from etcdward.core.hosts import agent_source
         from etcdward.core.service.site import site_of
+        from etcdward.protocol.operations import Observing
 
         whole = whole or not hasattr(Observing, str(request["op"]))
         opening = b"" if self._opened else agent_source.opening(site_of(self._member))

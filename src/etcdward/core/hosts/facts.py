@@ -1,34 +1,54 @@
 """Turning an agent's report into facts."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from ipaddress import ip_address
+from pathlib import Path
+from typing import get_args
 
 import msgspec
 from msgspec import structs
 from msgspec.structs import replace
 
+from etcdward.core.hosts.memory import remembered
 from etcdward.core.hosts.remote import SenselessError
 from etcdward.core.observation import OLD_SERVICE_BUNDLE, Facts
-from etcdward.core.record import RECORD_FORMAT, Probation, Record
+from etcdward.core.record import RECORD_FORMAT, Authority, Probation, Record
 from etcdward.core.service.service import supervisor_paths
 from etcdward.errors import RefusedError
-from etcdward.protocol.certificates import Leaf
+from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
 from etcdward.protocol.facts import Report
+from etcdward.protocol.site import Layout
 from etcdward.protocol.stored import Versioned
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
 
 
-def read_facts(member: Member, report: Report) -> Facts:
+class _Certificates(msgspec.Struct):
+    leaves: dict[str, Leaf]
+    bundles: dict[str, tuple[Certificate, ...]]
+    ca_is_sound: bool
+
+
+def read_facts(member: Member, report: Report, remembers: bool = False) -> Facts:
     try:
         _check_report(member, report)
     except ValueError as error:
         raise SenselessError(member.name, str(error)) from None
     facts = Facts(**structs.asdict(report), probation=_probation(member, report.probation_text))
     record = None if report.record_text is None else read_record(member, report.record_text)
+    layout, authority = layout_of(member), record.cluster.authority if isinstance(record, Record) else None
+    texts = {path: fact.text for path, fact in facts.files.items() if path.startswith(layout.pki_dir) and fact.text}
+    if facts.old_service and facts.old_service.trust:
+        texts[OLD_SERVICE_BUNDLE] = facts.old_service.trust
+    if texts or authority:
+        work, inputs = partial(_read_certificates, layout, texts, authority), (texts, authority, _x509_source())
+        name = f"certificates in {layout.pki_dir} on {member.address}"
+        found = remembered(name, inputs, _Certificates, work) if remembers else work()
+        facts = replace(facts, leaves=found.leaves, bundles=found.bundles)
+        record = record if found.ca_is_sound else "it cannot be read: the certificate of its CA cannot be read"
     if isinstance(record, str):
-        return _with_certificates(member, replace(facts, damaged={**facts.damaged, layout_of(member).record: record}))
-    return _with_certificates(member, replace(facts, record=record))
+        return replace(facts, damaged={**facts.damaged, layout.record: record})
+    return replace(facts, record=record)
 
 
 @lru_cache(maxsize=64)
@@ -68,28 +88,20 @@ def _check_record(record: Record) -> None:
     for config in filter(None, (record.good, record.previous)):
         if config.member.supervisor not in supervisor_paths(config.member):
             raise ValueError(f"{config.member.supervisor} cannot have run the member")
-    if authority := record.cluster.authority:
-        from etcdward.core.x509 import pki
-
-        if not all(pki.load(ca.pem) for ca in (authority.signer, *authority.retiring)):
-            raise ValueError("the certificate of its CA cannot be read")
 
 
-def _with_certificates(member: Member, facts: Facts) -> Facts:
-    layout = layout_of(member)
-    texts = {path: fact.text for path, fact in facts.files.items() if path.startswith(layout.pki_dir) and fact.text}
-    if facts.old_service and facts.old_service.trust:
-        texts[OLD_SERVICE_BUNDLE] = facts.old_service.trust
-    if not texts:
-        return facts
+@cache
+def _x509_source() -> list[bytes]:
+    """Another version of etcdward may judge the same certificates otherwise."""
+    return [path.read_bytes() for path in (Path(__file__), *sorted(Path(__file__).parents[1].glob("x509/*.py")))]
+
+
+def _read_certificates(layout: Layout, texts: dict[str, str], authority: Authority | None) -> _Certificates:
     from etcdward.core.x509 import pki
 
+    sound = authority is None or all(pki.load(ca.pem) for ca in (authority.signer, *authority.retiring))
     bundles = {path: pki.read_certificates(text) for path, text in texts.items() if path.endswith(".crt")}
     cas = frozenset(ca for bundle in bundles.values() for ca in bundle)
-    authority = facts.record.cluster.authority if facts.record else None
-    cas |= {authority.signer} if authority else set()
-    leaves: dict[str, Leaf] = {}
-    for role in ("server", "peer", "admin"):
-        if leaf := pki.read_leaf(texts.get(layout.leaf(role), ""), cas):
-            leaves[role] = leaf
-    return replace(facts, leaves=leaves, bundles=bundles)
+    cas |= {authority.signer} if authority and sound else set()
+    leaves = {role: pki.read_leaf(texts.get(layout.leaf(role), ""), cas) for role in get_args(LeafRole)}
+    return _Certificates({role: leaf for role, leaf in leaves.items() if leaf}, bundles, sound)

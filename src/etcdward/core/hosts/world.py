@@ -30,6 +30,8 @@ class Link(Protocol):
 class World:
     # Is told of each call to a host when it ends.
     trace: Trace | None = None
+    # Whether slow results are kept on disk between runs.
+    remembers = True
 
     def connect(self, member: Member, ssh: Ssh) -> Link:
         return self._traced(Connection(member, ssh))
@@ -62,9 +64,7 @@ class World:
 
         return releases.fetch_release(source, version, arch, cache=releases.default_cache(), progress=progress)
 
-    def each(
-        self, function: Callable[[T], R], items: Sequence[T], meanwhile: Callable[[], object] | None = None
-    ) -> list[R]:
+    def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """Run `function` on all items at once. It is let finish everywhere before the first error is raised."""
         results: dict[int, R] = {}
         errors: dict[int, BaseException] = {}
@@ -79,8 +79,6 @@ class World:
         threads = [threading.Thread(target=run, args=(index,), daemon=True) for index in range(len(items))]
         for thread in threads:
             thread.start()
-        if meanwhile:
-            meanwhile()
         for thread in threads:
             thread.join()
         if errors:

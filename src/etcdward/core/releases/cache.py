@@ -4,7 +4,6 @@ Every file arrives by rename, so concurrent runs need no lock. Every use hashes 
 """
 
 import hashlib
-import os
 import shutil
 import tempfile
 import time
@@ -14,6 +13,8 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+
+from etcdward.core.folders import cache_folder
 
 # Far longer than any download may take, so only what a killed run left behind is this old.
 _ABANDONED_SECONDS = 24 * 3600
@@ -28,8 +29,7 @@ class CacheNote(msgspec.Struct, frozen=True):
 
 
 def default_cache() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".cache") / "etcdward" / "releases"
+    return cache_folder() / "releases"
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:

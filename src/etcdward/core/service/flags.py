@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from etcdward.core.certificate import PEER_NAME
 from etcdward.core.record import RunConfig
-from etcdward.protocol.facts import Flags, Platform
+from etcdward.protocol.facts import Platform
+from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import ClientAuth, Member

@@ -1,6 +1,6 @@
 """Making and reading certificates. Keys are P-256, which every etcd client speaks and which is quick to make."""
 
-import secrets
+import os
 from datetime import UTC, datetime
 from functools import lru_cache
 from ipaddress import ip_address
@@ -106,7 +106,7 @@ def _name(common_name: str | None) -> x509.Name:
 
 def create_ca(cluster: str, key: Key, now: float, seconds: float = CA_SECONDS) -> Certificate:
     # Clients look a CA up by name, so two in one bundle must differ in it.
-    subject = _name(f"{cluster} CA {secrets.token_hex(4)}")
+    subject = _name(f"{cluster} CA {os.urandom(4).hex()}")
     return _sign(_build(subject, key, now, seconds, ca=True), subject, key)
 
 

@@ -5,11 +5,11 @@ from functools import cache
 from msgspec.structs import replace
 
 from etcdward.core.cluster.situation import Situation
+from etcdward.core.folders import state_folder
 from etcdward.core.hosts.agents import Agents
 from etcdward.features.backup import sealing as ca_copy
 from etcdward.features.backup.catalog import passphrase_of
 from etcdward.protocol.backup import SealedHeader
-from etcdward.spec.secrets import state_folder
 
 
 class CaCopies:

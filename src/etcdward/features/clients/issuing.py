@@ -4,13 +4,14 @@ from pathlib import Path
 
 from etcdward.core.certificate import PEER_NAME
 from etcdward.core.cluster.situation import Situation
+from etcdward.core.folders import state_folder
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.record import Authority
 from etcdward.core.reports import ClientFiles
 from etcdward.core.service.host import bundle_text
 from etcdward.errors import RefusedError, UsageError
 from etcdward.protocol.site import ADMIN_USER
-from etcdward.spec.secrets import state_folder, write_private
+from etcdward.spec.secrets import write_private
 
 
 def endpoints(s: Situation) -> tuple[str, ...]:

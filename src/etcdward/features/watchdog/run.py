@@ -9,23 +9,26 @@ from etcdward.core.step import Step
 from etcdward.core.times import timestamp
 from etcdward.errors import EtcdwardError
 from etcdward.features.watchdog.files import folder_of
-from etcdward.features.watchdog.steps import RemoveWatchdog, wanted_files, wanted_init
+from etcdward.features.watchdog.steps import InstallWatchdog, RemoveWatchdog, wanted_files, wanted_init
 
 # A login, and one small file.
 _PAUSE_SECONDS = 20.0
 
 
 def take(step: Step, s: Situation, runner: Runner) -> None:
-    key, agents = step.host, runner.agents
-    if isinstance(step, RemoveWatchdog):
-        agents.on(key).remove_watchdog()
-        return
-    entries = [folder_of(s.hosts[key].member), *wanted_files(s, key)]
-    sources = {
-        module.replace(".", "/") + ("/__init__.py" if is_package else ".py"): source.decode()
-        for module, (is_package, source) in agent_source.sources().items()
-    }
-    agents.on(key).install_watchdog(init=wanted_init(s, key), entries=entries, sources=sources)
+    key, agent = step.host, runner.agents.on(step.host)
+    match step:
+        case RemoveWatchdog():
+            agent.remove_watchdog()
+        case InstallWatchdog():
+            sources = {
+                module.replace(".", "/") + ("/__init__.py" if is_package else ".py"): source.decode()
+                for module, (is_package, source) in agent_source.sources().items()
+            }
+            entries = [folder_of(s.hosts[key].member), *wanted_files(s, key)]
+            agent.install_watchdog(wanted_init(s, key), entries, sources)
+        case _:
+            raise NotImplementedError(step)
 
 
 def pause(agents: Agents, names: tuple[str, ...], seconds: float) -> tuple[Pause, ...]:

@@ -1,4 +1,4 @@
-"""Look inside the form's annotations. msgspec.inspect does this too, at a cost in start-up time."""
+"""Look inside the form's annotations. msgspec.inspect would add 3 ms to every command, before SSH can start."""
 
 from collections.abc import Iterator
 from types import NoneType, UnionType
