@@ -289,6 +289,8 @@ class Cluster:
                 raise FailedError(
                     "etcd is not running there" if member else "no member is running", "See `etcdward status`."
                 )
+            # Its arguments may hold a secret.
+            agents.announce(key, "run etcdctl as an administrator")
             output = agents.on(key, self._timeout + 10).run_etcdctl(arguments, stdin, self._timeout)
             return CommandOutput(key, output.status, output.stdout, output.stderr)
 

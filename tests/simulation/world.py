@@ -241,6 +241,7 @@ class Link:
             self.host.lock = None if self.host.lock is self else self.host.lock
 
     def call(self, op, args, patience):
+        args = {name: value for name, value in args.items() if name != "announce"}
         self.sim.point(self, op, "before")
         if op == "observe" and args["holder"] and (busy := self._lock(args["patience"])):
             return busy

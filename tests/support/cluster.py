@@ -72,7 +72,7 @@ class Cluster:
             self.spec_path.write_text(text)
             self._written = text
 
-    def spawn(self, *arguments, yes=True, env=None):
+    def spawn(self, *arguments, yes=True, env=None, input=b""):
         """Start etcdward with `-f`, and `--yes` where it would ask. Returns a `Process`."""
         words = [str(word) for word in arguments]
         if words[0] in WRITES_THE_SPEC:
@@ -84,7 +84,7 @@ class Cluster:
             options += ["--yes"] if yes else []
         cut = words.index("--") if "--" in words else len(words)
         command = [*self.launcher, sys.executable, "-m", "etcdward", *words[:cut], *options, *words[cut:]]
-        self._started.append(Process(command, env=self.environment | (env or {}), cwd=self.folder))
+        self._started.append(Process(command, env=self.environment | (env or {}), cwd=self.folder, input=input))
         return self._started[-1]
 
     def started(self, command):

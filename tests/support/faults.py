@@ -45,6 +45,7 @@ class Later(World):
     """The operator's clock is ahead by some seconds."""
 
     def __init__(self, seconds):
+        super().__init__()
         self._seconds = seconds
 
     def now(self):
@@ -61,7 +62,7 @@ class LaterEverywhere(Later):
         def later(op, *arguments):
             answer = call(op, *arguments)
             if op == "observe":
-                answer["machine"]["clock"] += self._seconds
+                answer["report"]["machine"]["clock"] += self._seconds
             return answer
 
         link.call = later
@@ -75,6 +76,7 @@ class OwnHosts(World):
     """
 
     def __init__(self, folder):
+        super().__init__()
         self.folder, self.logins = Path(folder), []
         self.folder.mkdir()
         (self.folder / "ssh").write_text(

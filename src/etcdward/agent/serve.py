@@ -69,6 +69,7 @@ def main(site: dict[str, object], silence: float = SILENCE_SECONDS, code: Code |
     gc.set_threshold(50_000)
     os.umask(0o022)
     os.chdir("/")
+    login = os.environ.get("SUDO_USER") or os.environ.get("LOGNAME") or f"uid {os.getuid()}"
     os.environ.clear()
     os.environ.update(PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", LC_ALL="C.UTF-8")
     source = Input(silence)
@@ -76,7 +77,7 @@ def main(site: dict[str, object], silence: float = SILENCE_SECONDS, code: Code |
         while True:
             line = source.line()
             if line:
-                sys.stdout.buffer.write(b"\n%b%b\n" % (MARK.encode(), _reply(site, line, source, code)))
+                sys.stdout.buffer.write(b"\n%b%b\n" % (MARK.encode(), _reply(site, line, source, code, login)))
                 sys.stdout.buffer.flush()
                 overdue.end_after(0)
     except (EOFError, BrokenPipeError):
@@ -90,9 +91,9 @@ def _send_bytes(chunk: bytes) -> None:
     overdue.note_progress()
 
 
-def _reply(site: dict[str, object], line: bytes, source: Input, code: Code | None) -> bytes:
+def _reply(site: dict[str, object], line: bytes, source: Input, code: Code | None, login: str) -> bytes:
     try:
-        reply = json.dumps(_answer(site, json.loads(line), source, code), ensure_ascii=False, allow_nan=False)
+        reply = json.dumps(_answer(site, json.loads(line), source, code, login), ensure_ascii=False, allow_nan=False)
     except EOFError:
         raise
     except Exception as error:
@@ -103,8 +104,10 @@ def _reply(site: dict[str, object], line: bytes, source: Input, code: Code | Non
     return reply.encode(errors="replace")
 
 
-def _answer(site: dict[str, object], request: dict[str, Any], source: Input, code: Code | None) -> object:
+def _answer(site: dict[str, object], request: dict[str, Any], source: Input, code: Code | None, login: str) -> object:
     overdue.end_after(request.get("seconds", 0))
+    if "announce" in request:
+        _write_to_system_log(f"{request['announce']} (logged in as {login})")
     if code and "code" in request:
         code.add(b"".join(source.chunks(request["code"])))
     name, upload = request["op"], source.chunks(request.get("upload", 0))
@@ -128,6 +131,14 @@ def _answer(site: dict[str, object], request: dict[str, Any], source: Input, cod
     finally:
         for _ in upload:
             pass
+
+
+def _write_to_system_log(text: str) -> None:
+    import syslog
+
+    syslog.openlog("etcdward", syslog.LOG_PID, syslog.LOG_DAEMON)
+    syslog.syslog(syslog.LOG_NOTICE, text.encode("unicode_escape").decode())
+    syslog.closelog()
 
 
 def _agent(site: dict[str, object], operation: str) -> Observing:

@@ -27,9 +27,9 @@ DEFAULT_FILE = "etcdward.toml"
 
 
 class Invocation:
-    def __init__(self, file: str, as_json: bool, yes: bool, timeout: float | None, verbose: bool) -> None:
+    def __init__(self, file: str, as_json: bool, yes: bool, timeout: float | None, verbose: bool, asks: bool) -> None:
         self.file, self.as_json, self._yes, self._timeout = file, as_json, yes, timeout
-        self._verbose = verbose
+        self._verbose, self._asks_sudo_password = verbose, asks
         # A live display would draw over the lines.
         self.progress = lazy.progress.PlainProgress() if verbose else lazy.progress.progress_for(sys.stderr)
 
@@ -41,7 +41,8 @@ class Invocation:
         return lazy.api.Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
 
     def world(self, dialling: Spec | None = None) -> World:
-        world = lazy.world.DialledWorld(dialling) if dialling else lazy.world.World()
+        typed = click.prompt("sudo password", hide_input=True, err=True) if self._asks_sudo_password else None
+        world = lazy.world.DialledWorld(dialling, typed) if dialling else lazy.world.World(typed)
         world.trace = _show_call if self._verbose else None
         return world
 
@@ -95,12 +96,14 @@ def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]
         @click.option("-f", "--file", multiple=True, type=click.Path(), help=f"The spec file. Default: {DEFAULT_FILE}.")
         @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
         @click.option("-y", "--yes", is_flag=True, hidden=not changes, help="Do not ask before changing the cluster.")
+        @click.option("-K", "--ask-sudo-password", is_flag=True, help="Ask for your sudo password on the hosts.")
         @click.option("--verbose", is_flag=True, help="Print each request to a host, and how long it took.")
         @functools.wraps(function)
         def run(
             file: tuple[str, ...], as_json: bool, yes: bool, verbose: bool, timeout: float | None = None, **options: Any
         ) -> None:
-            invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout, verbose)
+            asks = options.pop("ask_sudo_password")
+            invocation = Invocation(file[-1] if file else DEFAULT_FILE, as_json, yes, timeout, verbose, asks)
             if others := [name for name in dict.fromkeys(file) if name != invocation.file]:
                 told = f"a command takes one spec, so it uses {invocation.file} and ignores {', '.join(others)}"
                 click.echo(f"{click.style('Warning', fg='yellow')}: {told}", err=True)

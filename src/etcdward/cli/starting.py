@@ -20,7 +20,7 @@ source_option = click.option(
     "or an archive. Default: upstream.",
 )
 ssh_user_option = click.option(
-    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or have passwordless sudo."
+    "--ssh-user", metavar="USER", help="Log in to the hosts as this user, who must be root or may use sudo."
 )
 ssh_config_option = click.option(
     "--ssh-config",

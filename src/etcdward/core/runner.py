@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.reports import Event
-from etcdward.core.step import Step
+from etcdward.core.step import GroupStep, Step
 from etcdward.protocol.operations import Kept
 
 T = TypeVar("T")
@@ -55,6 +55,8 @@ class Runner:
             for step in (step for step in steps if step.host == key):
                 if step.changes:
                     self.emit(Event("step", step.describe(), step.subject))
+                    for touched in step.hosts if isinstance(step, GroupStep) else [key]:
+                        self.agents.announce(touched, f"{step.subject}: {step.describe()}")
                 _effects(step).take(step, s, self)
                 taken.append(step)
                 if step.changes:

@@ -47,6 +47,9 @@ class Ssh(Struct, frozen=True):
     user: str | None = None
     config: str | None = None
     python: str = "python3"
+    sudo_password: Secret | None = None
+    # Where that secret's command runs.
+    folder: str = "."
 
 
 class ExternalFiles(Struct, frozen=True):

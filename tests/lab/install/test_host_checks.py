@@ -48,13 +48,13 @@ def logging_in(cluster, folder):
     assert not known.exists()
     with setting(cluster.spec["ssh"], user="nobody"):
         refused(cluster, "SSH refused the login")
-    refused(cluster, "sudo does not work", "password is required", do="sed -i s/NOPASSWD:// /etc/sudoers.d/admin")
+    refused(cluster, "sudo asks for a password", "-K", do="sed -i s/NOPASSWD:// /etc/sudoers.d/admin")
     refused(cluster, "login script", "Closed today", do="echo 'echo Closed today; exit' >/home/admin/.bashrc")
 
 
 def python(cluster):
     cluster.spec["ssh"]["user"] = "root"
-    refused(cluster, "has no python3", do="mv /usr/bin/python3 /root", undo="mv /root/python3 /usr/bin")
+    refused(cluster, "has no python3", do="mv /usr/bin/python3* /root", undo="mv /root/python3* /usr/bin")
     # The lab has no older Python, so its own is made to report an older version.
     pretender = """#!/bin/sh
 for code; do :; done

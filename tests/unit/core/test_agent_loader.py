@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from etcdward.core.hosts.agent_source import opening, remainder
-from etcdward.core.hosts.reach import BOOT
+from etcdward.core.hosts.login import BOOT
 from tests.support.mirror import CHECKOUT
 from tests.support.prerequisites import missing
 from tests.support.process import Process

@@ -9,7 +9,10 @@ from etcdward.spec.file import load_spec
 @pytest.mark.parametrize(
     ("output", "said"),
     [
-        (["Welcome", "sudo: a password is required"], "sudo does not work"),
+        (["Welcome", "sudo: a password is required"], "Add -K"),
+        (["sudo-rs: interactive authentication is required"], "Add -K"),
+        (["sudo-rs: I'm sorry ops. I'm afraid I can't do that"], "sudo does not work"),
+        (["env: 'sudo': No such file or directory"], "sudo does not work"),
         (["python3: 1: exec: sudo: not found"], "sudo does not work"),
         (["sudo: unable to resolve host a: Name or service not known"], "ended before the agent started"),
         (["ssh: connect to host 10.0.0.1 port 22: No route to host"], "cannot be reached"),

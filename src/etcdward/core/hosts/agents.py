@@ -43,6 +43,7 @@ class Agents:
         self._locked: set[str] = set()
         self._seen: set[str] = set()
         self._dial = False
+        self._announcements: dict[str, str] = {}
         self._hashes: dict[tuple[str, str, int], KeyHash] = {}
 
     def __enter__(self) -> Self:
@@ -63,6 +64,8 @@ class Agents:
         def send(operation: str, arguments: dict[str, object]) -> object:
             if trouble := self._troubles.get(key):
                 raise HostLostError(trouble.message, trouble.remedy, host=key, evidence=trouble.evidence)
+            if announcement := self._announcements.pop(key, None):
+                arguments = {**arguments, "announce": announcement}
             try:
                 return self._links[key].call(operation, arguments, seconds if callable(seconds) else lambda: seconds)
             except HostLostError as error:
@@ -72,6 +75,10 @@ class Agents:
                 raise
 
         return remote(key, send)
+
+    def announce(self, key: str, change: str) -> None:
+        """The host writes this to its system log, before it carries out the next request."""
+        self._announcements[key] = f"{self.world.author()}, cluster {self.spec.name}: {change}"
 
     def ask_each(self, keys: list[str], seconds: float, question: Callable[[Operations], T | None]) -> dict[str, T]:
         """The answers of those hosts that have one."""

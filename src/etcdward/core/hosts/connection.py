@@ -12,7 +12,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from etcdward.core.hosts import reach
+from etcdward.core.hosts import login, reach
+from etcdward.core.hosts.sudo_password import SudoPassword
 from etcdward.errors import EtcdwardError, FailedError, PassingError, RefusedError
 from etcdward.spec.model import Member, Ssh
 
@@ -24,6 +25,7 @@ _HEARTBEAT_SECONDS = 5.0
 _OVERTIME_SECONDS = 600.0
 # Standard output can close a moment before the reason reaches standard error.
 _LAST_WORDS_SECONDS = 2.0
+_SUDO_SECONDS = 15.0
 _ERRORS: dict[str, type[EtcdwardError]] = {"failed": FailedError, "refused": RefusedError, "retry": PassingError}
 
 
@@ -60,9 +62,10 @@ class _Reply(msgspec.Struct):
 class Connection:
     trace: Trace | None = None
 
-    def __init__(self, member: Member, ssh: Ssh) -> None:
+    def __init__(self, member: Member, ssh: Ssh, password: SudoPassword | None = None) -> None:
         self._member, self._ssh = member, ssh
-        command, pipe = reach.agent_command(member, ssh), subprocess.PIPE
+        self._password = password if password and member.folder is None and password.is_at_hand(ssh) else None
+        command, pipe = reach.agent_command(member, ssh, bool(self._password)), subprocess.PIPE
         try:
             self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0)
         except OSError as error:
@@ -83,13 +86,17 @@ class Connection:
         """`patience` gives the seconds to wait without a sign of life; it is asked again as time passes."""
         args = dict(args)
         upload, download = args.pop("upload", None), args.pop("download", None)
+        announcement = args.pop("announce", None)
         request = {"op": op, "args": args, "seconds": patience() + _OVERTIME_SECONDS}
         request |= {"upload": os.path.getsize(upload.path)} if upload else {}
         request |= {"download": True} if download else {}
+        request |= {"announce": announcement} if announcement else {}
         began, reply = time.monotonic(), None
         try:
             # Steps of other hosts may ask this one too, and replies come in order without saying whose they are.
             with self._calling:
+                if self._password and not self._opened:
+                    self._log_in(self._password, patience)
                 reply = self._exchange(self._chunks(request, upload, False), patience, download)
                 if reply.incomplete:
                     reply = self._exchange(self._chunks(request, upload, True), patience, download)
@@ -101,9 +108,20 @@ class Connection:
             raise _ERRORS[error.kind](error.message, error.remedy, host=self._member.name, evidence=error.evidence)
         return reply.result
 
-    def _exchange(
+    def _prelude(self) -> bytes:
+        return login.prelude(self._ssh.python, self._member.folder is None, bool(self._password))
+
+    def _log_in(self, password: SudoPassword, patience: Callable[[], float]) -> None:
+        def answer_to(line: bytes) -> bytes:
+            # sudo takes seconds to turn a password down, and `status` must not give up before it has.
+            return self._ask(iter([line]), lambda: max(patience(), _SUDO_SECONDS), None)
+
+        if self._ask(iter([self._prelude()]), patience, None) == login.ASKS:
+            password.offer(self._member.name, self._ssh, lambda text: answer_to(f"{text}\n".encode()) == login.IS_ROOT)
+
+    def _ask(
         self, chunks: Iterator[bytes], patience: Callable[[], float], download: Callable[[bytes], None] | None
-    ) -> _Reply:
+    ) -> bytes:
         with self._sending:
             self._send(chunks, patience)
         began, downloaded = time.monotonic(), self._downloaded
@@ -111,6 +129,12 @@ class Connection:
             if self._downloaded > downloaded:
                 began, downloaded = time.monotonic(), self._downloaded
             self._wait(began, patience)
+        return line
+
+    def _exchange(
+        self, chunks: Iterator[bytes], patience: Callable[[], float], download: Callable[[bytes], None] | None
+    ) -> _Reply:
+        line = self._ask(chunks, patience, download)
         if not self._answered:
             self._answered = True
             self._noise.clear()
@@ -131,6 +155,7 @@ class Connection:
         whole = whole or not hasattr(Observing, str(request["op"]))
         opening = b"" if self._opened else agent_source.opening(site_of(self._member))
         code = agent_source.remainder() if whole and not self._whole else b""
+        opening = opening if self._opened or self._password else self._prelude() + opening
         self._opened, self._whole = True, self._whole or whole
         yield opening + msgspec.json.encode(request | ({"code": len(code)} if code else {})) + b"\n" + code
         yield from upload or ()

@@ -6,15 +6,11 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from etcdward.core.hosts import login
 from etcdward.errors import HostLostError
 from etcdward.spec.model import LOCAL, Member, Ssh
 
-# Reads one line without buffering, so that what follows it is left for the loader.
-BOOT = "import sys;exec(sys.stdin.buffer.raw.readline())"
 TOO_OLD = "etcdward: Python is too old"
-# Isolated from the user's environment and site packages, and in UTF-8 whatever the locale.
-_PYTHON_FLAGS = ("-I", "-S", "-X", "utf8", "-c", BOOT)
-_NO_PYTHON = "etcdward: no Python"
 _SSH_OPTIONS = (
     # Prompts from several hosts at once cannot be answered, and an unknown host key must never be accepted unseen.
     "BatchMode=yes",
@@ -27,13 +23,24 @@ _SSH_OPTIONS = (
 )
 
 _DIAGNOSES = (
-    (_NO_PYTHON, "the host has no {python}", "Install Python 3.9 or later there, or name it in ssh.python."),
-    (TOO_OLD, "the host's Python is older than 3.9", "Install a newer one there, and name it in ssh.python."),
+    (login.NO_PYTHON, "the host has no {python}", "Install Python 3.9 or later there, or name it in ssh.python."),
+    (
+        TOO_OLD,
+        "the host's Python is older than 3.9",
+        "Install a newer one there, such as python3.11, or name one in ssh.python.",
+    ),
+    (
+        r"^sudo(-rs)?: (a password is required|interactive authentication is required)",
+        "sudo asks for a password",
+        "Add -K to type it, or name a secret that holds it in ssh.sudo_password.",
+    ),
     (
         # A host that cannot resolve its own name makes sudo complain, and work all the same.
-        r"^sudo: (?!unable to resolve host)|sudoers|sudo: (command )?not found|is not allowed to execute",
-        "sudo does not work without a password or a terminal",
-        'Let the user run sudo with NOPASSWD, or work as root. On this machine, supervisor = "process" needs neither.',
+        r"^sudo(-rs)?: (?!unable to resolve host)|sudoers|is not allowed to execute"
+        r"|sudo.?: ((command )?not found|No such file)",
+        "sudo does not work",
+        'Let the user run Python as root with sudo, or work as root. On this machine, supervisor = "process" needs '
+        "neither.",
     ),
     (
         r"Host key verification failed|IDENTIFICATION HAS CHANGED",
@@ -55,18 +62,13 @@ def _ssh_argv(member: Member, ssh: Ssh) -> list[str]:
     return ["ssh", *(["-F", ssh.config] if ssh.config else []), *user]
 
 
-def agent_command(member: Member, ssh: Ssh) -> list[str]:
+def agent_command(member: Member, ssh: Ssh, with_password: bool = False) -> list[str]:
     needs_root = member.folder is None
+    if member.ssh == LOCAL and not (needs_root and os.geteuid()):
+        return [sys.executable, *login.FLAGS, login.BOOT]
     if member.ssh == LOCAL:
-        return [*(["sudo", "-n"] if needs_root and os.geteuid() else []), sys.executable, *_PYTHON_FLAGS]
-    # One line in single quotes, which every login shell passes on alike.
-    script = (
-        "PATH=/usr/bin:/bin:/usr/local/bin:$PATH; "
-        f'python=$(command -v "$0") || {{ echo {_NO_PYTHON} >&2; exit 1; }}; '
-        + ('[ "$(id -u)" = 0 ] || exec sudo -n "$python" "$@"; ' if needs_root else "")
-        + 'exec "$python" "$@"'
-    )
-    remote = shlex.join(["exec", "/bin/sh", "-c", script, ssh.python, *_PYTHON_FLAGS])
+        return login.shell_command(sys.executable, needs_root, with_password)
+    remote = shlex.join(["exec", *login.shell_command(ssh.python, needs_root, with_password)])
     return [*_ssh_argv(member, ssh), "-T", *(f"-o{option}" for option in _SSH_OPTIONS), "--", member.ssh, remote]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from etcdward.core.hosts.connection import Connection, Trace
+from etcdward.core.hosts.sudo_password import SudoPassword
 from etcdward.protocol.version import Version
 from etcdward.spec.model import Member, Source, Spec, Ssh
 
@@ -33,8 +34,11 @@ class World:
     # Whether slow results are kept on disk between runs.
     remembers = True
 
+    def __init__(self, sudo_password: str | None = None) -> None:
+        self._sudo = SudoPassword(sudo_password)
+
     def connect(self, member: Member, ssh: Ssh) -> Link:
-        return self._traced(Connection(member, ssh))
+        return self._traced(Connection(member, ssh, self._sudo))
 
     def _traced(self, connection: Connection) -> Link:
         connection.trace = self.trace
@@ -89,9 +93,10 @@ class World:
 class DialledWorld(World):
     """Starts SSH to every member at once, for a command that will need them all and has yet to load its own code."""
 
-    def __init__(self, spec: Spec) -> None:
-        self._dialled = {(member, spec.ssh): Connection(member, spec.ssh) for member in spec.members}
+    def __init__(self, spec: Spec, sudo_password: str | None = None) -> None:
+        super().__init__(sudo_password)
+        self._dialled = {(member, spec.ssh): Connection(member, spec.ssh, self._sudo) for member in spec.members}
 
     def connect(self, member: Member, ssh: Ssh) -> Link:
         dialled = self._dialled.pop((member, ssh), None)
-        return self._traced(dialled or Connection(member, ssh))
+        return self._traced(dialled or Connection(member, ssh, self._sudo))

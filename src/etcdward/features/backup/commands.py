@@ -50,6 +50,7 @@ def now(agents: Agents, s: Observed, member: str | None, emit: Emit) -> Listed:
     for key in able:
         try:
             emit(Event("step", "take a backup", key))
+            agents.announce(key, "take a backup")
             manifest = take(agents, s, key, "manual", emit)
         except EtcdwardError as error:
             if key == able[-1]:

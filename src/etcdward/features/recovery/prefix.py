@@ -49,7 +49,9 @@ def restore_prefix(
         raise RefusedError("the plan was not approved", "Nothing was changed.")
     if puts:
         # The download and the question took time.
-        _put_all(agents, _writing_host(s.seeing(agents.observe(dial=False)), rules), puts)
+        host = _writing_host(s.seeing(agents.observe(dial=False)), rules)
+        agents.announce(host, f"put back {len(puts)} keys under {prefix} from {reference}")
+        _put_all(agents, host, puts)
         _require_all_serving(agents, s)
     return Result(name, bool(puts), steps, f"{len(puts)} of the backup's {len(saved)} keys were put back", (), warnings)
 

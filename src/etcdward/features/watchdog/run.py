@@ -6,7 +6,7 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.reports import Pause
 from etcdward.core.runner import Runner
 from etcdward.core.step import Step
-from etcdward.core.times import timestamp
+from etcdward.core.times import span, timestamp
 from etcdward.errors import EtcdwardError
 from etcdward.features.watchdog.files import folder_of
 from etcdward.features.watchdog.steps import InstallWatchdog, RemoveWatchdog, wanted_files, wanted_init
@@ -36,6 +36,7 @@ def pause(agents: Agents, names: tuple[str, ...], seconds: float) -> tuple[Pause
     done: dict[str, Pause] = {}
 
     def on_host(name: str) -> None:
+        agents.announce(name, f"pause the watchdog for {span(seconds)}" if seconds else "resume the watchdog")
         until = agents.on(name, _PAUSE_SECONDS).pause_watchdog(length=seconds, by=agents.world.author())
         done[name] = Pause(name, timestamp(until) if until else None)
 

@@ -63,15 +63,19 @@ class EtcdTable(Table, frozen=True):
 class SshTable(Table, frozen=True):
     user: Annotated[
         str | None,
-        about(
-            "The user to log in as, who must be root or have passwordless sudo. Default: the user that `ssh` "
-            "would choose."
-        ),
+        about("The user to log in as, who must be root or may use sudo. Default: the user that `ssh` would choose."),
     ] = None
     config: Annotated[str | None, about("An OpenSSH configuration file to use in place of your own.")] = None
     python: Annotated[
-        str, about("The command name or absolute path of Python on the hosts. It must be 3.9 or newer.")
+        str,
+        about(
+            "The command name or absolute path of Python on the hosts. It must be 3.9 or newer. Where `python3` is "
+            "older or missing, the newest of `python3.9` to `python3.14` is used."
+        ),
     ] = "python3"
+    sudo_password: Annotated[
+        SecretTable | None, about("A secret that holds the user's password for sudo. Or add `-K` to a command.")
+    ] = None
 
 
 class TlsTable(Table, frozen=True):

@@ -11,7 +11,7 @@ from etcdward.spec.file.findings import Findings, child, quoted
 from etcdward.spec.file.form import AdoptTable, RolloutTable, SpecFile, SshTable, WatchdogTable
 from etcdward.spec.file.members import MemberEntry, resolve_members
 from etcdward.spec.file.placement import check_placement
-from etcdward.spec.file.security import resolve_auth, resolve_tls
+from etcdward.spec.file.security import resolve_auth, resolve_secret, resolve_tls
 from etcdward.spec.file.source import resolve_source, resolve_version
 from etcdward.spec.model import LOCAL, Adopt, Member, Rollout, Spec, Ssh, Watchdog
 from etcdward.spec.version_flags import flag_problems
@@ -74,6 +74,8 @@ def _ssh(table: SshTable, base: str, found: Findings) -> Ssh:
         user=None if table.user is None else values.login(table.user, "ssh.user", found),
         config=None if table.config is None else values.path(table.config, "ssh.config", found, base),
         python=table.python,
+        sudo_password=resolve_secret(table.sudo_password, "ssh.sudo_password", base, found),
+        folder=base if table.sudo_password else ".",
     )
 
 

@@ -32,7 +32,7 @@ def spec_text(
         "# flags = { snapshot-count = 10000 }",
         "",
         "[ssh]",
-        "# Your own OpenSSH configuration applies. The user is root, or anyone with passwordless sudo.",
+        "# Your own OpenSSH configuration applies. The user is root, or anyone who may use sudo.",
         '# user = "admin"' if ssh_user is None else setting("user", ssh_user),
         '# config = "ssh_config"' if ssh_config is None else setting("config", ssh_config),
         "",
