@@ -1,6 +1,8 @@
 """A real S3 server on loopback, and the rclone configuration that reaches it."""
 
+import hashlib
 import http.client
+import json
 import os
 import secrets
 import shutil
@@ -70,3 +72,19 @@ class S3:
 
     def names(self, cluster="test"):
         return sorted(self.rclone("lsf", f"{self.to}/{cluster}").stdout.split())
+
+    def config_with_least_rights(self):
+        """For a client that may list the bucket and read, write and delete in it, and nothing else."""
+        rights = {"backups": ["s3:ListBucket"], "backups/*": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"]}
+        statements = [
+            {"Effect": "Allow", "Principal": {"AWS": ["*"]}, "Action": actions, "Resource": [f"arn:aws:s3:::{what}"]}
+            for what, actions in rights.items()
+        ]
+        policy = json.dumps({"Version": "2012-10-17", "Statement": statements})
+        signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"tester:{self.secret}"]
+        digest = f"x-amz-content-sha256: {hashlib.sha256(policy.encode()).hexdigest()}"
+        url = f"http://127.0.0.1:{self.port}/backups?policy="
+        Process(["curl", "--noproxy", "*", "-fsS", "-XPUT", *signed, "-H", digest, "-d", policy, url]).wait()
+        limited = self.folder / "limited.conf"
+        limited.write_text(self.config.read_text().partition("access_key_id")[0])
+        return str(limited)

@@ -19,7 +19,7 @@ from etcdward.features.health import reports as watch
 from tests.support.manual import ROOT
 
 COMMANDS = (ROOT / "docs/commands.md").read_text()
-SHARED = {"--file", "--json", "--yes", "--timeout", "--verbose"}
+SHARED = {"--file", "--json", "--yes", "--timeout", "--verbose", "--ask-sudo-password"}
 
 
 def commands(group, words=()):

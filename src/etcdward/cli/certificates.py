@@ -77,7 +77,7 @@ def issue(
     if client:
         found = invocation.cluster().client_settings(name, out or name, client=client, client_dir=client_dir)
         invocation.answer(found, lambda: found.settings)
-        wrote = f"Wrote {found.ca}, {found.cert} and {found.key}."
+        wrote = f"Wrote {found.ca}, {found.cert} and {found.key}." if found.cert else f"Wrote {found.ca}."
         click.echo(wrote if found.ca else "TLS is off, so no file was needed.", err=True)
         return
     files = invocation.cluster().issue_certificate(name, out or name, common_name=not no_common_name)

@@ -60,7 +60,7 @@ def report(invocation: Invocation, outcome: Result, headline: str) -> None:
 @click.option(
     "--diff/--no-diff",
     default=None,
-    help="Show or hide the changes to files. Default: show them, except for a new cluster.",
+    help="Show or hide the changes to files. Default: show the short ones, except for a new cluster.",
 )
 @_change_options
 @shared_options()
@@ -74,9 +74,7 @@ def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, *
     planned = lazy.msgspec.structs.replace(
         planned, blocked=planned.blocked and invocation.completed((planned.blocked,))[0]
     )
-    invocation.answer(
-        planned, lambda: lazy.text.whole_plan(planned, not planned.needs_create if diff is None else diff)
-    )
+    invocation.answer(planned, lambda: lazy.text.whole_plan(planned, diff))
     if planned.blocked:
         return _REFUSED
     return NEEDS_ATTENTION if check and (planned.changes or planned.assumes) else 0

@@ -48,7 +48,7 @@ class Invocation:
 
     def _confirm(self, plan: Plan) -> bool:
         self.progress.pause()
-        click.echo(lazy.text.plan(plan, diffs=not plan.needs_create) + "\n", err=True)
+        click.echo(lazy.text.plan(plan) + "\n", err=True)
         if not self._yes and not sys.stdin.isatty():
             raise lazy.errors.UsageError("there is no terminal to ask on", "If the plan above is right, add --yes.")
         return self._yes or click.confirm("Go ahead?", err=True)

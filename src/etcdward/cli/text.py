@@ -22,6 +22,8 @@ from etcdward.core.times import span
 from etcdward.features.backup.reports import Catalog, Listed
 from etcdward.protocol.backup import Manifest
 
+# More than the 41 lines that `restore --prefix` may show of its keys.
+_LONGEST_DIFF = 45
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _STATE_COLOURS = {"serving": "green", "not-a-member": "yellow"}
 _MEMBER_COLUMNS = ("MEMBER", "ADDRESS", "STATE", "ROLE", "VERSION", "LAG", "SIZE", "ALARMS", "CERTS UNTIL")
@@ -80,36 +82,43 @@ def _rows(steps: Sequence[PlannedStep]) -> list[list[PlannedStep]]:
     return rows
 
 
-def plan(predict: Plan, diffs: bool) -> str:
-    if not predict.steps:
+def plan(planned: Plan, diffs: bool | None = None) -> str:
+    """By default, a change to a file is shown only if it is short. A whole new service is not."""
+    if not planned.steps:
         return (
-            "" if predict.blocked or predict.assumes else f"Cluster {predict.cluster} matches the spec. Nothing to do."
+            "" if planned.blocked or planned.assumes else f"Cluster {planned.cluster} matches the spec. Nothing to do."
         )
-    rows = _rows(predict.steps)
-    lines = [style(f"Plan for cluster {predict.cluster}: {count(len(rows), 'step')}", bold=True)]
+    rows = _rows(planned.steps)
+    lines = [style(f"Plan for cluster {planned.cluster}: {count(len(rows), 'step')}", bold=True)]
     names = [",".join(dict.fromkeys(step.member for step in row)) for row in rows]
     width = min(max(map(len, names)), 16)
     shown: set[str] = set()
+    left_out = False
     for number, (who, row) in enumerate(zip(names, rows, strict=True), 1):
         description = style(row[0].description, bold=row[0].disruptive)
         lines.append(f"{number:3}. {style(who.ljust(width), fg='cyan')}  {description}{_margin(row[0])}")
         if row[0].irreversible:
             lines.append(style("     Point of no return: after this, the cluster cannot go back by itself.", fg="red"))
-        for diff in dict.fromkeys(step.diff for step in row if diffs and step.diff):
+        for diff in dict.fromkeys(step.diff for step in row if diffs is not False and step.diff):
+            if diffs is None and (planned.needs_create or diff.count("\n") > _LONGEST_DIFF):
+                left_out = not planned.needs_create
+                continue
             body = ["(the same change as above)"] if diff in shown else diff.splitlines()
             lines += [f"       {style(line, fg=_DIFF_COLOURS.get(line[0]))}" for line in body]
             shown.add(diff)
-    return "\n".join(lines)
+    return "\n".join(
+        [*lines, "Long changes to files are left out. `etcdward plan --diff` shows them."] if left_out else lines
+    )
 
 
-def whole_plan(predict: Plan, diffs: bool) -> str:
-    lines = [plan(predict, diffs), *warnings(predict.warnings)]
+def whole_plan(planned: Plan, diffs: bool | None) -> str:
+    lines = [plan(planned, diffs), *warnings(planned.warnings)]
     lines += [
-        f"{style('!', fg='red', bold=True)} The plan first waits for {condition}." for condition in predict.assumes
+        f"{style('!', fg='red', bold=True)} The plan first waits for {condition}." for condition in planned.assumes
     ]
-    if predict.blocked:
-        lines.append(finding(predict.blocked, "Refused:"))
-    elif predict.needs_create:
+    if planned.blocked:
+        lines.append(finding(planned.blocked, "Refused:"))
+    elif planned.needs_create:
         lines.append("To time the hosts' disks and compare their clocks first: etcdward doctor")
         lines.append("Next: etcdward apply --create")
     return "\n".join(filter(None, lines))

@@ -83,6 +83,12 @@ LINES: dict[Line, LineRules] = {
 # First and last release affected, and the harm.
 KNOWN_BAD = ((Version(3, 5, 0), Version(3, 5, 2), "can lose committed writes when a member is killed under load"),)
 
+# Upstream's security advisories: the releases that have each fix, and what it is about.
+ADVISORIES = {
+    "GHSA-xg4h-6gfc-h4m8": (_since((5, 33), (6, 14), (7, 1)), "a user who may read one key can watch all after it"),
+    "GHSA-6vch-q96h-7gc3": (_since((5, 33), (6, 14), (7, 1)), "TLS handshakes have no time limit"),
+}
+
 MEMBER_LIST_NEEDS_LOGIN = _since((4, 42), (5, 28), (6, 9))
 SAFE_DEFRAGMENTATION = _since((5, 23), (6, 5))
 BUMPS_REVISION = _since((4, 27), (5, 10), (6, 0))

@@ -25,6 +25,7 @@ def describe(old):
     options = ["--allow-downtime"] if len(old.hosts) < 3 else []
     assert ("--allow-downtime" in adopted.stdout) == bool(options)
     plan = old.ours.run("plan", "--check", *options, expect=4).stdout
+    assert len(plan.splitlines()) < 60 < len(old.ours.run("plan", "--diff", *options).stdout.splitlines())
     assert plan.count("take over: ") == len(old.hosts)
     assert not re.search("turn auth on|the user root", plan)
     assert sorted(old.footprints() ^ before) == []

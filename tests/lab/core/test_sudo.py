@@ -11,7 +11,9 @@ ASKING = "sed -i s/NOPASSWD:// /etc/sudoers.d/admin"
 
 
 def failed_logins(cluster):
-    return sum(line.endswith(" V") for name in "abc" for line in cluster.lab.sh(name, "faillock").splitlines())
+    return sum(
+        line.endswith(" V") for name in "abc" for line in cluster.lab.sh(name, "faillock --user admin").splitlines()
+    )
 
 
 def assert_no_secret_is_logged(cluster):

@@ -58,11 +58,15 @@ def python(cluster):
     # The lab has no older Python, so its own is made to report an older version.
     pretender = """#!/bin/sh
 for code; do :; done
-exec python3 -c "import sys; sys.version_info, sys.version = (3, 6, 8), '3.6.8 (default)'; $code"
+exec python3.11 -c "import sys; sys.version_info, sys.version, sys.executable = (3, 6, 8), '3.6.8', '$0'; $code"
 """
     cluster.lab.exec("a", "install", "/dev/stdin", "/usr/bin/old-python", input=pretender)
     with setting(cluster.spec["ssh"], python="old-python"):
         refused(cluster, "older than 3.9", "3.6.8", "ssh.python")
+    # As on RHEL 8, where a newer one is beside it.
+    cluster.lab.sh("a", "mv /usr/bin/python3 /root; cp /usr/bin/old-python /usr/bin/python3")
+    assert cluster.json("plan")["blocked"] is None
+    cluster.lab.sh("a", "mv /root/python3 /usr/bin")
 
 
 def addresses_and_ports(cluster):

@@ -171,3 +171,15 @@ def test_hosts_back_up_to_s3_by_themselves_and_ride_out_its_failure(loopback_clu
     s3.rclone("copyto", secret, f"{s3.to}/test/{newest}.db")
     fetched = cluster.run("backup", "fetch", "latest", "-o", "older.db")
     assert f"{newest} is newer, but damaged" in fetched.stderr
+
+
+def test_the_rights_that_the_manual_lists_are_enough_and_a_missing_bucket_is_made(loopback_cluster, s3):
+    cluster = loopback_cluster("a")
+    cluster.spec["backup"] |= {"to": s3.to, "rclone_config": s3.config_with_least_rights()}
+    cluster.run("apply", "--create")
+    taken = cluster.json("backup", "now")["manifest"]["id"]
+    assert s3.names() == [f"{taken}.db", f"{taken}.json"]
+
+    cluster.spec["backup"] |= s3.backup_keys | {"to": "store:new-bucket"}
+    taken = cluster.json("backup", "now")["manifest"]["id"]
+    assert f"{taken}.db" in s3.rclone("lsf", "store:new-bucket/test").stdout

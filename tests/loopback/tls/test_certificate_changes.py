@@ -36,6 +36,9 @@ def test_certificates_that_etcd_would_not_take_leave_every_member_as_it_was(loop
     cluster.spec["tls"] = EXTERNAL_TLS
     cluster.spec["etcd"]["flags"] = {"peer-cert-allowed-hostname": "localhost"}
     before = installed(created(cluster))
+    settings = cluster.run("cert", "issue", "db", "--for", "patroni").stdout
+    assert "Ask your CA for db.crt and db.key" in settings
+    assert {file.name: file.read_text() for file in (cluster.folder / "db").iterdir()} == {"ca.crt": root.pem}
 
     with losing_no_write(cluster):
         servers_only = Signed("servers", root, ca=True, optional=[x509.ExtendedKeyUsage([SERVER])])

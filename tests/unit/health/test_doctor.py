@@ -17,6 +17,7 @@ from etcdward.features.health.reports import CODES
 from etcdward.protocol.doctor import Counters, Elections, Examination, Probe, Timings, TlsFiles, Trip
 from etcdward.protocol.facts import KeyHash, OldService, Volume
 from etcdward.protocol.version import Version
+from etcdward.spec.model import Source
 from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import SECURE, THREE, V34, founded, with_flags, with_version
 from tests.simulation.world import Operator, address_of
@@ -270,12 +271,14 @@ def test_a_member_that_is_not_ours_yet_is_judged_by_its_own_files(days, expected
     [
         (THREE, "3.5.33", True, []),
         (THREE, "3.7.1", True, []),
-        (THREE, "3.5.30", False, ["advice upgrade-blocked"]),
+        (THREE, "3.5.30", False, ["advice security-fixes", "advice upgrade-blocked"]),
+        (replace(THREE, source=Source("apt")), "3.5.30", False, ["advice security-fixes"]),
+        (THREE, "3.7.0", False, ["advice security-fixes"]),
         (THREE, "3.5.4", False, ["warning old-version", "advice upgrade-blocked"]),
         (THREE, "3.5.1", False, ["critical bad-version", "advice upgrade-blocked"]),
         (THREE, "3.3.27", False, ["critical bad-version"]),
         (with_flags(THREE, ("enable-v2", "true")), "3.5.33", False, ["advice upgrade-blocked"]),
-        (sc.V36, "3.5.30", False, ["warning upgrade-blocked"]),
+        (sc.V36, "3.5.30", False, ["warning upgrade-blocked", "advice security-fixes"]),
         (with_flags(sc.V36, ("experimental-memory-mlock", "true")), "3.6.14", False, ["advice upgrade-blocked"]),
         (V34, "3.4.45", False, ["warning old-version"]),
         (V34, "3.4.45", True, ["warning old-version", "warning upgrade-blocked"]),

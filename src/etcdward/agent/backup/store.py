@@ -139,7 +139,14 @@ class Remote:
         return self._run(["cat", f"{self.path}/{name}"])
 
     def put(self, source: str, name: str) -> None:
-        self._text("copyto", "--ignore-times", source, f"{self.path}/{name}", sending=os.path.getsize(source))
+        arguments, size = ("copyto", "--ignore-times", source, f"{self.path}/{name}"), os.path.getsize(source)
+        try:
+            # Or rclone would first try to create the bucket, which a key that is meant for backups may not.
+            self._text(*arguments, "--s3-no-check-bucket", sending=size)
+        except Failure as failure:
+            if "NoSuchBucket" not in " ".join(failure.evidence):
+                raise
+            self._text(*arguments, sending=size)
 
     def delete(self, *names: str) -> None:
         """By filter, which does not mind if another host was first. Our names hold no wildcard."""

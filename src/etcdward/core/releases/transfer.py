@@ -3,6 +3,7 @@
 import base64
 import http.client
 import os
+import ssl
 import time
 import urllib.error
 import urllib.request
@@ -18,6 +19,10 @@ Progress = Callable[[int, int | None], None]
 
 _CHECK_SOURCE = "Check etcd.version and etcd.source. A mirror holds vX.Y.Z/etcd-vX.Y.Z-linux-ARCH.tar.gz."
 _CHECK_ACCESS = "Check that this machine can read it, or set etcd.source to a mirror, an archive or apt."
+_TRUST_SERVER = (
+    "This machine does not accept the server's certificate. If your company's CA signed it, set SSL_CERT_FILE to a "
+    "file that holds that CA's certificate. Or download the archive by hand, and name it in etcd.source."
+)
 
 
 class AbsentError(FailedError):
@@ -55,13 +60,17 @@ def read_chunks(location: Location, most_bytes: int, limits: Limits, progress: P
         raise AbsentError(f"{location} does not exist", _CHECK_SOURCE) from None
     except (OSError, http.client.HTTPException, UnicodeError) as error:
         cause = error.reason if isinstance(error, urllib.error.URLError) else getattr(error, "strerror", None) or error
-        raise FailedError(f"could not fetch {location}: {cause}", _CHECK_ACCESS) from None
+        remedy = _TRUST_SERVER if isinstance(cause, ssl.SSLCertVerificationError) else _CHECK_ACCESS
+        raise FailedError(f"could not fetch {location}: {cause}", remedy) from None
 
 
 def _open(location: Location, limits: Limits) -> tuple[BufferedIOBase, int | None]:
     if not location.server:
         return open_regular(location.path), os.path.getsize(location.path)
-    opener = urllib.request.build_opener(_Login(location))
+    context = ssl.create_default_context()
+    # From 3.13 on, Python refuses CAs that lack some extensions, as hand-made ones do. curl and Go accept them.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    opener = urllib.request.build_opener(_Login(location), urllib.request.HTTPSHandler(context=context))
     # Some artifact servers turn away urllib's own name.
     opener.addheaders = [("User-Agent", "etcdward")]
     response = opener.open(location.url, timeout=limits.silence_seconds)

@@ -31,6 +31,9 @@ def endpoints(s: Situation) -> tuple[str, ...]:
 
 
 def _authority(s: Situation) -> Authority:
+    if s.spec.tls.external:
+        remedy = "Ask your own CA for the certificate. To see what to ask for, and the client's settings, add --for."
+        raise UsageError('tls.mode is "external", so etcdward has no CA', remedy)
     if s.spec.tls.mode != "auto":
         raise UsageError(f'tls.mode is "{s.spec.tls.mode}", so etcdward has no CA', 'Set tls.mode = "auto" and apply.')
     if s.trust.authority is None:
@@ -42,6 +45,11 @@ def files_in(s: Situation, folder: Path, stem: str) -> ClientFiles:
     return ClientFiles(endpoints(s), str(folder / "ca.crt"), str(folder / f"{stem}.crt"), str(folder / f"{stem}.key"))
 
 
+def write_cas(s: Situation, folder: Path) -> Path:
+    write_private(folder / "ca.crt", bundle_text(s.trust.wanted["client"]))
+    return folder / "ca.crt"
+
+
 def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
     from etcdward.core.x509 import pki
     from etcdward.features.tls.keyring import Keyring
@@ -50,7 +58,7 @@ def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: s
     certificate, key = pki.issue(common_name, (), authority, Keyring(agents).get(s, authority.signer), s.hosts_time)
     write_private(folder / f"{stem}.key", key)
     write_private(folder / f"{stem}.crt", certificate)
-    write_private(folder / "ca.crt", bundle_text(s.trust.wanted["client"]))
+    write_cas(s, folder)
     return files_in(s, folder, stem)
 
 
@@ -87,5 +95,5 @@ def operator_files(agents: Agents, s: Situation) -> ClientFiles:
     current = leaf and leaf.issuer == authority.signer.fingerprint and not leaf.certificate.due(s.hosts_time)
     if not (leaf and current and pki.key_of(leaf.certificate, key)):
         return _issue(agents, s, folder, "admin", ADMIN_USER)
-    write_private(folder / "ca.crt", bundle_text(trust))
+    write_cas(s, folder)
     return files_in(s, folder, "admin")

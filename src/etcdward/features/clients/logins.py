@@ -8,7 +8,8 @@ from etcdward.features.clients.reports import Client
 from etcdward.spec.model import Spec
 
 # These use the JSON gateway, which takes passwords only. Their keys are under these prefixes by default.
-_GATEWAY_PREFIXES = {"patroni": "/service/", "apisix": "/apisix/"}
+# APISIX reads all from /apisix to /apisiy when it starts, so its prefix has no closing slash.
+_GATEWAY_PREFIXES = {"patroni": "/service/", "apisix": "/apisix"}
 
 
 def has_common_name(client: Client) -> bool:

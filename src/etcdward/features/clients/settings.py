@@ -1,5 +1,6 @@
 """`cert issue --for`: a client's files, and the settings that go with them."""
 
+import re
 from pathlib import Path
 from typing import get_args
 
@@ -30,11 +31,16 @@ def issue(
     auth = _auth_is_on(agents, s)
     if auth and (obstacle := login_obstacle(s.spec, client, name)):
         raise obstacle.error()
-    here = seen = ClientFiles(urls)
-    if not plain:
+    here = ClientFiles(urls)
+    ask_for: list[str] = []
+    if s.spec.tls.external:
+        here = ClientFiles(urls, str(clients.write_cas(s, folder.absolute())))
+        named = f"the common name {name}" if has_common_name(client) else "no common name"
+        ask_for = [f"Ask your CA for {name}.crt and {name}.key: for client authentication, with {named}."]
+    elif not plain:
         here = clients.issue_for_client(agents, s, name, folder, has_common_name(client))
-        seen = clients.files_in(s, there, name)
-    text = settings(client, s.spec.name, seen, name if auth else None)
+    seen = ClientFiles(urls) if plain else clients.files_in(s, there, name)
+    text = settings(client, s.spec.name, seen, name if auth else None, _name_of_every_member(s), ask_for)
     return ClientSettings(urls, here.ca, here.cert, here.key, text)
 
 
@@ -46,3 +52,10 @@ def _auth_is_on(agents: Agents, s: Situation) -> bool:
     if host is None:
         raise RefusedError("no member serves, so whether auth is on is unknown", "See `etcdward status`.")
     return agents.on(host).read_auth(AuthQuestion()).enabled
+
+
+def _name_of_every_member(s: Situation) -> str | None:
+    leaves = [leaf.certificate.sans for facts in s.facts.values() if (leaf := facts.leaves.get("server"))]
+    shared = {name for names in leaves for name in names if all(name in others for others in leaves)}
+    names = (name for name in shared if re.fullmatch(r"[\w.-]*[a-z][\w.-]*", name))
+    return min(names, key=lambda name: (name != "localhost", name), default=None)

@@ -1,7 +1,7 @@
 """Each client's settings, as YAML to paste. No password is ever in them."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import assert_never
 
 from etcdward.core.reports import ClientFiles
@@ -11,22 +11,29 @@ Table = dict[str, object]
 _Rendered = tuple[list[str], Table]
 
 
-def settings(client: Client, cluster: str, files: ClientFiles, user: str | None) -> str:
-    """`files` are as the client will see them. `user` is who it logs in as, if auth is on."""
+def settings(
+    client: Client,
+    cluster: str,
+    files: ClientFiles,
+    user: str | None,
+    server_name: str | None = "localhost",
+    first_notes: Sequence[str] = (),
+) -> str:
+    """`files` are as the client sees them. `user` is its login, if auth is on. Every member has `server_name`."""
     match client:
         case "patroni":
             notes, table = _patroni(files, user)
         case "kubeadm":
             notes, table = _kubeadm(files)
         case "apisix":
-            notes, table = _apisix(files, user)
+            notes, table = _apisix(files, user, server_name)
         case "prometheus":
             notes, table = _prometheus(cluster, files)
         case _:
             assert_never(client)
     if files.ca:
         notes.append("Put the three files at these paths, where the client's user, and no other, can read them.")
-    return "\n".join([*(f"# {note}" for note in notes), *_yaml(table)])
+    return "\n".join([*(f"# {note}" for note in (*first_notes, *notes)), *_yaml(table)])
 
 
 def _addresses(files: ClientFiles) -> list[str]:
@@ -53,7 +60,7 @@ def _kubeadm(files: ClientFiles) -> _Rendered:
     return notes, {"etcd": {"external": external}}
 
 
-def _apisix(files: ClientFiles, user: str | None) -> _Rendered:
+def _apisix(files: ClientFiles, user: str | None, server_name: str | None) -> _Rendered:
     notes = ["Merge into APISIX's conf/config.yaml."]
     etcd: Table = {"host": list(files.endpoints), "prefix": "/apisix"}
     if user:
@@ -62,10 +69,12 @@ def _apisix(files: ClientFiles, user: str | None) -> _Rendered:
     if not files.ca:
         return notes, {"deployment": {"etcd": etcd}}
     notes += [
-        "APISIX matches no IP address in a certificate, so `sni` is a name that every member's has.",
+        "APISIX matches no IP address in a certificate, so `sni` is a name that every member's has."
+        if server_name
+        else "APISIX matches no IP address in a certificate, so list the members here by names that theirs have.",
         "It has one file of trusted CAs for all purposes: append any others that it needs to ca.crt.",
     ]
-    etcd["tls"] = {"cert": files.cert, "key": files.key, "verify": True, "sni": "localhost"}
+    etcd["tls"] = {"cert": files.cert, "key": files.key, "verify": True, "sni": server_name}
     return notes, {"apisix": {"ssl": {"ssl_trusted_certificate": files.ca}}, "deployment": {"etcd": etcd}}
 
 

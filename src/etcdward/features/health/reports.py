@@ -60,6 +60,7 @@ CODES = (
     "cluster-version",
     "drift",
     "old-version",
+    "security-fixes",
     "upgrade-blocked",
     "ca-rotation",
     "not-adopted",

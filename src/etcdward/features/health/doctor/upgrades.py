@@ -6,7 +6,7 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.features.health.reports import Diagnosis, Examinations, Severity
 from etcdward.protocol.version import Version
 from etcdward.spec import version_rules
-from etcdward.spec.version_table import LINES
+from etcdward.spec.version_table import ADVISORIES, LINES
 
 
 def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
@@ -15,14 +15,14 @@ def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
         if (health := s.health(key)) and s.peer_on(key):
             running.setdefault(health.version, []).append(key)
     for version, keys in sorted(running.items()):
-        yield from _unfit(version, f"etcd {version} runs on {', '.join(keys)}")
+        yield from _unfit(s, version, f"etcd {version} runs on {', '.join(keys)}")
     if running:
         yield from _blockers(s, seen, min(running))
     else:
-        yield from _unfit(s.spec.version, f"the spec asks for etcd {s.spec.version}")
+        yield from _unfit(s, s.spec.version, f"the spec asks for etcd {s.spec.version}")
 
 
-def _unfit(version: Version, evidence: str) -> Iterator[Diagnosis]:
+def _unfit(s: Situation, version: Version, evidence: str) -> Iterator[Diagnosis]:
     if bad := version_rules.known_bad(version):
         remedy = f"{bad.remedy} Then run `etcdward apply`."
         yield Diagnosis("bad-version", "critical", bad.reason, remedy, None, (evidence,))
@@ -30,14 +30,22 @@ def _unfit(version: Version, evidence: str) -> Iterator[Diagnosis]:
     rules = LINES[version.line]
     if version < rules.floor:
         message = f"etcd {version} is older than {rules.floor}: {rules.below_floor}"
-        yield Diagnosis("old-version", "warning", message, _move_to(rules.newest), None, (evidence,))
+        yield Diagnosis("old-version", "warning", message, _move_to(s, rules.newest), None, (evidence,))
     elif rules.end_of_life and (target := _next_line(version)):
         message = f"etcd {version.major}.{version.minor} is at its end of life, and gets no more fixes"
-        yield Diagnosis("old-version", "warning", message, _move_to(target), None, (evidence,))
+        yield Diagnosis("old-version", "warning", message, _move_to(s, target), None, (evidence,))
+    elif unfixed := [f"{name}: {harm}" for name, (fixed, harm) in ADVISORIES.items() if version not in fixed]:
+        message = f"etcd {version} lacks security fixes that {rules.newest} has"
+        yield Diagnosis("security-fixes", "advice", message, _move_to(s, rules.newest), None, (evidence, *unfixed))
 
 
-def _move_to(version: Version) -> str:
-    return f'Set version = "{version}" under [etcd], and run `etcdward apply`.'
+def _has_other_versions(s: Situation) -> bool:
+    return s.spec.source.kind in ("upstream", "mirror")
+
+
+def _move_to(s: Situation, version: Version) -> str:
+    source = "" if _has_other_versions(s) else ' and source = "upstream" (or a mirror that has it)'
+    return f'Set version = "{version}"{source} under [etcd], and run `etcdward apply`.'
 
 
 def _next_line(version: Version) -> Version | None:
@@ -64,8 +72,8 @@ def _blockers(s: Situation, seen: Examinations, oldest: Version) -> Iterator[Dia
         for problem in version_rules.flag_problems(target, member.flags):
             if not (v2 and problem.key.endswith(".enable-v2")):
                 blockers[f"{problem.key}: {problem.message}"] = f"{problem.key}: {problem.suggestion}"
-    if blockers:
-        # It is trouble only once there is a reason to move.
-        severity: Severity = "warning" if rules.end_of_life or s.spec.version.line > oldest.line else "advice"
+    # It is trouble only once there is a reason to move.
+    severity: Severity = "warning" if rules.end_of_life or s.spec.version.line > oldest.line else "advice"
+    if blockers and (severity == "warning" or _has_other_versions(s)):
         message = f"the cluster is not ready for the move to etcd {target.major}.{target.minor}"
         yield Diagnosis("upgrade-blocked", severity, message, " ".join(blockers.values()), None, tuple(blockers))
