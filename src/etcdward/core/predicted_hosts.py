@@ -74,7 +74,8 @@ class PredictedHosts:
         member = config.member
         member_id = next((live.id for live in self.members if live.name == member.name), f"new-{member.name}")
         data = Data("present", member.data_dir, member_id, self._cluster_id)
-        process = Process(0, (config.program, *config.args), member.user, member.supervisor)
+        argv = (config.program, *config.args)
+        process = Process(0, argv, member.user, member.supervisor, environment_mark=config.environment_mark)
         self.set(key, process=process, data=data, silence=None, exits=None)
         self.set(key, probation=probation.for_config(self.s, key, config))
         self.install_service(key, config)

@@ -1,16 +1,18 @@
 """The record that each host keeps. This is a stored format: a new field needs a default, and a key never changes."""
 
+from hashlib import sha256
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from etcdward.protocol.certificates import Certificate
-from etcdward.protocol.facts import Platform
+from etcdward.protocol.facts import ENVIRONMENT_MARK, Platform
 from etcdward.protocol.limits import Moment
 from etcdward.protocol.stored import WentBack, generation_of
 from etcdward.protocol.version import Version
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
+from etcdward.spec.version_rules import start_environment
 
 RECORD_FORMAT = 1
 
@@ -35,6 +37,15 @@ class RunConfig(Struct, frozen=True, cache_hash=True):
     @property
     def trust_files(self) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self.flag, ("trusted-ca-file", "peer-trusted-ca-file")))))
+
+    @property
+    def environment_mark(self) -> str:
+        return sha256(repr(self.member.environment).encode()).hexdigest()[:16] if self.member.environment else ""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        mark = {ENVIRONMENT_MARK: self.environment_mark} if self.member.environment else {}
+        return {**start_environment(self.version, self.arch), **dict(self.member.environment), **mark}
 
     def flag(self, name: str) -> str | None:
         prefix = f"--{name}="

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Optional
 
-from etcdward.protocol.limits import AbsolutePath, Count, Name, Positive, Printable, Seconds
+from etcdward.protocol.limits import AbsolutePath, Count, Flags, Name, Positive, Printable, Seconds
 from etcdward.protocol.values import Meta, Struct
 
 BACKUP_ID = r"[0-9]{8}T[0-9]{6}Z-[A-Za-z0-9_.-]+"
@@ -79,6 +79,8 @@ class BackupSettings(Struct, frozen=True):
     to: Optional[Name] = None
     rclone_config: Optional[AbsolutePath] = None
     defrag: Optional[Defrag] = None
+    # Of rclone.
+    environment: Flags = ()
 
 
 class SealedHeader(Struct, frozen=True):

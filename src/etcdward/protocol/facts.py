@@ -66,6 +66,10 @@ class InstalledRelease(Struct, frozen=True):
     digests: dict[str, str] = {}
 
 
+# Beside the spec's own variables, a member has their hash in this one, so that one that was removed shows too.
+ENVIRONMENT_MARK = "ETCDWARD_ENVIRONMENT"
+
+
 class Process(Struct, frozen=True):
     pid: int
     argv: tuple[str, ...]
@@ -75,6 +79,8 @@ class Process(Struct, frozen=True):
     unit: Optional[str] = None
     # Only for an etcd that something else started: its settings from flags, environment and file.
     settings: Optional[Flags] = None
+    # What it has in the variable ENVIRONMENT_MARK.
+    environment_mark: str = ""
 
     def flag(self, name: str) -> Optional[str]:
         if self.settings is not None:

@@ -112,6 +112,8 @@ class Backup(Struct, frozen=True):
     # A path on the hosts. None leaves it to rclone.
     rclone_config: str | None = None
     passphrase: Secret | None = None
+    # Of rclone. It may hold a proxy's password, so no record or plan shows it.
+    environment: Flags = ()
 
 
 class Watchdog(Struct, frozen=True):
@@ -160,6 +162,8 @@ class Member(Struct, frozen=True, cache_hash=True):
     client_address: str | None = None
     client_listen: tuple[str, ...] = ()
     config_dir: str | None = None
+    # Of etcd's process.
+    environment: Flags = ()
 
     @property
     def ports(self) -> tuple[int, ...]:

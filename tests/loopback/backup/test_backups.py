@@ -183,3 +183,15 @@ def test_the_rights_that_the_manual_lists_are_enough_and_a_missing_bucket_is_mad
     cluster.spec["backup"] |= s3.backup_keys | {"to": "store:new-bucket"}
     taken = cluster.json("backup", "now")["manifest"]["id"]
     assert f"{taken}.db" in s3.rclone("lsf", "store:new-bucket/test").stdout
+
+
+def test_rclone_gets_the_specs_variables_and_no_output_shows_them(loopback_cluster, s3):
+    cluster, sound = loopback_cluster("a"), s3.config.read_text()
+    (partial := cluster.folder / "rclone.conf").write_text(sound.partition("secret_access_key")[0])
+    variables = {"RCLONE_CONFIG_STORE_SECRET_ACCESS_KEY": s3.secret}
+    cluster.spec["backup"] |= {"to": s3.to, "rclone_config": str(partial), "environment": variables, "enabled": True}
+    printed = [cluster.run(*words).output for words in (["plan", "--diff"], ["apply", "--create"], ["backup", "now"])]
+    assert any(name.endswith(".db") for name in s3.names())
+    assert s3.secret not in "".join(printed)
+    holders = [file for file in cluster.member_folder("a").glob("etc/**/*.json") if s3.secret in file.read_text()]
+    assert [(file.name, file.stat().st_mode & 0o777) for file in holders] == [("backups.json", 0o600)]

@@ -1,5 +1,7 @@
 """Changes of settings, and maintenance, on a cluster that is taking writes."""
 
+from pathlib import Path
+
 from tests.support.changes import (
     crash,
     created,
@@ -112,3 +114,26 @@ def test_raising_the_quota_clears_the_space_alarm(loopback_cluster):
         flags["quota-backend-bytes"], pids = 1 << 20, cluster.pids()
         assert "would refuse every write" in cluster.run("apply", expect=3).stderr
         assert cluster.pids() == pids
+
+
+def test_variables_reach_etcd_as_written_and_go_again(loopback_cluster):
+    cluster, awkward = loopback_cluster("a"), """$(id) `id` 'single' "double" \\ %s"""
+
+    def variables():
+        return set(Path(f"/proc/{cluster.pid('a')}/environ").read_text().split("\0"))
+
+    cluster.spec["defaults"]["environment"] = {"GOMAXPROCS": "1", "AWKWARD": awkward}
+    cluster.run("apply", "--create")
+    assert {"GOMAXPROCS=1", f"AWKWARD={awkward}"} <= variables()
+    assert not cluster.json("apply")["changed"]
+
+    # Go refuses to start with this, so the check before the restart must find it.
+    before = cluster.pid("a")
+    cluster.spec["defaults"]["environment"] = {"GOMEMLIMIT": "plenty"}
+    assert "GOMEMLIMIT" in cluster.run("apply", "--allow-downtime", expect=(1, 3)).stderr.partition("Refused")[2]
+    assert cluster.pid("a") == before
+
+    del cluster.spec["defaults"]["environment"]
+    assert "its environment" in cluster.run("status", expect=4).stdout
+    cluster.run("apply", "--allow-downtime")
+    assert "GOMAXPROCS=1" not in variables()

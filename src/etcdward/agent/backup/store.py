@@ -18,6 +18,7 @@ from etcdward.agent.failure import Failure
 from etcdward.agent.os import commands, custody, files
 from etcdward.agent.os.children import die_with_parent
 from etcdward.protocol.backup import BACKUP_ID, BackupSettings, Manifest, Unreadable
+from etcdward.protocol.limits import Flags
 from etcdward.protocol.site import Site
 from etcdward.protocol.values import replace
 
@@ -84,8 +85,8 @@ class Folder:
 
 
 class Remote:
-    def __init__(self, path: str, config: str | None) -> None:
-        self.path, self._config = path, config
+    def __init__(self, path: str, config: str | None, environment: Flags = ()) -> None:
+        self.path, self._config, self._environment = path, config, dict(environment)
 
     def _run(self, arguments: Sequence[str], may_be_empty: bool = False, sending: int = 0) -> Iterator[bytes]:
         program = shutil.which("rclone")
@@ -93,7 +94,7 @@ class Remote:
             remedy = "Install it on each host (apt install rclone), or name a folder in backup.to."
             raise Failure("rclone is not installed", remedy, kind="refused")
         argv = [program, *arguments, *_RCLONE_FLAGS, *([f"--config={self._config}"] if self._config else [])]
-        env = {**os.environ, "HOME": pwd.getpwuid(os.geteuid()).pw_dir}
+        env = {**os.environ, "HOME": pwd.getpwuid(os.geteuid()).pw_dir, **self._environment}
         # In memory, so that a full disk cannot hide the reason.
         with files.in_memory() as log:
             child = subprocess.Popen(
@@ -183,7 +184,7 @@ def destination(site: Site, settings: BackupSettings) -> Store:
         return Folder(path)
     if config := settings.rclone_config:
         custody.require_out_of_reach(config, site.user, "rclone's configuration can name commands, which root runs")
-    return Remote(path, config)
+    return Remote(path, config, settings.environment)
 
 
 def manifest_text(manifest: Manifest) -> str:

@@ -41,7 +41,8 @@ class Process(NamedTuple):
     def report(self, supervisor: str | None = None, with_args: bool = True) -> facts.Process:
         settings = tuple(sorted(self.settings.items())) if self.settings and with_args else None
         argv = tuple(self.argv if with_args else self.argv[:1])
-        return facts.Process(self.pid, argv, self.user, supervisor, self.unit, settings)
+        mark = environment(self.pid).get(facts.ENVIRONMENT_MARK, "") if supervisor else ""
+        return facts.Process(self.pid, argv, self.user, supervisor, self.unit, settings, mark)
 
 
 def read(pid: int | str, name: str) -> str:
@@ -50,6 +51,10 @@ def read(pid: int | str, name: str) -> str:
             return os.fsdecode(file.read())
     except OSError:
         return ""
+
+
+def environment(pid: int) -> dict[str, str]:
+    return dict(pair.partition("=")[::2] for pair in read(pid, "environ").split("\0"))
 
 
 def pids() -> Iterator[int]:

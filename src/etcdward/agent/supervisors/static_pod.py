@@ -51,10 +51,6 @@ def _seed_log(site: Site) -> str:
     return f"{site.first_start}.log"
 
 
-def _environment(process: Process) -> dict[str, str]:
-    return dict(pair.partition("=")[::2] for pair in processes.read(process.pid, "environ").split("\0"))
-
-
 def _running(site: Site) -> list[Process]:
     return [process for process in processes.etcd_processes() if holds(site, process)]
 
@@ -68,7 +64,7 @@ def available(site: Site) -> bool:
 
 def holds(site: Site, process: Process) -> Process | None:
     """The program is named by the release that `rehearse` found its image to hold."""
-    environment = _environment(process)
+    environment = processes.environment(process.pid)
     if environment.get(_OURS) != _manifest(site) or process.user not in (site.user, "root"):
         return None
     return process._replace(argv=[environment.get("ETCDWARD_PROGRAM", process.argv[0]), *process.argv[1:]])
@@ -135,7 +131,7 @@ def rehearse(site: Site, entries: Sequence[Entry]) -> None:
         return environment.get("ETCDWARD_IMAGE"), environment.get("ETCDWARD_PROGRAM")
 
     pod = manifest.parse(entries[0].text or "")
-    _proven.update(image(_environment(process)) for process in _running(site))
+    _proven.update(image(processes.environment(process.pid)) for process in _running(site))
     if image(manifest.environment(pod)) not in _proven:
         trial.check_image(pod, _trial(site))
         _proven.add(image(manifest.environment(pod)))

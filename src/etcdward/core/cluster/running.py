@@ -23,6 +23,7 @@ def _process_runs(process: Process, config: RunConfig) -> bool:
     return (
         process.supervisor == member.supervisor
         and (member.folder is not None or process.user == member.user)
+        and process.environment_mark == config.environment_mark
         and process.argv[:1] == (config.program,)
         and lasting(process.argv[1:]) == lasting(config.args)
     )

@@ -99,18 +99,27 @@ def _is_tuning(arg: str) -> bool:
 
 @lru_cache(maxsize=256)
 def _settings(config: RunConfig) -> object:
-    return config.version, config.member.image, config.member.supervisor, frozenset(filter(_is_tuning, config.args))
+    member = config.member
+    return (
+        config.version,
+        member.image,
+        member.supervisor,
+        member.environment,
+        frozenset(filter(_is_tuning, config.args)),
+    )
 
 
 def same_settings(one: RunConfig, other: RunConfig) -> bool:
-    """A member's settings are its program, its supervisor and its tuning flags."""
+    """A member's settings are its program, its supervisor, its environment and its tuning flags."""
     return one is other or _settings(one) == _settings(other)
 
 
 def with_settings(config: RunConfig, source: RunConfig) -> RunConfig:
     """As `config` in all else. The flags come in the order that `config_of` gives them."""
     taken = source.member
-    member = replace(config.member, flags=taken.flags, image=taken.image, supervisor=taken.supervisor)
+    member = replace(
+        config.member, flags=taken.flags, image=taken.image, supervisor=taken.supervisor, environment=taken.environment
+    )
     kept = [arg for arg in config.args if not _is_tuning(arg)]
     given = [arg for arg in kept if _name_of(arg) in dict(config.member.flags)]
     args = (

@@ -6,7 +6,6 @@ from shlex import quote
 from etcdward.core.record import RunConfig
 from etcdward.protocol.site import MANAGED, Entry
 from etcdward.spec.layout import layout_of
-from etcdward.spec.version_rules import start_environment
 
 HEADER = f"{MANAGED} Change the spec and run `etcdward apply`; edits here are undone."
 
@@ -24,7 +23,7 @@ def _defaults(config: RunConfig) -> str:
     args = "".join("  " + re.sub(r'([\\$`"])', r"\\\1", quote(arg)) + " \\\n" for arg in config.args)
     lines = [
         HEADER,
-        *(f"export {name}={quote(value)}" for name, value in start_environment(config.version, config.arch).items()),
+        *(f"export {name}={quote(value)}" for name, value in config.environment.items()),
         f"REQUIRE_MOUNT={quote(config.member.require_mount or '')}",
         f"DAEMON={quote(config.program)}",
         f'DAEMON_ARGS="\\\n{args}"',

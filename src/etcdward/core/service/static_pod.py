@@ -11,7 +11,6 @@ from etcdward.protocol.site import Entry
 from etcdward.protocol.version import Version
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
-from etcdward.spec.version_rules import start_environment
 
 WATCHES_FILES = True
 MANIFESTS = "/etc/kubernetes/manifests"
@@ -54,7 +53,7 @@ def _pod(config: RunConfig) -> dict[str, Any]:
         "ETCDWARD_MANIFEST": paths(member)[0],
         "ETCDWARD_PROGRAM": config.program,
         "ETCDWARD_IMAGE": (member.image or DEFAULT_IMAGE).replace("{version}", str(config.version)),
-        **start_environment(config.version, config.arch),
+        **config.environment,
     }
     volumes = {f"{name}-{number}": volume for number, volume in enumerate(_volumes(config))}
     container = {

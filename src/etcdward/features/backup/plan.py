@@ -34,6 +34,7 @@ def settings_of(spec: Spec) -> BackupSettings:
         wanted.to,
         wanted.rclone_config,
         spec.defrag,
+        wanted.environment,
     )
 
 

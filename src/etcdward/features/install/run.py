@@ -23,7 +23,6 @@ from etcdward.features.install.steps import (
 )
 from etcdward.protocol.version import Version
 from etcdward.spec.layout import layout_of
-from etcdward.spec.version_rules import start_environment
 
 
 def _downloads(agents: Agents) -> dict[tuple[Version, str], Release]:
@@ -59,7 +58,7 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
             check_names(runner.agents, s, step, runner.emit)
         case CheckSettings(config=config):
             tools = step.v2_checker and layout_of(config.member).release_dir(step.v2_checker, config.arch)
-            argv, env = [config.program, *config.args], start_environment(config.version, config.arch)
+            argv, env = [config.program, *config.args], config.environment
             agent.check_settings(argv, env, str(config.version), tools and f"{tools}/etcdutl")
             runner.agents.on(step.host, BULK_SECONDS).rehearse(service_of(config))
         case _:

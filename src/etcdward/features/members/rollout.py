@@ -70,6 +70,8 @@ def differences(s: Situation, key: str, wanted: RunConfig) -> str:
         found.append(f"{process.supervisor} -> {wanted.member.supervisor}")
     elif wanted.member.folder is None and process.user != wanted.member.user:
         found.append(f"it runs as {process.user}")
+    if process.environment_mark != wanted.environment_mark:
+        found.append("its environment")
     changed = set(lasting(process.argv[1:])) ^ set(lasting(wanted.args))
     names = sorted({arg.lstrip("-").partition("=")[0] for arg in changed})
     if names:

@@ -28,6 +28,7 @@ def resolve_backup(table: BackupTable, members: tuple[Member, ...], tls: Tls, ba
         verify_seconds=values.seconds(table.verify_every, "backup.verify_every", found),
         rclone_config=None if config is None else values.path(config, "backup.rclone_config", found, host_base),
         passphrase=passphrase,
+        environment=values.environment(table.environment, "backup.environment", found),
     )
 
 

@@ -177,6 +177,9 @@ class BackupTable(Table, frozen=True):
     rclone_config: Annotated[
         str | None, about("rclone's configuration file on the hosts. Default: root's `~/.config/rclone/rclone.conf`.")
     ] = None
+    environment: Annotated[
+        dict[str, str], about("Environment variables for rclone.", {"https_proxy": "http://proxy:3128"})
+    ] = {}
     passphrase: Annotated[
         SecretTable | None,
         about(
@@ -348,6 +351,10 @@ class MemberTable(Table, frozen=True):
     flags: Annotated[
         dict[str, FlagValue] | None,
         about("etcd flags for this member. They are added to `etcd.flags`, and override those of the same name."),
+    ] = None
+    environment: Annotated[
+        dict[str, str] | None,
+        about("Environment variables for etcd. They are no place for a secret.", {"GOMAXPROCS": "4"}),
     ] = None
 
 

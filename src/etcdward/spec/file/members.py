@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
+from etcdward.protocol.limits import Flags
 from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings, child, quoted
 from etcdward.spec.file.flags import Flag, check_timing, resolve_flags
@@ -55,6 +56,19 @@ def _config_dir(text: str, key: str, found: Findings) -> str:
     return text.rstrip("/")
 
 
+def _environment(given: dict[str, str], key: str, found: Findings) -> Flags:
+    for name in given:
+        if name.upper().endswith("_PROXY"):
+            suggestion = "For a proxy on the way to the backups, use backup.environment."
+            found.mistake(child(key, name), "would send the members' traffic through a proxy", suggestion)
+        elif name.startswith("ETCD_"):
+            found.mistake(child(key, name), "would set a flag of etcd", "Put the flag in `flags`.")
+        elif name != name.upper() or re.fullmatch(r"ETCDWARD_.*|DAEMON(_ARGS)?|REQUIRE_MOUNT|PATH|IFS", name):
+            suggestion = "Use another name, in capital letters."
+            found.mistake(child(key, name), "could change the script that starts etcd", suggestion)
+    return values.environment(given, key, found)
+
+
 # A key that is in none of these goes into the Member as it was read.
 _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "address": values.address,
@@ -68,6 +82,7 @@ _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "user": values.system_user,
     "image": _image,
     "monit_path": _monit_path,
+    "environment": _environment,
 }
 _HOST_PATHS = ("data_dir", "require_mount", "install_dir", "home", "folder")
 _TAKES_NAME = ("data_dir", "service")

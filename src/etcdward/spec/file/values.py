@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 
-from etcdward.spec.file.findings import Findings, quoted
+from etcdward.spec.file.findings import Findings, child, quoted
 from etcdward.spec.model import LOCAL
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -134,3 +134,10 @@ def seconds(text: str, key: str, found: Findings, *, or_zero: bool = False) -> i
 
 def holds(folder: str, inner: str) -> bool:
     return inner == folder or inner.startswith(folder.rstrip("/") + "/")
+
+
+def environment(given: dict[str, str], key: str, found: Findings) -> tuple[tuple[str, str], ...]:
+    for name in given:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            found.mistake(child(key, name), "is not the name of a variable", 'Use letters, digits and "_".')
+    return tuple(sorted(given.items()))
