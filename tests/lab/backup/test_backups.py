@@ -6,12 +6,15 @@ from tests.support.bulk import fill
 from tests.support.waiting import wait_until
 
 THROWAWAY = """
-import subprocess, sys
+import json, subprocess, sys
 sys.path.insert(0, "/etc/etcd/watchdog/watchdog.pyz")
-from etcdward_agent import site, throwaway
+from etcdward.agent.etcd import throwaway
+from etcdward.protocol.site import Site
+from etcdward.protocol.values import convert
+site = convert(json.load(open("/etc/etcd/watchdog/settings.json"))["site"], Site)
 release, data = sys.argv[1], "/var/tmp/copy"
 subprocess.run(["mkdir", "-m755", data], check=True)
-with throwaway.running(site.Site(user="etcd"), f"{release}/etcd", data) as urls:
+with throwaway.running(site, f"{release}/etcd", data) as urls:
     for user, url in (("root", urls.client_url), ("nobody", urls.client_url), ("nobody", f"unix://{data}/127.0.0.1:1")):
         get = [f"{release}/etcdctl", f"--endpoints={url}", f"--command-timeout={60 if user == 'root' else 1}s"]
         get += ["get", "key"]

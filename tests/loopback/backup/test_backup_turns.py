@@ -11,7 +11,6 @@ from etcdward.agent.backup import state, turn
 from etcdward.core.service.site import site_of
 from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
-from tests.support.site import site_with
 from tests.support.waiting import wait_until
 
 
@@ -20,7 +19,7 @@ def test_one_host_at_a_time_has_the_turn_and_the_data_shows_no_trace(loopback_cl
     cluster = loopback_cluster("a", mirror.newest_of_each_line[line])
     cluster.spec |= {"tls": {"mode": tls}, "auth": {"enabled": True}}
     cluster.run("apply", "--create")
-    site = site_with(**site_of(load_spec(cluster.spec_path).members[0]))
+    site = site_of(load_spec(cluster.spec_path).members[0])
     with turn.taken(site, 0) as first, turn.taken(site, 0) as second:
         assert (first, second) == (True, False)
     with turn.taken(site, 0) as third:
@@ -51,7 +50,7 @@ def test_scheduled_defragmentation_waits_for_every_member_and_never_overlaps(loo
         return "c does not answer" in str(cluster.json("status", expect=4)["warnings"])
 
     wait_until(warned, "a warning")
-    site = site_with(**site_of(load_spec(cluster.spec_path).members[0]))
+    site = site_of(load_spec(cluster.spec_path).members[0])
     with turn.taken(site, 60) as ours:
         cluster.run("start", "c")
         for _ in range(2):

@@ -30,7 +30,7 @@ def test_watchdogs_take_back_a_release_that_keeps_dying_and_only_a_retry_brings_
 
     status = cluster.await_status(lambda now: [found["code"] for found in now["findings"]] == ["went-back"])
     assert status["findings"][0]["command"] is None
-    assert re.search(r"\[ *\d+ ms\] a: lifecycle.start\n", cluster.run("restart", "a", "--verbose").stderr)
+    assert re.search(r"\[ *\d+ ms\] a: start\n", cluster.run("restart", "a", "--verbose").stderr)
     assert "--retry" in cluster.run("apply", expect=3).stderr
     assert running_versions(cluster) == [low] * 3
     cluster.spec["etcd"]["version"] = low

@@ -25,7 +25,6 @@ from tests.support.changes import (
 from tests.support.late_deaths import command_of
 from tests.support.mirror import load_mirror
 from tests.support.process import Process
-from tests.support.site import site_with
 
 
 def installed(cluster):
@@ -132,7 +131,7 @@ def test_the_check_before_leaving_the_v2_store_behind_finds_real_v2_keys(loopbac
     # Before 3.5.32, etcdutl reads only the last raft snapshot, so have etcd take one every few writes.
     cluster.spec["etcd"]["flags"] = {"enable-v2": True, "snapshot-count": 1}
     created(cluster)
-    site = site_with(**site_of(load_spec(Path(cluster.spec_path)).members[0]))
+    site = site_of(load_spec(Path(cluster.spec_path)).members[0])
     programs = mirror.programs(version)
 
     def check():
