@@ -1,5 +1,8 @@
 """sudo as auditors set it up: a password, a terminal, a log of all input and output, and a lockout."""
 
+from etcdward.core.hosts import login
+from tests.support.waiting import wait_until
+
 PASSWORD = "c0rrect h'orse \\ $tapl\u00e9"
 AUDITED = """
 echo 'Defaults requiretty, use_pty, log_input, log_output, !compress_io, timestamp_timeout=0' >/etc/sudoers.d/audit
@@ -59,5 +62,24 @@ def test_a_cluster_is_run_through_audited_sudo(lab_cluster):
     assert typed.stdout.count(" serving ") == 3
     wrong = cluster.run("restart", "-K", input="wrong\n", expect=3)
     assert "did not accept the password" in wrong.stderr
+    wait_until(lambda: not any(cluster.lab.sh(name, "pgrep -x sudo || :") for name in "abc"), "every sudo to end")
     assert failed_logins(cluster) == 1
     assert_no_secret_is_logged(cluster)
+
+
+OVER_SOCKETS = """
+import socket, subprocess, sys
+ours, theirs = socket.socketpair()
+child = subprocess.Popen(sys.argv[1:], stdin=theirs, stdout=theirs, stderr=theirs, user="admin", group="admin")
+ours.sendall(sys.stdin.buffer.read())
+ours.shutdown(socket.SHUT_WR)
+child.wait(60)
+print(ours.recv(4096).decode())
+"""
+
+
+def test_root_is_reached_through_an_ssh_server_that_uses_sockets(lab):
+    lab.up("a")
+    sent = login.prelude("python3", True, False) + b"import os; print('uid', os.getuid(), os.geteuid())\n"
+    command = login.shell_command("python3", True, False)
+    assert lab.exec("a", "python3", "-c", OVER_SOCKETS, *command, input=sent).stdout.strip() == "uid 0 0"

@@ -54,8 +54,8 @@ def test_scheduled_defragmentation_waits_for_every_member_and_never_overlaps(loo
     with turn.taken(site, 60) as ours:
         cluster.run("start", "c")
         for _ in range(2):
-            looked = state.read(site).get("defrag_looked")
-            wait_until(lambda looked=looked: state.read(site).get("defrag_looked") != looked, "another look")
+            looked = state.read(site).defrag_looked
+            wait_until(lambda looked=looked: state.read(site).defrag_looked != looked, "another look")
         assert ours and not any(defragmentations(cluster, name) for name in "abc")
     with cluster.writer() as writer:
         wait_until(lambda: all(defragmentations(cluster, name) for name in "abc"), "each member's turn")

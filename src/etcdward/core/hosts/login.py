@@ -56,11 +56,15 @@ try:
             elif not attached:
                 os.write(2, text.strip(b"*\\b\\r ") + b"\\n")
         if PASSWORD and not attached and re.search(b"(?i)password.*: *$", line):
-            # Left to end by itself, sudo would count the unanswered question as a second failure.
-            asked and os.kill(sudo, 9)
-            say(ASKS)
-            asked and sys.exit(1)
-            line, asked = b"", os.write(terminal, sys.stdin.buffer.raw.readline())
+            if not asked:
+                say(ASKS)
+            answer = b"" if asked else sys.stdin.buffer.raw.readline()
+            if not answer:
+                # Left to end by itself, sudo would count the unanswered question as another failed login.
+                os.kill(sudo, 9)
+                say(ASKS)
+                break
+            line, asked = b"", os.write(terminal, answer)
 except OSError:
     pass
 """

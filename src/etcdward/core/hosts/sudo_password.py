@@ -11,10 +11,10 @@ from etcdward.spec.secrets import read_secret
 class SudoPassword:
     def __init__(self, typed: str | None = None) -> None:
         self._typed = self._text = typed
+        self._unreadable: EtcdwardError | None = None
         self._trying = threading.Lock()
         self._accepted = False
-        # Why no more hosts are given it: the message and the remedy.
-        self._useless: tuple[str, str] | None = None
+        self._refused_by: list[str] = []
 
     def is_at_hand(self, ssh: Ssh) -> bool:
         return self._typed is not None or ssh.sudo_password is not None
@@ -22,33 +22,31 @@ class SudoPassword:
     def offer(self, host: str, ssh: Ssh, accepts: Callable[[str], bool]) -> None:
         """Until one host has accepted it, the hosts that ask for it wait for each other."""
         with self._trying:
-            if not (self._accepted or self._useless):
-                self._read(ssh)
-                self._accepted = self._try(host, accepts)
-                if self._accepted:
-                    return
-        if not (self._accepted and self._try(host, accepts)):
-            raise HostLostError(*(self._useless or self._refusal(host)), host=host)
+            text = self._read(host, ssh)
+            if not self._accepted:
+                self._try(host, self._refused_by[:1], lambda: accepts(text))
+                return
+        self._try(host, [host] * (host in self._refused_by), lambda: accepts(text))
 
-    def _read(self, ssh: Ssh) -> None:
+    def _try(self, host: str, in_vain_on: list[str], accepted: Callable[[], bool]) -> None:
+        if not in_vain_on and accepted():
+            self._accepted = True
+            return
+        self._refused_by.append(host)
+        message = f"sudo on {(in_vain_on or [host])[0]} did not accept the password, which was tried once"
+        check = "Correct ssh.sudo_password" if self._typed is None else "Check the password that you typed"
+        raise HostLostError(message, f"{check}, and run the command again.", host=host)
+
+    def _read(self, host: str, ssh: Ssh) -> str:
         """Only when a host asks, and only once, since a secret's command may prompt."""
         try:
-            if self._text is None and ssh.sudo_password:
+            if self._text is None and ssh.sudo_password and not self._unreadable:
                 self._text = read_secret(ssh.sudo_password, "ssh.sudo_password", ssh.folder)
         except EtcdwardError as error:
-            self._useless = error.message, error.remedy
-        if self._text and not self._text.isprintable():
-            self._useless = "the sudo password holds a line break or a control character", "Correct the password."
-
-    def _try(self, host: str, accepts: Callable[[str], bool]) -> bool:
-        right = not self._useless and accepts(self._text or "")
-        if not (right or self._accepted or self._useless):
-            self._useless = self._refusal(host)
-        return right
-
-    def _refusal(self, host: str) -> tuple[str, str]:
-        again = "Correct ssh.sudo_password" if self._typed is None else "Check the password that you typed"
-        return (
-            f"sudo on {host} did not accept the password, which was tried once",
-            f"{again}, and run the command again.",
-        )
+            self._unreadable = error
+        if self._unreadable:
+            raise HostLostError(self._unreadable.message, self._unreadable.remedy, host=host)
+        if not (self._text and self._text.isprintable()):
+            message = "the sudo password is empty, or holds a line break or another control character"
+            raise HostLostError(message, "Correct it, and run the command again.", host=host)
+        return self._text
