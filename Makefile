@@ -4,11 +4,12 @@ WORKERS ?= 4
 BENCHMARKS ?= benchmarks/*.py
 BIN := .venv/bin
 PY39 := .cache/venv-py39
+PY314 := .cache/venv-py314
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo quick test lint test-py39 test-suite simulate chaos bench
+.PHONY: demo quick test lint test-py39 test-py314 test-suite simulate chaos bench
 .NOTPARALLEL:
 
 demo: .venv/.product
@@ -18,7 +19,7 @@ quick: lint
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal tests/unit tests/agent
 	$(BIN)/python -m tests.simulation --schedules 300 --jobs $$(nproc)
 
-test: lint test-py39 test-suite
+test: lint test-py39 test-py314 test-suite
 
 lint: .venv/.development
 	$(BIN)/ruff check
@@ -28,10 +29,16 @@ lint: .venv/.development
 	$(BIN)/shellcheck .ci/run tools/*
 
 test-py39:
-	@if python=$$(tools/python39); then \
+	@if python=$$(tools/python 3.9); then \
 	    $(MAKE) --no-print-directory $(PY39)/.ready PYTHON39="$$python" && \
 	    PYTHONPATH=src $(PY39)/bin/python -m pytest -q tests/agent; \
 	else $(call LEAVE_OUT,the agent's tests on Python 3.9); fi
+
+test-py314:
+	@if python=$$(tools/python 3.14); then \
+	    $(MAKE) --no-print-directory $(PY314)/.ready PYTHON314="$$python" && \
+	    $(PY314)/bin/python -m pytest -q -n $(WORKERS) --dist worksteal tests/unit tests/agent tests/loopback/test_commands.py; \
+	else $(call LEAVE_OUT,the tests on Python 3.14); fi
 
 # Images are built and clients fetched first, so that no test competes with that for the processor.
 test-suite: .venv/.development
@@ -77,4 +84,9 @@ $(BIN)/pip:
 $(PY39)/.ready: requirements-py39.txt
 	"$(PYTHON39)" -m venv --clear $(PY39)
 	$(PY39)/bin/python $(PIP_INSTALL) --requirement $<
+	@touch $@
+
+$(PY314)/.ready: pyproject.toml requirements-dev.txt
+	"$(PYTHON314)" -m venv --clear $(PY314)
+	$(PY314)/bin/python $(PIP_INSTALL) --requirement requirements-dev.txt --editable .
 	@touch $@

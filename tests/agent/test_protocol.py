@@ -141,7 +141,7 @@ def test_a_crash_keeps_its_message_and_traceback_but_no_text_of_the_request(agen
         "error"
     ]
     assert "(ValueError)" in error["message"]
-    assert error["evidence"][-1].endswith("is not in list")
+    assert error["evidence"][-1].endswith("not in list")
     assert error["evidence"][-2].endswith(" in install")
 
     failure = crash.report(

@@ -13,7 +13,7 @@ from tests.support.site import site_with
 
 
 def python39():
-    found = Process([CHECKOUT / "tools/python39"]).wait(None)
+    found = Process([CHECKOUT / "tools/python", "3.9"]).wait(None)
     return missing("needs Python 3.9") if found.returncode else found.stdout.strip()
 
 
