@@ -222,6 +222,13 @@ def test_a_link_in_place_of_staged_data_does_not_bring_in_a_folder_of_roots(host
         recovery.activate(site, "token")
 
 
+def test_a_release_that_only_root_may_run_is_refused_as_under_fapolicyd(host, site):
+    os.chmod(etcd := program(host / "etcd", "echo Version: 3.6.0"), 0o744)
+    with pytest.raises(Failure, match="does not run as the user nobody") as refusal:
+        releases.check_settings(site, [etcd], {}, "3.6.0", None)
+    assert "fapolicyd-cli" in refusal.value.remedy
+
+
 def check_v2(host, site):
     etcd, checker = program(host / "etcd", "echo Version: 3.6.0"), program(host / "etcdutl", "id -u; id -G; exit 1")
     releases.check_settings(site, [etcd], {}, "3.6.0", checker)

@@ -193,12 +193,18 @@ def prune(site: Site, releases: Sequence[str]) -> None:
 
 
 def check_settings(site: Site, argv: list[str], env: dict[str, str], version: str, v2_checker: str | None) -> None:
-    """With --version, etcd parses its flags and starts nothing."""
+    """With --version, etcd parses its flags and starts nothing. fapolicyd can let root run it, and nobody else."""
+    ids = account.ids_of(site.user, site.user) if site.user else None
     try:
-        result = commands.attempt([*argv, "--version"], 30, env)
+        result = commands.attempt([*argv, "--version"], 30, env, ids=ids)
     except OSError as error:
-        remedy = "Use a release built for this host, on a file system that allows programs (see install_dir)."
-        raise Failure(f"{argv[0]} does not run", remedy, [str(error)], "refused") from error
+        remedy = (
+            "Use a release built for this host, on a file system that allows programs (see install_dir). If the host "
+            f"runs fapolicyd, trust the release there: fapolicyd-cli --file add {os.path.dirname(argv[0])} && "
+            "fapolicyd-cli --update"
+        )
+        message = f"{argv[0]} does not run{f' as the user {site.user}' if site.user else ''}"
+        raise Failure(message, remedy, [str(error)], "refused") from error
     if result.returncode:
         remedy = "Correct the flags in the spec. No member was touched."
         raise Failure(f"etcd {version} does not accept the settings", remedy, result.stderr.splitlines()[:1], "refused")
@@ -207,12 +213,10 @@ def check_settings(site: Site, argv: list[str], env: dict[str, str], version: st
         raise Failure(f"the release is not etcd {version}", remedy, result.stdout.splitlines()[:1], "refused")
     if v2_checker:
         # It follows links in the data folder and tidies up there, so it gets only the rights of that folder's owner.
-        folder, ids = data.location(site), None
+        folder = data.location(site)
         if site.user and os.path.isdir(folder):
             with custody.pinned(folder) as held:
                 ids = os.stat(held).st_uid, os.stat(held).st_gid
-        elif site.user:
-            ids = account.ids_of(site.user, site.user)
         result = commands.attempt([v2_checker, "check", "v2store", f"--data-dir={folder}"], 120, ids=ids)
         # What is only in the log, such as 3.4's health checks, is passed over by the raft snapshot before the move.
         if result.returncode and _ONLY_IN_THE_LOG not in result.stderr:
