@@ -67,6 +67,9 @@ class Upkeep:
     def configure_backups(self, settings, ca_copy, sealed):
         self.host.backups = replace(self.host.backups, settings=settings, ca_copy=ca_copy, since=self.etcd.now)
 
+    def move_backups(self):
+        raise NotImplementedError("the simulated hosts keep no backup files; see tests/loopback/backup")
+
     def install_watchdog(self, init, entries, sources):
         self.host.watchdog_files = ()
         yield 0.1

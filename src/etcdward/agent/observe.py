@@ -98,11 +98,13 @@ def _files(site: Site) -> tuple[dict[str, FileFact], dict[str, str]]:
     """By path, each file and what is wrong with the damaged ones. A damaged key of the CA counts as missing."""
     public = [site.launcher, site.defaults_file, *(path for paths in site.supervisors.values() for path in paths)]
     pki = [f"{site.pki_dir}/{name}" for name in files.names_in(site.pki_dir)]
-    folders = [site.config_dir, site.pki_dir, site.data_dir, *filter(None, [site.home])]
+    folders = [site.config_dir, site.pki_dir, site.data_dir, site.backup_dir, *filter(None, [site.home])]
     opaque = [*folders, *site.links, *pki, site.record, site.ledger, site.admin_password, site.first_start]
     found = {path: fact for path in (*public, *opaque) if (fact := files.describe(path, path in public))}
     for path in found.keys() & public:
         found[path] = replace(found[path], text=(text := found[path].text) and service_files.as_rendered(text))
+    if os.path.islink(site.backup_dir):
+        found[site.backup_dir] = FileFact("link", text=os.readlink(site.backup_dir))
     damaged = {site.ledger: "it cannot be read"} if data.ledger_is_damaged(site) else {}
     if site.admin_password in found and not (files.read_text(site.admin_password) or "").strip():
         damaged[site.admin_password] = "it is empty"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from etcdward.agent import recovery, retiring
 from etcdward.agent.adopt import handover, surveying
+from etcdward.agent.backup import moving
 from etcdward.agent.backup import operations as backups
 from etcdward.agent.doctor import examination
 from etcdward.agent.etcd import releases
@@ -60,6 +61,7 @@ class Agent(ObservingAgent, frozen=True):
     pause_watchdog = watchdog.pause
     take_backup = backups.now
     configure_backups = backups.configure
+    move_backups = moving.move
     list_backups = backups.catalog
     copy_backup = backups.copy
     verify_backup = backups.verify

@@ -54,6 +54,7 @@ def _founders_reachable(s: Situation) -> Outcome | None:
 _PROOF = (
     verdict.runs_as_declared,
     auth.keep_auth,
+    backups.keep_folder,
     backups.keep_backups,
     watchdog.keep_watchdog,
     staging.prune,

@@ -101,6 +101,8 @@ class Site(Layout, frozen=True):
     supervisors: dict[str, tuple[str, ...]]
     # Of the agent's own source.
     agent_digest: str = ""
+    # Where the spec wants the backups, if not in `backup_dir`. That is then a link to it.
+    other_backup_dir: Optional[str] = None
 
 
 class Service(Struct, frozen=True):

@@ -164,6 +164,7 @@ class Member(Struct, frozen=True, cache_hash=True):
     config_dir: str | None = None
     # Of etcd's process.
     environment: Flags = ()
+    backup_dir: str | None = None
 
     @property
     def ports(self) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ _ABANDONED_SECONDS = 86400
 
 
 def copy(site: Site, settings: BackupSettings, there: store.Store, backup: str) -> bool:
-    here, cluster = store.Folder(site.backup_dir), settings.cluster
+    here, cluster = store.Folder(state.folder(site)), settings.cluster
     with state.job(site, "copy"):
         known = state.read(site)
         local = retention.sound(store.manifests(here), cluster)
@@ -49,19 +49,19 @@ def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:
     name = f"{manifest.id}.db"
     if isinstance(there, store.Folder):
         contents.require_room(site, there.path, manifest.size)
-    there.put(f"{site.backup_dir}/{name}", name)
+    there.put(f"{state.folder(site)}/{name}", name)
     if flaw := contents.flaw(there.read(name), manifest):
         with contextlib.suppress(Failure):
             there.delete(name)
-        if own := contents.flaw(store.Folder(site.backup_dir).read(name), manifest):
-            raise condemn(site, store.Folder(site.backup_dir), manifest, own)
+        if own := contents.flaw(store.Folder(state.folder(site)).read(name), manifest):
+            raise condemn(site, store.Folder(state.folder(site)), manifest, own)
         message = f"the copy of {manifest.id} at {there.path} did not read back whole: {flaw}"
         raise Failure(message, "Check the destination and the network. The backup on this host is sound.")
     rewrite(site, there, manifest)
 
 
 def rewrite(site: Site, place: store.Store, manifest: Manifest) -> None:
-    note = f"{site.backup_dir}/.{manifest.id}.{os.getpid()}"
+    note = f"{state.folder(site)}/.{manifest.id}.{os.getpid()}"
     try:
         files.replace(note, store.manifest_text(manifest))
         place.put(note, f"{manifest.id}.json")
@@ -75,7 +75,7 @@ def condemn(site: Site, place: store.Store, manifest: Manifest, flaw: str) -> Fa
         rewrite(site, place, replace(manifest, damaged=flaw))
 
     def forget(known: BackupState) -> BackupState:
-        jobs = ("take", "verify") if place.path == site.backup_dir else ("copy",)
+        jobs = ("take", "verify") if place.path == state.folder(site) else ("copy",)
         undone = (job for job in jobs if job in known.done and known.done[job].id == manifest.id)
         return replace(known, done=state.without(known.done, *undone), offered=None)
 

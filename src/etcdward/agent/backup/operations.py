@@ -38,7 +38,7 @@ def now(site: Site, cluster: str, keep: int, reason: str, download: Download) ->
 
 
 def _place(site: Site, to: BackupSettings | None) -> store.Store:
-    return store.Folder(site.backup_dir) if to is None else store.destination(site, to)
+    return store.Folder(state.folder(site)) if to is None else store.destination(site, to)
 
 
 def copy(site: Site, to: BackupSettings, backup: str) -> bool:
@@ -52,7 +52,7 @@ def verify(site: Site, to: BackupSettings | None, backup: str, boot: bool) -> Tr
 
 def remove(site: Site, delete_data: bool) -> None:
     """Backups outlive their cluster unless its data is to be deleted. The destination is never touched."""
-    here, cluster = store.Folder(site.backup_dir), state.recorded_cluster(site).name
+    here, cluster = store.Folder(state.folder(site)), state.recorded_cluster(site).name
     if delete_data:
         store.drop(here, [manifest for manifest in store.manifests(here) if manifest.cluster == cluster])
     shutil.rmtree(f"{here.path}/.trial", ignore_errors=True)

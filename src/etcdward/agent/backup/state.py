@@ -33,6 +33,11 @@ def lock_path(site: Site) -> str:
     return f"{site.config_dir}/.backups.lock"
 
 
+def folder(site: Site) -> str:
+    """Where the backups are now. A host that was installed anew has no link yet, and may have its backups still."""
+    return site.backup_dir if os.path.lexists(site.backup_dir) else site.other_backup_dir or site.backup_dir
+
+
 def ca_copy_path(site: Site) -> str:
     return f"{site.config_dir}/ca-copy.sealed"
 
@@ -63,14 +68,14 @@ def without(by_job: dict[str, T], *jobs: str) -> dict[str, T]:
     return {job: each for job, each in by_job.items() if job not in jobs}
 
 
-def claim(site: Site, folder: str) -> None:
+def claim(site: Site, place: str) -> None:
     """Make a folder for backups, unless it is there. The service user must not be able to forge or divert them."""
     why = "Root keeps backups there"
-    require_out_of_reach(folder, site.user, why)
-    if not os.path.isdir(folder):
-        files.make_folder(folder, 0o700)
+    require_out_of_reach(place, site.user, why)
+    if not os.path.isdir(place):
+        files.make_folder(place, 0o700)
         # In a folder like /var/tmp, someone may have been quicker.
-        require_out_of_reach(folder, site.user, why)
+        require_out_of_reach(place, site.user, why)
 
 
 def note_done(site: Site, job: str, manifest: Manifest, **more: object) -> None:
@@ -94,8 +99,8 @@ def note_failure(site: Site, job: str, failure: Failure) -> None:
 def job(site: Site, name: str) -> Iterator[None]:
     """One of each job at a time, whether scheduled or asked for. The host's lock stays free for `apply`."""
     try:
-        claim(site, site.backup_dir)
-        with lock.held(f"{site.backup_dir}/.{name}.lock", _JOB_SECONDS):
+        claim(site, folder(site))
+        with lock.held(f"{folder(site)}/.{name}.lock", _JOB_SECONDS):
             yield
     except OSError as error:
         raise Failure(f"the host refused to {name} a backup", "Correct that on the host.", [str(error)]) from None

@@ -26,7 +26,7 @@ _TRIES = 3
 
 
 def take(site: Site, cluster: str, keep: int, reason: str, progress: Progress = lambda *_: None) -> Manifest:
-    here = store.Folder(site.backup_dir)
+    here = store.Folder(state.folder(site))
     with state.job(site, "take"):
         here.sweep()
         for _ in range(_TRIES):

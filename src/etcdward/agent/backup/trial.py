@@ -20,7 +20,7 @@ from etcdward.protocol.values import replace
 
 def verify(site: Site, place: store.Store, backup: str, boot: bool = True) -> Trial:
     """Without `boot`, only the checksum: for a copy whose twin has been booted."""
-    local, scratch = place.path == site.backup_dir, f"{site.backup_dir}/.trial"
+    local, scratch = place.path == state.folder(site), f"{state.folder(site)}/.trial"
     with state.job(site, "verify"):
         manifest = next((each for each in store.manifests(place) if each.id == backup), None)
         if manifest is None:
@@ -51,7 +51,7 @@ def _examine(site: Site, place: store.Store, manifest: Manifest, scratch: str | 
     if scratch is None:
         return contents.flaw(place.read(name), manifest), None
     release_dir, snapshot = _release_for(site, manifest.etcd_version), f"{scratch}/{name}"
-    local = place.path == site.backup_dir
+    local = place.path == state.folder(site)
     contents.require_room(site, scratch, manifest.size * (1 if local else 2), log_files=2)
     # Through a descriptor, since the backup may be pruned meanwhile.
     with files.open_plain(f"{place.path}/{name}") if local else open(snapshot, "w+b") as file:

@@ -25,7 +25,7 @@ def run(site: Site, job: str) -> int:
                 if job == "take":
                     taking.take(site, settings.cluster, settings.keep, "scheduled")
                 else:
-                    trial.verify(site, store.Folder(site.backup_dir), state.read(site).done["take"].id)
+                    trial.verify(site, store.Folder(state.folder(site)), state.read(site).done["take"].id)
     except Failure as failure:
         state.note_failure(site, job, failure)
         return 1

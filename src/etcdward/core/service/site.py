@@ -26,4 +26,5 @@ def site_of(member: Member) -> Site:
         folder=member.folder,
         log_file=next((path for path in outputs if path.startswith("/") and not path.startswith("/dev/")), None),
         supervisors=supervisor_paths(member),
+        other_backup_dir=member.backup_dir and f"{member.backup_dir}/{member.service}-{member.name}",
     )

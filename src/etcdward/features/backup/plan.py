@@ -12,10 +12,12 @@ from etcdward.core.outcomes import Do, Outcome
 from etcdward.core.record import Authority, Replaced
 from etcdward.core.remedies import APPLY, advised, waiting
 from etcdward.core.reports import BackupStatus, Finding
+from etcdward.core.service.site import site_of
 from etcdward.core.times import span
 from etcdward.features.backup.reports import DESTINATION, Listed
-from etcdward.features.backup.steps import ConfigureBackups, SaveSnapshot
+from etcdward.features.backup.steps import ConfigureBackups, MoveBackups, SaveSnapshot
 from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark
+from etcdward.protocol.site import Entry
 from etcdward.spec.model import Spec
 
 LATEST = "latest"
@@ -100,6 +102,14 @@ def keep_ca_copy(s: Observed) -> Outcome | None:
         for key, found in _ours(s).items()
         if digest and found.settings and digest != (found.ca_copy and found.ca_copy.authority)
     )
+    return Do(steps) if steps else None
+
+
+def keep_folder(s: Situation) -> Outcome | None:
+    """Without `backup_dir`, the usual folder is left as it is: it may be a link or a mount of the user's own."""
+    sites = {key: site_of(s.hosts[key].member) for key in _ours(s)}
+    links = {key: Entry(site.backup_dir, "link", text=site.other_backup_dir) for key, site in sites.items()}
+    steps = tuple(MoveBackups(key, link) for key, link in links.items() if link.text and s.unmet(key, (link,)))
     return Do(steps) if steps else None
 
 

@@ -6,6 +6,7 @@ from etcdward.core.predicted_hosts import PredictedHosts
 from etcdward.core.step import Step
 from etcdward.core.times import span
 from etcdward.protocol.backup import BackupSettings, SealedHeader
+from etcdward.protocol.site import Entry
 
 
 class ConfigureBackups(Step, frozen=True):
@@ -40,3 +41,13 @@ class SaveSnapshot(Step, frozen=True):
 
     def predict(self, hosts: PredictedHosts) -> None:
         """No decision depends on the snapshots that a host has."""
+
+
+class MoveBackups(Step, frozen=True):
+    link: Entry
+
+    def describe(self) -> str:
+        return f"keep the backups in {self.link.text}, move any there, and link {self.link.path} to it"
+
+    def predict(self, hosts: PredictedHosts) -> None:
+        hosts.write(self.host, self.link)

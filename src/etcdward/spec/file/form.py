@@ -311,6 +311,9 @@ class MemberTable(Table, frozen=True):
         str | None,
         about("The mount point of the volume that holds `data_dir`. The member is not started unless it is mounted."),
     ] = None
+    backup_dir: Annotated[
+        str | None, about("Keep the host's backups in a subfolder of this one. Default: in `/var/backups/SERVICE`.")
+    ] = None
     install_dir: Annotated[
         str | None,
         about(

@@ -84,7 +84,7 @@ _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "monit_path": _monit_path,
     "environment": _environment,
 }
-_HOST_PATHS = ("data_dir", "require_mount", "install_dir", "home", "folder")
+_HOST_PATHS = ("data_dir", "require_mount", "install_dir", "backup_dir", "home", "folder")
 _TAKES_NAME = ("data_dir", "service")
 
 

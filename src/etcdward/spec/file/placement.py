@@ -77,7 +77,7 @@ def _check_data_dir(spec: Spec, entry: MemberEntry, found: Findings) -> None:
     key, data_dir = keys["data_dir"], member.data_dir
     if found.failed(key, keys["service"], keys["folder"]):
         return
-    kept = {"install_dir": member.install_dir, "the member's folder": member.folder}
+    kept = {"install_dir": member.install_dir, "backup_dir": member.backup_dir, "the member's folder": member.folder}
     if member.ssh == LOCAL:
         kept |= {"the spec": spec.path, "your home folder": os.path.expanduser("~")}
     own_folder = 'Give the data a folder of its own, such as "/var/lib/etcd".'
@@ -100,7 +100,7 @@ def _check_reach_of_user(spec: Spec, entry: MemberEntry, found: Findings) -> Non
     if member.folder or found.failed(keys["service"], keys["install_dir"]):
         return
     layout = layout_of(member)
-    trusted = [member.install_dir, layout.backup_dir, layout.lock, spec.watchdog.metrics_dir]
+    trusted = [member.install_dir, layout.backup_dir, member.backup_dir, layout.lock, spec.watchdog.metrics_dir]
     trusted += [spec.backup.to, spec.backup.rclone_config]
     for field, folder in (("data_dir", member.data_dir), ("home", member.home)):
         for path in filter(None, trusted):

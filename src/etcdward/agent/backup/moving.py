@@ -1,0 +1,76 @@
+"""Moving a host's backups to the folder that the spec names. Wherever this is killed, every backup is still listed."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+import shutil
+
+from etcdward.agent.backup import contents, state, store
+from etcdward.agent.failure import Failure
+from etcdward.agent.os import files
+from etcdward.protocol.backup import BACKUP_ID
+from etcdward.protocol.site import Site
+
+# Backups, what a killed job left of one, and the jobs' locks.
+_OURS = re.compile(
+    rf"{BACKUP_ID}\.(db|json|(.*\.)?(partial|partial\.part|new))|\.{BACKUP_ID}\.\d+|\.(take|copy|verify)\.lock|\.trial"
+)
+
+
+def move(site: Site) -> None:
+    usual, wanted, left = site.backup_dir, site.other_backup_dir, f"{site.backup_dir}.moved"
+    assert wanted
+    state.claim(site, wanted)
+    _clear(left, wanted)
+    if os.path.realpath(usual) == os.path.realpath(wanted):
+        if not os.path.islink(usual):
+            _refuse(usual, f"is the same folder as {wanted}")
+        os.unlink(usual)
+    elif os.path.lexists(usual):
+        _check(usual)
+        with state.job(site, "take"), state.job(site, "copy"), state.job(site, "verify"):
+            _copy(site, store.Folder(usual), store.Folder(wanted))
+            files.rename(usual, left)
+        _clear(left, wanted)
+    os.makedirs(os.path.dirname(usual), exist_ok=True)
+    os.symlink(wanted, usual)
+    files.sync(os.path.dirname(usual))
+
+
+def _refuse(usual: str, why: str) -> None:
+    remedy = "Correct that on the host, or take `backup_dir` out of the spec. No backup was moved."
+    raise Failure(f"{usual} must become a link to the new folder, but it {why}", remedy, kind="refused")
+
+
+def _check(usual: str) -> None:
+    if not os.path.isdir(usual):
+        _refuse(usual, "leads to no folder; is the volume that holds the backups mounted?")
+    if os.path.islink(usual):
+        return
+    if os.path.ismount(usual):
+        _refuse(usual, "is a mount point")
+    for name in (name for name in files.names_in(usual) if not _OURS.fullmatch(name)):
+        _refuse(usual, f"holds {name}, which is no backup of etcdward's")
+
+
+def _copy(site: Site, old: store.Folder, new: store.Folder) -> None:
+    """In the order of names, a snapshot comes before its manifest."""
+    for name, size in sorted(old.sizes().items()):
+        source, target = f"{old.path}/{name}", f"{new.path}/{name}"
+        if re.fullmatch(rf"{BACKUP_ID}\.(db|json)", name):
+            contents.require_room(site, new.path, size)
+            new.put(source, name)
+            if not filecmp.cmp(source, target, shallow=False):
+                new.delete(name)
+                raise Failure(f"{target} did not read back as it was written", "Check that disk, and apply again.")
+
+
+def _clear(left: str, wanted: str) -> None:
+    """A folder gets this name only once all its backups have been copied."""
+    if os.path.realpath(left) != os.path.realpath(wanted):
+        shutil.rmtree(f"{left}/.trial", ignore_errors=True)
+        store.Folder(left).delete(*filter(_OURS.fullmatch, files.names_in(left)))
+    if os.path.lexists(left):
+        (os.unlink if os.path.islink(left) else os.rmdir)(left)
