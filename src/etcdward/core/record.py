@@ -1,7 +1,7 @@
 """The record that each host keeps. This is a stored format: a new field needs a default, and a key never changes."""
 
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -74,7 +74,7 @@ class Authority(Struct, frozen=True):
 
 
 class Applied(Struct, frozen=True):
-    spec: dict[str, Any]
+    spec: dict[str, object]
     author: str
     time: Moment
 

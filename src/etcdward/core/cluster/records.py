@@ -114,8 +114,8 @@ def record_applied(s: Situation) -> Outcome | None:
 
 
 @lru_cache(maxsize=16)
-def _applied_form(spec: Spec) -> dict[str, Any]:
+def _applied_form(spec: Spec) -> dict[str, object]:
     """Less what differs between operators, or might hold a secret: paths, URLs, commands and SSH names."""
     members = [replace(member, ssh="") for member in spec.members]
     form = {"name": spec.name, "version": str(spec.version), "tls": spec.tls.mode, "members": members}
-    return msgspec.json.decode(msgspec.json.encode(form), type=dict[str, Any])
+    return msgspec.json.decode(msgspec.json.encode(form), type=dict[str, object])

@@ -3,7 +3,6 @@
 import json
 import re
 from posixpath import dirname
-from typing import Any
 
 from etcdward.core.record import RunConfig
 from etcdward.core.service.launcher import HEADER
@@ -45,7 +44,7 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _pod(config: RunConfig) -> dict[str, Any]:
+def _pod(config: RunConfig) -> dict[str, object]:
     member, name = config.member, _pod_name(config.member)
     user, group = config.platform.ids or (-1, -1)
     environment = {
@@ -90,7 +89,7 @@ def _pod(config: RunConfig) -> dict[str, Any]:
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, Any]]]:
+def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, object]]]:
     """Folders rather than files, since certificates are replaced by rename."""
     member = config.member
     writable = {member.data_dir: True}
@@ -113,19 +112,19 @@ def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, Any]]]:
 # Invariant: no container starts, and nothing is created, while the path is missing.
 # The kubelet checks a volume's type once for the pod, after which the runtime makes any folder that has gone.
 # A subPath it looks up for each container.
-def _guard(name: str, path: str) -> tuple[dict[str, str], dict[str, Any]]:
+def _guard(name: str, path: str) -> tuple[dict[str, str], dict[str, object]]:
     return {"path": path, "type": "Directory"}, {"mountPath": f"/required/{name}", "subPath": ".", "readOnly": True}
 
 
 # Invariant: the kubelet kills only a frozen member, and only where no watchdog would.
 # Every health URL fails or hangs in some state that a restart makes worse; /metrics hangs only when etcd is frozen.
-def _probes(config: RunConfig) -> dict[str, Any]:
-    def probe(path: str, period: int, failures: int) -> dict[str, Any]:
+def _probes(config: RunConfig) -> dict[str, object]:
+    def probe(path: str, period: int, failures: int) -> dict[str, object]:
         request = {"host": "127.0.0.1", "port": config.member.metrics_port, "path": path}
         return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": failures}
 
     has_readyz = config.version >= _READYZ_SINCE.get(config.version.line, config.version)
-    probes = {"readinessProbe": probe("/readyz" if has_readyz else "/health", 10, 3)}
+    probes: dict[str, object] = {"readinessProbe": probe("/readyz" if has_readyz else "/health", 10, 3)}
     if not config.member.watchdog:
         # The port opens once the data is loaded, and no load is too long: this waits for a year.
         probes["startupProbe"] = probe("/metrics", 10, 365 * 8640)
