@@ -37,7 +37,7 @@ def _given(pid: int, argv: tuple[str, ...]) -> settings.Settings:
         path = on_host(pid, path)
         return files.read_text(path) if os.path.isfile(path) else None
 
-    environ = dict(pair.partition("=")[::2] for pair in processes.read(pid, "environ").split("\0"))
+    environ = processes.environment(pid)
     try:
         return settings.effective(list(argv), environ, read)
     except (OSError, ValueError) as error:

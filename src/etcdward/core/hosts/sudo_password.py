@@ -24,16 +24,16 @@ class SudoPassword:
         with self._trying:
             text = self._read(host, ssh)
             if not self._accepted:
-                self._try(host, self._refused_by[:1], lambda: accepts(text))
+                self._try(host, next(iter(self._refused_by), None), lambda: accepts(text))
                 return
-        self._try(host, [host] * (host in self._refused_by), lambda: accepts(text))
+        self._try(host, host if host in self._refused_by else None, lambda: accepts(text))
 
-    def _try(self, host: str, in_vain_on: list[str], accepted: Callable[[], bool]) -> None:
-        if not in_vain_on and accepted():
+    def _try(self, host: str, refused_by: str | None, accepted: Callable[[], bool]) -> None:
+        if not refused_by and accepted():
             self._accepted = True
             return
         self._refused_by.append(host)
-        message = f"sudo on {(in_vain_on or [host])[0]} did not accept the password, which was tried once"
+        message = f"sudo on {refused_by or host} did not accept the password, which was tried once"
         check = "Correct ssh.sudo_password" if self._typed is None else "Check the password that you typed"
         raise HostLostError(message, f"{check}, and run the command again.", host=host)
 

@@ -13,6 +13,7 @@ from etcdward.features.tls.steps import (
     IssueCertificates,
     WithdrawAuthorityKey,
 )
+from etcdward.spec.layout import layout_of
 
 
 def prepare(step: Step, s: Situation, runner: Runner) -> None:
@@ -30,7 +31,7 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
             agent.write_files([keyring.key_entry(s, key, step.authority.signer)])
         case WithdrawAuthorityKey():
             keyring.secure_outside(s, step.authority.signer)
-            agent.remove_files([host.ca_key_file(member, step.authority.signer).path])
+            agent.remove_files([layout_of(member).ca_key(step.authority.signer.fingerprint)])
         case IssueCertificates() | InstallCertificates():
             if isinstance(step, IssueCertificates):
                 leaves = keyring.issue(s, step)

@@ -12,6 +12,7 @@ from etcdward.core.record import Authority, Record
 from etcdward.core.service import host
 from etcdward.core.step import Step
 from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
+from etcdward.spec.layout import layout_of
 
 
 class LeafOrder(Struct, frozen=True):
@@ -62,7 +63,7 @@ class WithdrawAuthorityKey(Step, frozen=True):
         return "take the CA's key off the host"
 
     def predict(self, hosts: PredictedHosts) -> None:
-        hosts.remove(self.host, host.ca_key_file(hosts.member(self.host), self.authority.signer).path)
+        hosts.remove(self.host, layout_of(hosts.member(self.host)).ca_key(self.authority.signer.fingerprint))
 
 
 class IssueCertificates(Step, frozen=True):
