@@ -16,12 +16,16 @@ def test_full_volumes_closed_ports_and_dead_hosts_are_named_as_the_cause(lab_clu
     lab.sh("c", "ip rule delete ipproto tcp dport 2379 to 10.77.0.2 prohibit")
     judge = Judge(created(cluster))
 
+    def write_is_accepted():
+        """If b leads when it dies, the write under way is lost."""
+        return cluster.etcdctl("put", "filler", member="a", input="x" * 1_300_000, expect=None).returncode == 0
+
     for dies in (False, True):
         lab.sh("b", "! cat /dev/zero >/var/lib/etcd/filler")
         if dies:
             # etcd keeps room for its next log file, and needs more only when it has filled this one.
             for _ in range(110):
-                cluster.etcdctl("put", "filler", member="a", input="x" * 1_300_000)
+                wait_until(write_is_accepted, "a write", interval=0)
             wait_until(lambda: "b" not in judge.truth()[0], "b to stay down")
         status = judge.follow("disk-full", lambda _: lab.sh("b", "rm /var/lib/etcd/filler"))
         assert [found["command"] for found in status["findings"]] == [None] * len(status["findings"])
