@@ -38,7 +38,7 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
     health, silence, problem = probes.health(site, process) if process else probes.Probed()
     watched = inspection.describe(site, places)
     not_taken_over = old_service.describe(site, process, bool(health and health.quorate))
-    came_back, in_use = returned.report(site, process), data.describe(site)
+    came_back = returned.report(site, process)
     sound, damaged = _files(site)
     obstacles = (obstacle for supervisor in candidates.values() for obstacle in supervisor.obstacles(site))
     its_own = known.paths if (known := not_taken_over or came_back) else ()
@@ -56,7 +56,7 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         connections=connections.try_all(site, process, health) if dial and process and health else (),
         exits=exits.report(site, process, bool(health), watched.lives if watched else None),
         neighbours=neighbours.report(process),
-        data=in_use,
+        data=data.describe(site, process.flag("wal-dir") if process and not_taken_over else None),
         replaced=replaced.read(site),
         probation_text=probation.report(site),
         staged=data.staged(site),
@@ -67,9 +67,10 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         watchdog=watched,
         taken_paths=tuple(places.taken),
         backups=state.read(site),
-        mounted=site.require_mount is None or machine.is_mounted(site.require_mount),
+        unmounted=machine.unmounted(site),
         data_volume=machine.volume(site.data_dir, site.user),
-        volume_in_use=None if in_use.path == site.data_dir else machine.volume(in_use.path, None),
+        wal_volume=machine.volume(site.wal_dir, site.user) if site.wal_dir else None,
+        volume_in_use=data.tightest_volume(site),
         install_volume=machine.volume(site.install_dir, site.user),
     )
 
@@ -98,7 +99,7 @@ def _files(site: Site) -> tuple[dict[str, FileFact], dict[str, str]]:
     """By path, each file and what is wrong with the damaged ones. A damaged key of the CA counts as missing."""
     public = [site.launcher, site.defaults_file, *(path for paths in site.supervisors.values() for path in paths)]
     pki = [f"{site.pki_dir}/{name}" for name in files.names_in(site.pki_dir)]
-    folders = [site.config_dir, site.pki_dir, site.data_dir, site.backup_dir, *filter(None, [site.home])]
+    folders = [site.config_dir, site.pki_dir, site.data_dir, site.backup_dir, *filter(None, [site.home, site.wal_dir])]
     opaque = [*folders, *site.links, *pki, site.record, site.ledger, site.admin_password, site.first_start]
     found = {path: fact for path in (*public, *opaque) if (fact := files.describe(path, path in public))}
     for path in found.keys() & public:

@@ -9,7 +9,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 
-from etcdward.agent.etcd import data, probes, throwaway
+from etcdward.agent.etcd import data, probes, relocate, throwaway, wal_moving
 from etcdward.agent.etcd.data import STAGED_PREFIX
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import account, commands, custody, files, http, machine, room
@@ -52,13 +52,15 @@ def read_survivor(site: Site, program: str) -> Reading:
     home = data.location(site)
     copy = f"{home}/{_READING}"
     files.discard(home, _READING)
-    size = sum(os.lstat(f"{top}/{name}").st_size for top, _, names in os.walk(f"{home}/member") for name in names)
+    wal_moving.settle(home)
+    size = relocate.size_of(f"{home}/member/snap") + relocate.size_of(f"{home}/member/wal/.")
     _need_room(home, size)
     if site.user:
-        data.give_to(home, site.user)
+        data.give_to(home, site.user, site.wal_dir)
     _run(site, ["mkdir", copy], "make a folder for a copy of the data")
     try:
-        _run(site, ["cp", "-R", f"{home}/member", copy], "copy the data", size)
+        # With the log itself in place of a link to it, or the copy would write to the member's own.
+        _run(site, ["cp", "-RL", f"{home}/member", copy], "copy the data", size)
         with throwaway.running(site, program, copy, ["--force-new-cluster"]) as alone:
             facts = probes.parse_metrics(http.request(alone.metrics_url, "/metrics", timeout=30)[2])
     except throwaway.BadData as failure:
@@ -83,8 +85,10 @@ def stage(site: Site, how: Restoring, upload: Iterable[bytes] | None = None) -> 
 
     Data gets its staged name only once the etcd beside `tool` has served its twin, so untried data is never ready.
     """
-    if site.require_mount and not machine.is_mounted(site.require_mount):
-        raise Failure(f"{site.require_mount} is not mounted", "Mount it, then run the command again.", kind="refused")
+    machine.require_mounts(site)
+    if site.wal_dir:
+        # The new log moves there when the member starts, and by then the old members have been stopped.
+        room.require(site.wal_dir, room.LOG_FILE_BYTES, "a new write-ahead log", "Make room there.", log_files=2)
     files.write(site, [how.data_folder])
     home = site.data_dir
     files.discard(home, STAGED_PREFIX, _SNAPSHOT, _TRIAL, _PARTIAL)

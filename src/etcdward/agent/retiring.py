@@ -7,7 +7,7 @@ import os
 import re
 
 from etcdward.agent.backup import operations
-from etcdward.agent.etcd import data, releases
+from etcdward.agent.etcd import data, releases, wal_moving
 from etcdward.agent.member import exits, lifecycle
 from etcdward.agent.os import files
 from etcdward.agent.watchdog import service
@@ -47,6 +47,7 @@ def _is_ours(name: str) -> bool:
 
 
 def _delete_data(data_dir: str) -> None:
+    wal_moving.delete_set_aside(data_dir)
     files.discard(data_dir, data.ASIDE_PREFIX, "member.incoming")
     with contextlib.suppress(OSError):
         os.rmdir(data_dir)

@@ -13,7 +13,8 @@ OLD_SERVICE_BUNDLE = "incumbent.crt"
 
 
 def lasting(args: tuple[str, ...]) -> list[str]:
-    return [arg for arg in args if not arg.startswith(("--initial-cluster", "--initial-advertise-"))]
+    """Less those that only a first start has."""
+    return [arg for arg in args if not arg.startswith(("--initial-cluster", "--initial-advertise-", "--wal-dir"))]
 
 
 class Facts(Report, frozen=True):

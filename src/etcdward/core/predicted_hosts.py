@@ -73,13 +73,13 @@ class PredictedHosts:
     def launch(self, key: str, config: RunConfig) -> None:
         member = config.member
         member_id = next((live.id for live in self.members if live.name == member.name), f"new-{member.name}")
-        data = Data("present", member.data_dir, member_id, self._cluster_id)
+        data = Data("present", member.data_dir, member_id, self._cluster_id, wal_dir=member.wal_dir)
         argv = (config.program, *config.args)
         process = Process(0, argv, member.user, member.supervisor, environment_mark=config.environment_mark)
         self.set(key, process=process, data=data, silence=None, exits=None)
         self.set(key, probation=probation.for_config(self.s, key, config))
         self.install_service(key, config)
-        self.write(key, host.data_folder(member))
+        self.write(key, *filter(None, (host.data_folder(member), host.wal_folder(member))))
         self.update_member(member_id, started=True)
         self.ailing.discard(key)
 

@@ -40,7 +40,10 @@ class Survey(Struct, frozen=True):
     certificates: dict[str, str] = {}
     beside: str = ""
     ca_key: Optional[str] = None
+    wal_dir: Optional[str] = None
+    # Of the volumes that hold its data and its log.
     mount: str = "/"
+    wal_mount: str = "/"
     # Of its host: the ports in use, the folders in /etc, and whether our install_dir has releases of another's.
     listening: tuple[int, ...] = ()
     in_etc: tuple[str, ...] = ()
@@ -70,3 +73,4 @@ class TakeoverNote(Struct, frozen=True, rename={"definition": "keeper"}):
     # An attempt has begun to remove the old service's files.
     dismissed: bool = False
     format: Literal[1] = 1
+    log: Optional[DataFolder] = None

@@ -113,6 +113,8 @@ class Data(Struct, frozen=True):
     # Another etcd's data folder inside ours, or why the state is unknown.
     nested: Optional[str] = None
     problem: Optional[str] = None
+    # Where its write-ahead log is, if not with the rest.
+    wal_dir: Optional[str] = None
 
 
 class Staged(Struct, frozen=True):
@@ -276,9 +278,11 @@ class Report(Struct, frozen=True):
     watchdog: Optional[WatchdogFacts] = None
     backups: BackupState = BackupState()
     staged: Optional[Staged] = None
-    mounted: bool = True
+    # A volume that the spec requires.
+    unmounted: Optional[str] = None
+    # Where the spec wants the data and the log; and of those that hold them now, the one that is worse off.
     data_volume: Volume = Volume()
-    # Where the data is, while that is not where the spec wants it.
+    wal_volume: Optional[Volume] = None
     volume_in_use: Optional[Volume] = None
     install_volume: Volume = Volume()
 

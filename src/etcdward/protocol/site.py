@@ -103,6 +103,8 @@ class Site(Layout, frozen=True):
     agent_digest: str = ""
     # Where the spec wants the backups, if not in `backup_dir`. That is then a link to it.
     other_backup_dir: Optional[str] = None
+    wal_dir: Optional[str] = None
+    require_wal_mount: Optional[str] = None
 
 
 class Service(Struct, frozen=True):
@@ -112,3 +114,5 @@ class Service(Struct, frozen=True):
     entries: tuple[Entry, ...]
     data_folder: Entry
     require_mount: Optional[str]
+    wal_folder: Optional[Entry] = None
+    require_wal_mount: Optional[str] = None

@@ -165,6 +165,17 @@ class Member(Struct, frozen=True, cache_hash=True):
     # Of etcd's process.
     environment: Flags = ()
     backup_dir: str | None = None
+    wal_dir: str | None = None
+    # The spec's `require_mount` gives this too, if the log is on a volume of its own.
+    require_wal_mount: str | None = None
+
+    @property
+    def mounts(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.require_mount, self.require_wal_mount)))
+
+    @property
+    def data_folders(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.data_dir, self.wal_dir)))
 
     @property
     def ports(self) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ _TLS = 'Use the [tls] table; mode = "external" takes your own certificates.'
 OWNED_FLAGS: dict[str, str] = {
     "name": "The member's name is the NAME in [members.NAME].",
     "data-dir": "Use the member's `data_dir`.",
-    "wal-dir": "Use the member's `data_dir`; the write-ahead log stays with the data, so that they move together.",
+    "wal-dir": "Use the member's `wal_dir`.",
     "listen-client-urls": "Use the member's `listen` and `client_port`.",
     "listen-client-http-urls": "Use the member's `client_port`, which serves both gRPC and HTTP.",
     "listen-peer-urls": "Use the member's `listen` and `peer_port`.",

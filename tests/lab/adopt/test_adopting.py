@@ -99,6 +99,9 @@ def test_a_hand_made_cluster_is_adopted_upgraded_moved_to_tls_and_backed_up(lab_
     with losing_no_write(old) as writer:
         describe(old)
         assert cluster.spec["etcd"]["flags"]["snapshot-count"] == "5000"
+        assert cluster.spec["members"]["kv1"].pop("wal_dir") == "/srv/fast/wal"
+        assert 'Set wal_dir = "/srv/fast/wal"' in cluster.run("apply", expect=3).stderr
+        cluster.spec["members"]["kv1"]["wal_dir"] = "/srv/fast/wal"
         findings = cluster.run("doctor", expect=4).stdout
         assert "plaintext" in findings
         given_back(old)
@@ -108,10 +111,11 @@ def test_a_hand_made_cluster_is_adopted_upgraded_moved_to_tls_and_backed_up(lab_
         kill_at_step(cluster, "apply", step="take over: ")
         cluster.run("apply")
         assert lab.sh("a", "systemctl is-active app") == "active"
-        assert_taken_over(old, files, identity, "b")
+        assert_taken_over(old, files, identity, "a")
         writer.wait_for_writes()
 
         cluster.spec["etcd"]["version"] = following
+        cluster.spec["members"]["kv1"]["wal_dir"] = "/srv/faster"
         cluster.run("apply")
         assert running_versions(cluster) == [following] * 3
         writer.wait_for_writes()

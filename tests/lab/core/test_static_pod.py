@@ -23,14 +23,15 @@ def pod_cluster(lab_cluster, members, version):
 
 
 def in_a_container(cluster, name):
-    return cluster.lab.sh(name, f"ls /proc/{cluster.pid(name)}/root/required") == "data"
+    return cluster.lab.sh(name, f"ls /proc/{cluster.pid(name)}/root/required").startswith("data")
 
 
 def test_pods_live_a_whole_life_and_move_to_systemd_and_back(lab_cluster, lab, mirror):
     old, new = mirror.newest_of_each_line[-2:]
     cluster = pod_cluster(lab_cluster, "abc", old)
     import_etcd(lab, mirror, new, *"abc")
-    newcomer = cluster.drop_member("c")
+    newcomer = cluster.drop_member("c") | {"wal_dir": "/mnt/wal", "require_mount": "/mnt/wal"}
+    lab.sh("c", "mkdir /srv/wal /mnt/wal; mount --bind /srv/wal /mnt/wal")
     cluster.run("apply", "--create")
 
     with cluster.writer() as writer:
@@ -73,6 +74,7 @@ def move_to_systemd_and_back(cluster, lab):
             cluster.run("apply", expect=(0, 1, 3))
         cluster.run("apply")
     assert in_a_container(cluster, "c")
+    assert "/mnt/wal/wal-" in lab.sh("c", f"ls -l /proc/{cluster.pid('c')}/fd | grep '[.]wal$'")
     assert not lab.sh("c", f"ls {UNIT} /etc/default/etcd /etc/etcd/launch || :")
     cluster.run("plan", "--check")
 

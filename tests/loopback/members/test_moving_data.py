@@ -17,7 +17,7 @@ def test_data_moves_under_writes_but_never_onto_another_members(loopback_cluster
     del cluster.spec["members"]["a"]["data_dir"]
     with cluster.writer() as writer:
         cluster.spec["defaults"]["data_dir"] = "moved/{name}"
-        kill_at_step(cluster, "apply", step="restart.*data-dir")
+        kill_at_step(cluster, "apply", step="restart: copy its data")
         cluster.run("apply")
     writer.assert_on_every_member(cluster)
     assert all((cluster.folder / "moved" / name / "member/snap/db").exists() for name in "abc")

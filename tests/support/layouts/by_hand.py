@@ -10,6 +10,9 @@ def _hand_written(host):
     host.programs("/opt/etcd", "etcd")
     everywhere = {"listen-client-urls": "http://0.0.0.0:2379", "listen-peer-urls": "http://0.0.0.0:2380"}
     flags = host.flags() | everywhere | {"snapshot-count": "5000", "logger": "zap"}
+    if host.first:
+        host.folder("/srv/fast")
+        flags["wal-dir"] = "/srv/fast/wal"
     words = ["/opt/etcd/etcd", *(f"--{name} {value}" for name, value in flags.items()), "--enable-v2=false"]
     host.start_unit("ExecStart=" + " \\\n    ".join(words), "Restart=always")
 

@@ -83,7 +83,7 @@ class OldCluster:
 
         def footprint(host):
             skipped = "-path /var/log -o -path /var/lib/kubelet -o -path /var/lib/containerd -o -path /var/lib/monit"
-            skipped += f" -o -path {host.layout.data_dir}/member -o -path /var/lib/systemd"
+            skipped += f" -o -path {host.layout.data_dir}/member -o -path /var/lib/systemd -o -path /srv/fast/wal"
             listing = "-printf '%p %u:%g %m %C@\\n'"
             folders = "/etc /opt /srv /usr/local /var /root"
             return self.lab.sh(host.name, f"pgrep -x etcd; find {folders} \\( {skipped} \\) -prune -o {listing}")

@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator
 
 from etcdward.agent import supervisors
-from etcdward.agent.etcd import data
+from etcdward.agent.etcd import data, wal_moving
 from etcdward.agent.etcd.running import in_pod
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import lifecycle
@@ -50,26 +50,33 @@ def obstacles(process: Process) -> tuple[Trouble, ...]:
     return tuple(Trouble(*each) for each in found)
 
 
+def wal_dir_of(process: Process) -> str | None:
+    """Where a flag or a link puts its write-ahead log, if that is not with the rest of its data."""
+    usual = f"{os.path.realpath(process.flag('data-dir') or '/')}/member/wal"
+    wal_dir = process.flag("wal-dir") or os.path.realpath(usual)
+    return None if os.path.realpath(wal_dir) == usual else wal_dir
+
+
 def _data_obstacles(process: Process) -> Iterator[tuple[str, str]]:
-    folder, wal = process.flag("data-dir") or "", process.flag("wal-dir")
-    if any(re.search(_FLEETING, f"{path}/") for path in (folder, os.path.realpath(folder))):
-        remedy = "Save a snapshot now. Then, with the present tool, keep the data in a lasting folder of the host."
-        yield f"its data in {folder} may be deleted when its service stops", remedy
-    elif wal and os.path.realpath(wal) != os.path.realpath(f"{folder}/member/wal"):
-        remedy = f"One member at a time: stop it, move {wal} to {folder}/member/wal, drop the setting, and start it."
-        yield "it keeps its write-ahead log apart from its data (wal-dir)", remedy
-    elif _holds_no_data(folder):
+    folder, wal_dir = process.flag("data-dir") or "", wal_dir_of(process)
+    for each in filter(None, (folder, wal_dir)):
+        if any(re.search(_FLEETING, f"{path}/") for path in (each, os.path.realpath(each))):
+            remedy = "Save a snapshot now. Then, with the present tool, keep the data in a lasting folder of the host."
+            yield f"its data in {each} may be deleted when its service stops", remedy
+            return
+        if process.user == "root" and not in_pod(process) and (closed := _closed_above(each)):
+            remedy = f"etcdward runs etcd as a user of its own. Run `chmod o+x {closed}`, or move the data elsewhere."
+            yield f"its data is inside {closed}, which only root may enter", remedy
+            return
+    if _holds_no_log(wal_dir or f"{folder}/member/wal"):
         remedy = "Its configuration file is unreadable, or has changed since it started. Put that right; adopt again."
-        yield f"its settings lead to {folder}, which holds no data", remedy
-    elif process.user == "root" and not in_pod(process) and (closed := _closed_above(process)):
-        remedy = f"etcdward runs etcd as a user of its own. Run `chmod o+x {closed}`, or move the data elsewhere."
-        yield f"its data is inside {closed}, which only root may enter", remedy
+        yield f"its settings lead to {wal_dir or folder}, which holds no data", remedy
 
 
-def _holds_no_data(folder: str) -> bool:
+def _holds_no_log(folder: str) -> bool:
     """One that cannot be read may belong to some other etcd on the host, and must not end the survey."""
     try:
-        return not data.wal_files(folder)
+        return not data.wal_files_in(folder)
     except OSError:
         return False
 
@@ -79,11 +86,17 @@ def obstacles_to(site: Site, process: Process, definition: ServiceDefinition) ->
     if site.service in foreign.names_taken(definition, foreign.others_than(process)):
         message = f"something else on the host has the service name {site.service}"
         found += (Trouble(message, "Give the member another `service` in the spec."),)
+    # The old service could not take back a member whose log had moved.
+    wal_dir = wal_dir_of(process)
+    if (wal_dir and os.path.realpath(wal_dir)) != (site.wal_dir and os.path.realpath(site.wal_dir)):
+        remedy = f'Set wal_dir = "{wal_dir}" in the spec' if wal_dir else "Take `wal_dir` out of the spec"
+        message = f"its write-ahead log is in {wal_dir or 'its data folder'}, and the spec would move it"
+        found += (Trouble(message, f"{remedy}. You can move the log after the takeover."),)
     return found
 
 
-def _closed_above(process: Process) -> str | None:
-    folder = os.path.realpath(process.flag("data-dir") or "/")
+def _closed_above(path: str) -> str | None:
+    folder = os.path.realpath(path)
     while (folder := os.path.dirname(folder)) != "/":
         with contextlib.suppress(OSError):
             status = os.stat(folder)
@@ -133,11 +146,17 @@ def write_note(site: Site) -> None:
     paths = _paths(site, definition)
     for path in paths:
         files.copy_file(path, f"{archive_path(site)}{path}")
-    status = os.stat(site.data_dir)
-    folder = DataFolder(site.data_dir, (status.st_uid, status.st_gid), stat.S_IMODE(status.st_mode))
+    if site.wal_dir and wal_dir_of(process):
+        wal_moving.link_in_place(site.data_dir, site.wal_dir)
+    folder, log = _as_it_is(site.data_dir), _as_it_is(site.wal_dir) if site.wal_dir else None
     state = processes.read(process.pid, "status")
     user, group = (int(state.partition(f"\n{kind}:")[2].split()[0]) for kind in ("Uid", "Gid"))
-    _save(site, TakeoverNote(definition, paths, _trust(process), folder, (user, group)))
+    _save(site, TakeoverNote(definition, paths, _trust(process), folder, (user, group), log=log))
+
+
+def _as_it_is(folder: str) -> DataFolder:
+    status = os.stat(folder)
+    return DataFolder(folder, (status.st_uid, status.st_gid), stat.S_IMODE(status.st_mode))
 
 
 def _note(site: Site) -> TakeoverNote:
@@ -173,12 +192,12 @@ def give_back(site: Site) -> None:
     files.remove(
         site, [*filter(service_files.is_ours, (site.launcher, site.defaults_file)), site.first_start, site.ledger]
     )
-    folder = note.data
     # Even under the old etcd, if something has started it again: by then the folder may be our user's.
-    with custody.pinned(folder.path) as held:
-        os.chown(held, *folder.ids)
-        os.chmod(held, folder.mode)
-    data.give_to_ids(folder.path, note.runs_as)
+    for folder in filter(None, (note.data, note.log)):
+        with custody.pinned(folder.path) as held:
+            os.chown(held, *folder.ids)
+            os.chmod(held, folder.mode)
+    data.give_to_ids(note.data.path, note.runs_as, note.log.path if note.log else None)
     foreign.unmask(note.definition)
     for path in note.paths:
         if not os.path.lexists(path):

@@ -32,6 +32,7 @@ def _describe(site: Site, process: Process) -> Survey:
         probes.health(site, process).health,
         process.flag("trusted-ca-file"),
     )
+    wal_dir = handover.wal_dir_of(process)
     found = Survey(
         pid=process.pid,
         user=process.user,
@@ -46,6 +47,8 @@ def _describe(site: Site, process: Process) -> Survey:
         beside="".join(map(files.certificates_in, credentials.neighbours(process.flag("cert-file")))),
         ca_key=authority and credentials.key_of(authority),
         mount=machine.volume(process.flag("data-dir") or "", None).mount,
+        wal_dir=wal_dir,
+        wal_mount=machine.volume(wal_dir or "/", None).mount,
         listening=tuple(sorted({port for _, port, _ in processes.listeners()})),
         in_etc=tuple(name for name in files.names_in("/etc") if os.path.isdir(f"/etc/{name}")),
         install_dir_used=any(name.startswith("etcd-v") for name in files.names_in(site.install_dir)),

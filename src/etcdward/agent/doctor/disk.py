@@ -8,7 +8,7 @@ import threading
 import time
 
 from etcdward.agent.doctor import metrics
-from etcdward.agent.etcd import data
+from etcdward.agent.etcd import data, wal_link
 from etcdward.agent.os import custody
 from etcdward.agent.os.processes import Process
 from etcdward.agent.watchdog.sensing import activity
@@ -27,7 +27,8 @@ _SUSPECT_SECONDS = 0.02
 
 def examine(site: Site, process: Process | None, probe: bool) -> Examination:
     deadline = time.monotonic() + _LIMIT_SECONDS
-    folder = (process and process.flag("wal-dir")) or data.location(site)
+    home = data.location(site)
+    folder = wal_link.wal_dir_of(home) or (process and process.flag("wal-dir")) or home
     samples: list[float] = []
     problems: list[str] = []
     # A daemon, since a sync cannot be interrupted and the answer must not wait for it.

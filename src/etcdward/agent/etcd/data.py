@@ -8,12 +8,13 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from etcdward.agent.etcd import wal_link
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import account, files, machine
 from etcdward.agent.os.custody import hand_over
 from etcdward.protocol import bolt
 from etcdward.protocol.bolt import protobuf_fields
-from etcdward.protocol.facts import Data, Staged
+from etcdward.protocol.facts import Data, Staged, Volume
 from etcdward.protocol.site import Site
 from etcdward.protocol.stored import Ledger, RecordedMember, RecordWithMember
 
@@ -70,7 +71,10 @@ def location(site: Site) -> str:
 
 
 def wal_files(data_dir: str) -> list[str]:
-    folder = f"{data_dir}/member/wal"
+    return wal_files_in(wal_link.log_folder(data_dir))
+
+
+def wal_files_in(folder: str) -> list[str]:
     found = [f"{folder}/{name}" for name in files.names_in(folder) if name.endswith(".wal")]
     return [] if found == [f"{folder}/{_FIRST_WAL}"] and _is_blank(found[0]) else found
 
@@ -86,16 +90,20 @@ def _is_blank(wal: str) -> bool:
         return False
 
 
-def describe(site: Site) -> Data:
+def describe(site: Site, log: str | None = None) -> Data:
+    """`log` is the wal-dir of an etcd that has yet to be taken over."""
     path, started_as = location(site), read_ledger(site).member_id
     try:
-        if wal_files(path):
-            return Data("present", path, *identity(path), started_as)
+        log, wal_dir = log or wal_link.log_folder(path), wal_link.wal_dir_of(path)
+        if found := wal_files_in(log):
+            return Data("present", path, *identity_in(found[-1]), started_as, wal_dir=wal_dir)
         database = f"{path}/member/snap/db"
         # Beside a blank log, the database was only allocated, however large it is.
-        orphaned = os.path.exists(database) and not os.path.exists(f"{path}/member/wal/{_FIRST_WAL}")
+        orphaned = os.path.exists(database) and not os.path.exists(f"{log}/{_FIRST_WAL}")
         if orphaned and not _is_blank_database(database):
-            return Data("unknown", path, started_as=started_as, problem="it has a database but no write-ahead log")
+            problem = "it has a database but no write-ahead log"
+            problem += f" in {wal_dir}; see whether that volume is mounted" if wal_dir else ""
+            return Data("unknown", path, started_as=started_as, problem=problem, wal_dir=wal_dir)
         nested = (f"{path}/{name}" for name in files.names_in(path))
         return Data("absent", path, started_as=started_as, nested=next(filter(wal_files, nested), None))
     except OSError as error:
@@ -139,8 +147,14 @@ def _frames(head: bytes) -> Iterator[dict[int, Any]]:
 
 def aside_name(data_dir: str) -> str:
     """Inside the data folder, since that may be a mount point and a rename cannot leave it."""
-    stem = f"{data_dir}/{ASIDE_PREFIX}{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-    return next(path for path in (stem, *(f"{stem}-{n}" for n in range(2, 1000))) if not os.path.lexists(path))
+    stem = f"{data_dir}/{ASIDE_PREFIX}"
+    return stem + unused_stamp(stem)
+
+
+def unused_stamp(*stems: str) -> str:
+    now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    stamps = (now, *(f"{now}-{n}" for n in range(2, 1000)))
+    return next(stamp for stamp in stamps if not any(os.path.lexists(stem + stamp) for stem in stems))
 
 
 def set_aside(data_dir: str) -> str | None:
@@ -151,14 +165,17 @@ def set_aside(data_dir: str) -> str | None:
     return aside
 
 
-def give_to(data_dir: str, user: str) -> None:
-    give_to_ids(data_dir, account.ids_of(user, user))
+def give_to(data_dir: str, user: str, wal_dir: str | None = None) -> None:
+    give_to_ids(data_dir, account.ids_of(user, user), wal_dir)
 
 
-def give_to_ids(data_dir: str, owner: tuple[int, int]) -> None:
-    """Files left by a run as root would stop the service. Links are never followed."""
+def give_to_ids(data_dir: str, owner: tuple[int, int], wal_dir: str | None = None) -> None:
+    """Files left by a run as root would stop the service. No link is followed, but the log's into `wal_dir`."""
     if os.path.isdir(f"{data_dir}/member") and not os.path.islink(f"{data_dir}/member"):
         hand_over(f"{data_dir}/member", owner)
+    log = wal_link.target_of(f"{data_dir}/member/wal")
+    if log and log.wal_dir == wal_dir and os.path.isdir(log.path):
+        hand_over(log.path, owner)
 
 
 def has_recorded_address(site: Site) -> bool:
@@ -178,3 +195,10 @@ def staged(site: Site) -> Staged | None:
             if ids.member_id and ids.cluster_id:
                 return Staged(name[len(STAGED_PREFIX) :], ids.member_id, ids.cluster_id)
     return None
+
+
+def tightest_volume(site: Site) -> Volume:
+    """Of those that the member writes to now. It exits when either is full or read-only."""
+    path = location(site)
+    volumes = (machine.volume(folder, None) for folder in filter(None, (path, wal_link.wal_dir_of(path))))
+    return min(volumes, key=lambda volume: (not volume.read_only, volume.free))

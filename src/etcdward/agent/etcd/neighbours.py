@@ -12,6 +12,7 @@ from etcdward.protocol.facts import Neighbour
 
 # A host that runs more than this is not helped by a longer list.
 _MOST = 20
+_DATABASE = "/member/snap/db"
 
 
 def report(member: Process | None) -> tuple[Neighbour, ...]:
@@ -20,15 +21,16 @@ def report(member: Process | None) -> tuple[Neighbour, ...]:
 
 
 def _describe(process: Process) -> Neighbour:
-    """Its data is known from the log file that it holds open. A proxy has none."""
+    """Its data is known from the files that it holds open. A proxy has none."""
     # Its arguments may hold secrets.
-    pid, seen = process.pid, process.report(with_args=False)
+    pid, seen, held = process.pid, process.report(with_args=False), []
     with contextlib.suppress(OSError):
         for descriptor in sorted(os.listdir(f"/proc/{pid}/fd"), key=int):
             with contextlib.suppress(OSError):
-                path = os.readlink(f"/proc/{pid}/fd/{descriptor}")
-                if path.endswith(".wal"):
-                    ids = data.identity_in(f"/proc/{pid}/root{path}")
-                    folder = os.path.dirname(path).removesuffix("/member/wal")
-                    return Neighbour(seen, folder, ids.cluster_id, ids.member_id)
+                held.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    for log in (path for path in held if path.endswith(".wal")):
+        with contextlib.suppress(OSError):
+            ids = data.identity_in(f"/proc/{pid}/root{log}")
+            folders = (path.removesuffix(_DATABASE) for path in held if path.endswith(_DATABASE))
+            return Neighbour(seen, next(folders, os.path.dirname(log)), ids.cluster_id, ids.member_id)
     return Neighbour(seen)

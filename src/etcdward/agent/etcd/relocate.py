@@ -6,8 +6,9 @@ import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Callable
 
-from etcdward.agent.etcd import data
+from etcdward.agent.etcd import data, wal_link
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import custody, files, room
 from etcdward.protocol.site import Site
@@ -16,7 +17,7 @@ _INCOMING = "member.incoming"
 _CHUNK = 1 << 20
 
 
-def _size(folder: str) -> int:
+def size_of(folder: str) -> int:
     """etcd may delete a file while we count."""
     total = 0
     for name in _files_under(folder):
@@ -27,7 +28,7 @@ def _size(folder: str) -> int:
 
 def check_room(old: str, new: str) -> None:
     # What an interrupted copy left is deleted before the next begins.
-    size, left = _size(f"{old}/member"), _size(f"{new}/{_INCOMING}")
+    size, left = size_of(f"{old}/member"), size_of(f"{new}/{_INCOMING}")
     remedy = "Make room there, or choose another data_dir."
     room.require(new, size, f"the data in {old}", remedy, log_files=1, freed=left)
 
@@ -51,7 +52,7 @@ def move(site: Site, old: str, new: str) -> str:
     incoming = f"{new}/{_INCOMING}"
     _drop_copy(new)
     try:
-        _copy(f"{old}/member", incoming)
+        copy(f"{old}/member", incoming)
     except OSError:
         _drop_copy(new)
         raise
@@ -69,12 +70,14 @@ def _drop_copy(new: str) -> None:
         shutil.rmtree(f"{folder}/{_INCOMING}", ignore_errors=True)
 
 
-def _copy(source: str, target: str) -> None:
-    """Both ends are the service user's, and all that is copied will be."""
+def copy(source: str, target: str, only: Callable[[str], bool] = bool) -> None:
+    """Both ends are the service user's, and all that is copied will be. A log in wal_dir stays where it is."""
     with custody.pinned(source) as old, custody.pinned(target, create=True) as new:
-        for entry in list(os.scandir(old)):
+        for entry in [entry for entry in os.scandir(old) if only(entry.name)]:
             if entry.is_dir(follow_symlinks=False):
-                _copy(f"{source}/{entry.name}", f"{target}/{entry.name}")
+                copy(f"{source}/{entry.name}", f"{target}/{entry.name}")
+            elif log := wal_link.made_by_us(entry.path):
+                os.symlink(log.path, f"{new}/{entry.name}")
             else:
                 _copy_file(entry.path, f"{new}/{entry.name}")
         files.sync(new)

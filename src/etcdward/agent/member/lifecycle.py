@@ -9,10 +9,10 @@ import signal
 from collections.abc import Sequence
 
 from etcdward.agent import supervisors
-from etcdward.agent.etcd import credentials, data, endpoints, probes, relocate
+from etcdward.agent.etcd import credentials, data, endpoints, probes, relocate, wal_link, wal_moving
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import exits, logs, replaced, returned
-from etcdward.agent.os import files, http, machine, processes
+from etcdward.agent.os import account, files, http, machine, processes
 from etcdward.protocol.operations import Kept
 from etcdward.protocol.site import Entry, Service, Site
 
@@ -30,10 +30,7 @@ def start(site: Site, service: Service, restart: bool, bootstrap: list[str] | No
     supervisor, entries, data_folder = service.supervisor, service.entries, service.data_folder
     if replaced.read(site) is not None:
         raise Failure("a restore or recovery has replaced its cluster", "See `etcdward status`.", kind="refused")
-    if service.require_mount and not machine.is_mounted(service.require_mount):
-        raise Failure(
-            f"{service.require_mount} is not mounted", "Mount it, then run the command again.", kind="refused"
-        )
+    machine.require_mounts(service)
     old, new = data.location(site), data_folder.path
     moving = os.path.realpath(old) != os.path.realpath(new) and bool(data.wal_files(old))
     if not bootstrap and not data.wal_files(old):
@@ -43,7 +40,11 @@ def start(site: Site, service: Service, restart: bool, bootstrap: list[str] | No
         # Before the folder is given to our user, which would lock out whoever has data in it.
         relocate.check_vacant(old, new)
         relocate.check_room(old, new)
-    files.write(site, [data_folder])
+    wal_dir = service.wal_folder.path if service.wal_folder else None
+    moving_log = wal_link.wal_dir_of(old) != wal_dir and bool(data.wal_files(old))
+    if moving_log:
+        wal_moving.check_room(old, wal_dir or new)
+    files.write(site, [*filter(None, (data_folder, service.wal_folder))])
     chosen = supervisors.named(supervisor)
     process, held_by = supervisors.find_member(site)
     if process and held_by == supervisor and not restart:
@@ -52,13 +53,17 @@ def start(site: Site, service: Service, restart: bool, bootstrap: list[str] | No
     rehearse(site, service)
     evicted = stop_all(site)
     unload_others(site, supervisor)
+    wal_moving.settle(old)
     aside = relocate.move(site, old, new) if moving else None
+    if moving_log:
+        old_log = wal_moving.move(new, wal_dir)
+        aside = aside or old_log
     if data_folder.owner:
-        data.give_to(new, data_folder.owner)
+        data.give_to(new, data_folder.owner, wal_dir)
     logs.prepare_log_file(site)
     logs.mark(site, supervisor)
     if bootstrap and not data.wal_files(new):
-        _start_empty(site, chosen, entries, new, bootstrap)
+        _start_empty(site, chosen, service, bootstrap)
     else:
         _launch(site, chosen, entries)
     _note_data(site, new)
@@ -92,13 +97,15 @@ def _await_process(site: Site, chosen: supervisors.Supervisor) -> None:
         processes.wait_until(lambda: supervisors.find_member(site)[0] or not chosen.launching(site), _LAUNCH_SECONDS)
 
 
-def _start_empty(
-    site: Site, chosen: supervisors.Supervisor, entries: Sequence[Entry], data_dir: str, bootstrap: list[str]
-) -> None:
+def _start_empty(site: Site, chosen: supervisors.Supervisor, service: Service, bootstrap: list[str]) -> None:
     """The flags that let etcd start empty exist only for this moment, and never in its saved settings."""
+    entries, data_dir, wal = service.entries, service.data_folder.path, service.wal_folder
     # An earlier first start may have left a blank database, which names a cluster that never came to be.
     data.set_aside(data_dir)
     files.unlink(site.ledger)
+    if wal:
+        log = wal_moving.link_new(data_dir, wal.path, account.ids_of(wal.owner, wal.group))
+        bootstrap = [*bootstrap, f"--wal-dir={log}"]
     if isinstance(chosen, supervisors.RunsImages):
         chosen.seed(site, entries, bootstrap)
         if data.wal_files(data_dir):

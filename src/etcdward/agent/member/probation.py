@@ -41,8 +41,7 @@ def require_fallback(site: Site, found: ProbationFile) -> None:
     missing = [path for path in found.needs if not os.path.exists(path)]
     if not supervisors.named(found.start.supervisor).available(site):
         missing.append(found.start.supervisor)
-    mount = found.start.require_mount
-    if (mount and not machine.is_mounted(mount)) or not data.wal_files(data.location(site)):
+    if machine.unmounted(found.start) or not data.wal_files(data.location(site)):
         missing.append("its data")
     if missing:
         raise Failure(f"its earlier settings need {missing[0]}, which is gone", "See `etcdward status`.")

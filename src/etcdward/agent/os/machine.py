@@ -8,10 +8,11 @@ import re
 import socket
 from functools import lru_cache
 
+from etcdward.agent.failure import Failure
 from etcdward.agent.os import files, processes
 from etcdward.agent.os.alterable import alterable_part
 from etcdward.protocol.facts import FileFact, TakenPort, Volume
-from etcdward.protocol.site import Site
+from etcdward.protocol.site import Service, Site
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 # Giving back a large database's memory takes the kernel a moment, before it closes the sockets.
@@ -103,6 +104,17 @@ def is_remote(path: str) -> bool:
 def is_mounted(path: str) -> bool:
     """Unlike os.path.ismount, this sees a bind mount from the same file system."""
     return os.path.realpath(path) in _mount_points()
+
+
+def unmounted(needs: Site | Service) -> str | None:
+    return next(
+        (path for path in (needs.require_mount, needs.require_wal_mount) if path and not is_mounted(path)), None
+    )
+
+
+def require_mounts(needs: Site | Service) -> None:
+    if path := unmounted(needs):
+        raise Failure(f"{path} is not mounted", "Mount it, then run the command again.", kind="refused")
 
 
 def volume(path: str, user: str | None) -> Volume:

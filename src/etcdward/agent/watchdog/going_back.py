@@ -6,9 +6,9 @@ import re
 import time
 
 from etcdward.agent import supervisors
+from etcdward.agent.etcd import data
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import exits, lifecycle, logs, probation
-from etcdward.agent.os import machine
 from etcdward.agent.watchdog import policy
 from etcdward.agent.watchdog.sensing import Sensor
 from etcdward.protocol.site import LEAST_FREE_BYTES, Site
@@ -44,7 +44,7 @@ class Probation:
         self._counted_until = max([self._counted_until, *ends])
         lines, self._position = logs.read(site, None, self._position, _LINES)
         told = exits.read(lines, even_if_it_ran_since=True)
-        full = machine.volume(site.data_dir, None).free < LEAST_FREE_BYTES
+        full = data.tightest_volume(site).free < LEAST_FREE_BYTES
         stopped = any(re.search(_TOLD_TO_STOP, line) for line in lines)
         self._tally = policy.tally(self._tally, len(ends), told.last_words, bool(told.cause or full), stopped)
         # One that is marked already was cut short, by a boot for instance.

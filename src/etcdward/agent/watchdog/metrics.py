@@ -13,7 +13,7 @@ from typing import NamedTuple, get_args
 
 from etcdward.agent.backup import state
 from etcdward.agent.etcd import data
-from etcdward.agent.os import files, machine
+from etcdward.agent.os import files
 from etcdward.agent.watchdog import policy
 from etcdward.agent.watchdog.expiry import expiries
 from etcdward.protocol.backup import BackupState
@@ -72,7 +72,7 @@ class Publisher:
             readings: Readings = {
                 "heartbeat_timestamp_seconds": {"": time.time()},
                 **_of_watch(watch),
-                "data_volume_free_bytes": {"": machine.volume(data.location(self._site), None).free},
+                "data_volume_free_bytes": {"": data.tightest_volume(self._site).free},
                 **of_jobs(state.read(self._site)),
                 "certificate_expiry_timestamp_seconds": {**expiries(self._site.pki_dir)},
             }

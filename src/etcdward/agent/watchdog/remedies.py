@@ -31,8 +31,7 @@ def obstacle(site: Site, supervisor: Supervisor, dead: bool) -> Literal["removed
     """Why a start would be in vain. The second is what the start guard refuses."""
     if dead and was_removed(supervisor.log(site, None, _LAST_WORDS)[0]):
         return "removed"
-    unmounted = site.require_mount and not machine.is_mounted(site.require_mount)
-    return "no-data" if unmounted or not data.wal_files(data.location(site)) else None
+    return "no-data" if machine.unmounted(site) or not data.wal_files(data.location(site)) else None
 
 
 def was_removed(log: list[str]) -> bool:

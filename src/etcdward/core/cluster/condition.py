@@ -42,7 +42,7 @@ def host_is_unfit(s: Observed, key: str) -> bool:
     """No start can last until a person has seen to the host."""
     facts = s.facts[key]
     read_only = (facts.volume_in_use or facts.data_volume).read_only
-    return disk_is_full(s, key) or read_only or not facts.mounted or (facts.process is None and bool(facts.taken_ports))
+    return disk_is_full(s, key) or read_only or bool(facts.unmounted or (facts.process is None and facts.taken_ports))
 
 
 def has_sound_data(s: Observed, key: str) -> bool:

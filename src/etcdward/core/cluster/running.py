@@ -12,7 +12,7 @@ from etcdward.protocol.facts import Process
 from etcdward.protocol.version import Version
 
 # These act once, or must never be saved.
-_PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-state=new")
+_PASSING = ("--initial-cluster=", "--initial-cluster-token", "--initial-cluster-state=new", "--wal-dir")
 
 
 # A plan asks this of the same few processes in every round.
@@ -30,7 +30,7 @@ def _process_runs(process: Process, config: RunConfig) -> bool:
 
 
 def runs(facts: Facts, config: RunConfig) -> bool:
-    if facts.process is None or not _process_runs(facts.process, config):
+    if facts.process is None or not _process_runs(facts.process, config) or facts.data.wal_dir != config.member.wal_dir:
         return False
     return all(entry.path in facts.files and facts.files[entry.path].text == entry.text for entry in hot_files(config))
 
@@ -48,7 +48,9 @@ def running_config(s: Observed, key: str) -> RunConfig | None:
     version = Version.parse(process.argv[0].rpartition("/etcd-v")[2].partition("-linux-")[0])
     if version is None or process.supervisor is None or any("force-new-cluster" in arg for arg in process.argv):
         return None
-    member = replace(s.hosts[key].member, supervisor=process.supervisor, data_dir=facts.data.path)
+    member = replace(
+        s.hosts[key].member, supervisor=process.supervisor, data_dir=facts.data.path, wal_dir=facts.data.wal_dir
+    )
     args = tuple(arg for arg in process.argv[1:] if not arg.startswith(_PASSING))
     config = RunConfig(member, version, facts.machine.arch, args, facts.machine.platform)
     return config if runs(facts, config) else None

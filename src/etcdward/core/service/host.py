@@ -4,6 +4,7 @@ from functools import lru_cache
 from hashlib import sha256
 
 import msgspec
+from msgspec.structs import replace
 
 from etcdward.core.record import Record, RunConfig
 from etcdward.protocol.certificates import Certificate, LeafRole
@@ -28,6 +29,10 @@ def folders(member: Member) -> tuple[Entry, ...]:
 def data_folder(member: Member) -> Entry:
     layout = layout_of(member)
     return Entry(member.data_dir, "folder", 0o700, layout.user, layout.user)
+
+
+def wal_folder(member: Member) -> Entry | None:
+    return replace(data_folder(member), path=member.wal_dir) if member.wal_dir else None
 
 
 @lru_cache(maxsize=256)

@@ -6,8 +6,13 @@ from shlex import quote
 from etcdward.core.record import RunConfig
 from etcdward.protocol.site import MANAGED, Entry
 from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Member
 
 HEADER = f"{MANAGED} Change the spec and run `etcdward apply`; edits here are undone."
+_WAL_MOUNTED = """mountpoint -q "$wal_mount" ||
+    refuse "$wal_mount is not mounted. Mount it, then run: etcdward start $member\""""
+_WAL_PRESENT = """[ -e "$first_start" ] || [ ! -L "$data/member/wal" ] || [ -d "$data/member/wal" ] ||
+    refuse "its write-ahead log, $(readlink "$data/member/wal"), is missing. Is that volume mounted?\""""
 
 
 def launcher_files(config: RunConfig) -> tuple[Entry, ...]:
@@ -29,6 +34,13 @@ def _defaults(config: RunConfig) -> str:
         f'DAEMON_ARGS="\\\n{args}"',
     ]
     return "\n".join(lines) + "\n"
+
+
+def _wal_guard(member: Member) -> str:
+    if member.wal_dir is None:
+        return ""
+    lines = [f"wal_mount={quote(member.require_wal_mount)}", _WAL_MOUNTED] if member.require_wal_mount else []
+    return "".join(f"{line}\n" for line in (*lines, _WAL_PRESENT))
 
 
 def _launcher(config: RunConfig) -> str:
@@ -62,7 +74,7 @@ done
 if [ -n "$REQUIRE_MOUNT" ] && ! mountpoint -q "$REQUIRE_MOUNT"; then
     refuse "$REQUIRE_MOUNT is not mounted. Mount it, then run: etcdward start $member"
 fi
-set +f
+{_wal_guard(config.member)}set +f
 has_data=
 for file in "$data"/member/wal/*.wal; do
     [ ! -e "$file" ] || has_data=yes

@@ -56,4 +56,5 @@ def service_warnings(config: RunConfig) -> tuple[str, ...]:
 
 def service_of(config: RunConfig) -> Service:
     member = config.member
-    return Service(member.supervisor, service_files(config), host.data_folder(member), member.require_mount)
+    data, wal = host.data_folder(member), host.wal_folder(member)
+    return Service(member.supervisor, service_files(config), data, member.require_mount, wal, member.require_wal_mount)

@@ -22,6 +22,8 @@ def site_of(member: Member) -> Site:
         ports=member.ports,
         data_dir=member.data_dir,
         require_mount=member.require_mount,
+        wal_dir=member.wal_dir,
+        require_wal_mount=member.require_wal_mount,
         home=member.home,
         folder=member.folder,
         log_file=next((path for path in outputs if path.startswith("/") and not path.startswith("/dev/")), None),

@@ -92,7 +92,7 @@ def _pod(config: RunConfig) -> dict[str, object]:
 def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, object]]]:
     """Folders rather than files, since certificates are replaced by rename."""
     member = config.member
-    writable = {member.data_dir: True}
+    writable = dict.fromkeys(member.data_folders, True)
     for arg in config.args:
         if not arg.startswith("--data-dir="):
             for folder in map(dirname, re.findall("[=,](/[^,]+)", arg)):
@@ -103,9 +103,9 @@ def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, object]]
         if folder not in ("/", "/dev")
     ]
     volumes.append(_guard("data", f"{member.data_dir}/member/wal"))
-    if member.require_mount:
+    for name, mount in (("mount", member.require_mount), ("wal-mount", member.require_wal_mount)):
         # A pod cannot ask whether a folder is a mount point. The agent makes this one on it while it is one.
-        volumes.append(_guard("mount", f"{member.require_mount}/.{member.service}-mounted"))
+        volumes += [_guard(name, f"{mount}/.{member.service}-mounted")] if mount else []
     return volumes
 
 

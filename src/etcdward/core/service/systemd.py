@@ -31,18 +31,18 @@ def _unit(config: RunConfig) -> str:
     member = config.member
     launcher = layout_of(member).launcher
     log_dirs = [dirname(path) for path in (config.flag("log-outputs") or "").split(",") if path.startswith("/")]
-    writable = dict.fromkeys([member.data_dir, *log_dirs])
+    writable = dict.fromkeys([*member.data_folders, *log_dirs])
     used = [*writable, member.install_dir]
     uses_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)
     # ReadWritePaths makes the data folder a mount point, even for a "+" command, so only init's view can be trusted.
-    outside = "/usr/bin/nsenter --target 1 --mount " if member.require_mount else ""
+    outside = "/usr/bin/nsenter --target 1 --mount " if member.mounts else ""
     return f"""{HEADER}
 [Unit]
 Description=etcd member {member.name}
 Documentation=https://etcd.io/docs/
 Wants=network-online.target
 After=network-online.target local-fs.target remote-fs.target time-sync.target
-RequiresMountsFor={quoted(member.data_dir)}
+RequiresMountsFor={" ".join(map(quoted, member.data_folders))}
 # Never give up: whatever stopped etcd may pass.
 StartLimitIntervalSec=0
 

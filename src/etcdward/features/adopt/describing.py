@@ -181,12 +181,15 @@ def _place(
         left_out.append(f"its unit sets {', '.join(survey.tuning)}; put what you need in a drop-in afterwards")
     if name != survey.settings["name"]:
         left_out.append(f"its name, {survey.settings['name']!r}, is not allowed in a spec")
+    volumes = ((survey.mount, data_dir), (survey.wal_mount, survey.wal_dir))
+    mounts = list(dict.fromkeys(mount for mount, folder in volumes if f"{folder}/".startswith(f"{mount}/")))
     return {
         "supervisor": definition.kind if definition else None,
         "service": service,
         "user": None if survey.user == "root" or survey.user.isdigit() else survey.user,
         "data_dir": None if data_dir == f"/var/lib/{service}" else data_dir,
-        "require_mount": survey.mount if f"{data_dir}/".startswith(f"{survey.mount}/") else None,
+        "wal_dir": survey.wal_dir,
+        "require_mount": mounts if len(mounts) > 1 else next(iter(mounts), None),
         # The other tool's folders are left as they are, with their owners and modes.
         "config_dir": f"/etc/etcdward/{service}" if service in survey.in_etc else None,
         "install_dir": "/opt/etcdward" if survey.install_dir_used else None,

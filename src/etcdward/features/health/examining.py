@@ -66,7 +66,7 @@ def _examine(agents: Agents, s: Situation, key: str) -> Examination:
     report = agents.on(key, _EXAMINE_SECONDS).examine(
         peers=network.peers_of(s, key),
         # Without its volume, the folder is on some other disk.
-        probe=s.facts[key].mounted,
+        probe=not s.facts[key].unmounted,
         churn_seconds=network.CHURN_SECONDS,
     )
     clock = min(readings, key=lambda reading: reading[1] - reading[0])

@@ -95,19 +95,25 @@ def _ports(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
 
 
 def _data_volume(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:
-    data, volume = facts.data, facts.data_volume
-    if not facts.mounted:
-        yield f"{member.require_mount} is not mounted", "Mount it: the spec requires it for the data."
+    data = facts.data
+    if facts.unmounted:
+        yield f"{facts.unmounted} is not mounted", "Mount it: the spec requires it for the data."
         return
     if data.state == "unknown" and member.name not in s.request.replace and not s.request.rebuild:
         remedy = f"Check the disk, or rebuild the member: etcdward apply --replace {member.name}"
         yield f"the data in {data.path} cannot be read: {data.problem}", remedy
-    if volume.read_only:
-        yield f"data_dir is on {volume.mount}, which is mounted read-only", "Remount it, or choose another data_dir."
-    elif data.state == "absent" and volume.free < DATA_BYTES:
-        yield _too_full(volume, "data_dir", DATA_BYTES)
-    if volume.closed_folder not in (None, member.data_dir, member.home):
-        yield _closed(member, volume, "data_dir")
+    for key, volume in (("data_dir", facts.data_volume), ("wal_dir", facts.wal_volume)):
+        if volume is None:
+            continue
+        is_new = data.state == "absent" or (
+            key == "wal_dir" and data.wal_dir != member.wal_dir and not facts.old_service
+        )
+        if volume.read_only:
+            yield f"{key} is on {volume.mount}, which is mounted read-only", f"Remount it, or choose another {key}."
+        elif is_new and volume.free < DATA_BYTES:
+            yield _too_full(volume, key, DATA_BYTES)
+        if volume.closed_folder not in (None, *member.data_folders, member.home):
+            yield _closed(member, volume, key)
 
 
 def _install_volume(s: Situation, member: Member, facts: Facts) -> Iterator[Fault]:

@@ -56,6 +56,7 @@ def keep_files(s: Situation) -> Outcome | None:
         # A running member's data changes hands only when it is next started.
         if facts.data.path == member.data_dir and facts.data.state == "present" and current:
             entries.append(host.data_folder(current.member))
+            entries += filter(None, [host.wal_folder(current.member)] if facts.data.wal_dir == member.wal_dir else [])
         unmet = s.unmet(key, tuple(entries))
         if unmet:
             steps.append(WriteFiles(key, unmet))

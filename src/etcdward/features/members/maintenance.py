@@ -101,8 +101,8 @@ def start(s: Situation) -> Outcome | None:
 
 def _cannot_run(s: Situation, peer: Peer) -> Blocked:
     key, facts = peer.name, s.facts[peer.name]
-    if not facts.mounted:
-        return Blocked(f"{s.hosts[key].member.require_mount} is not mounted", "Mount it, and try again.", key)
+    if facts.unmounted:
+        return Blocked(f"{facts.unmounted} is not mounted", "Mount it, and try again.", key)
     if peer.joined and not s.holds_own_data(key):
         remedy = f"If its volume is only unmounted, mount it. Otherwise rebuild it: etcdward apply --replace {key}"
         return Blocked(f"its data is not in {facts.data.path}", remedy, key)

@@ -73,6 +73,12 @@ def differences(s: Situation, key: str, wanted: RunConfig) -> str:
     if process.environment_mark != wanted.environment_mark:
         found.append("its environment")
     changed = set(lasting(process.argv[1:])) ^ set(lasting(wanted.args))
+    data, member = s.facts[key].data, wanted.member
+    if data.path != member.data_dir:
+        found.append(f"copy its data to {member.data_dir}")
+        changed = {arg for arg in changed if not arg.startswith("--data-dir=")}
+    if data.wal_dir != member.wal_dir:
+        found.append(f"copy its write-ahead log to {member.wal_dir or member.data_dir}")
     names = sorted({arg.lstrip("-").partition("=")[0] for arg in changed})
     if names:
         found.append(", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else ""))

@@ -98,9 +98,9 @@ def _handed_over_since(s: Situation, config: LaunchStep) -> bool:
 
 def last_good(s: Situation, key: str) -> RunConfig | None:
     """A stopped member comes back as it last served. A change to it then takes its turn like any other."""
-    good, member = s.good(key), s.hosts[key].member
+    good, member, data = s.good(key), s.hosts[key].member, s.facts[key].data
     same_address = good is not None and (good.member.address, good.member.listen) == (member.address, member.listen)
-    in_place = good is not None and good.member.data_dir == s.facts[key].data.path
+    in_place = good is not None and (good.member.data_dir, good.member.wal_dir) == (data.path, data.wal_dir)
     usable = good and good.member.supervisor in s.facts[key].machine.supervisors and can_run(s, key, good)
     return good if same_address and in_place and usable else None
 

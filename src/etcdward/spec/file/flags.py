@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from etcdward.spec.file.findings import Findings, child
-from etcdward.spec.file.form import FlagValue
+from etcdward.spec.file.form_basics import FlagValue
 from etcdward.spec.owned_flags import owned_flag_advice
 
 # etcd's own defaults and bounds, in milliseconds; outside the bounds it refuses to start.

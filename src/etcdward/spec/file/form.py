@@ -5,34 +5,13 @@ A new key is one field here, and one line where it is resolved. None means that 
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
-from etcdward.spec.model import ClientAuth, Supervisor, TlsMode
+from etcdward.spec.file.form_basics import FlagValue, SecretTable, Table, about
+from etcdward.spec.file.form_member import MemberTable
+from etcdward.spec.file.form_security import AuthTable, TlsTable
 
 FORMAT = 1
-
-
-def about(description: str, example: object = None) -> Meta:
-    """Describe a key. Messages show the example to someone who left the key out or gave it the wrong type."""
-    return Meta(description=description, examples=None if example is None else [example])
-
-
-Port = Annotated[int, Meta(ge=1, le=65535)]
-# Spaces at the ends of an etcd key are part of the key.
-Prefix = Annotated[str, Meta(extra={"verbatim": True})]
-FlagValue = str | int | float | bool | list[str | int | float | bool]
-
-
-class Table(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class SecretTable(Table, frozen=True):
-    """Where to read a secret on the operator's machine. Give exactly one key."""
-
-    file: Annotated[str | None, about("A file that holds the secret.")] = None
-    env: Annotated[str | None, about("The name of an environment variable that holds the secret.")] = None
-    command: Annotated[str | None, about("A shell command that prints the secret.")] = None
 
 
 class EtcdTable(Table, frozen=True):
@@ -76,86 +55,6 @@ class SshTable(Table, frozen=True):
     sudo_password: Annotated[
         SecretTable | None, about("A secret that holds the user's password for sudo. Or add `-K` to a command.")
     ] = None
-
-
-class TlsTable(Table, frozen=True):
-    mode: Annotated[
-        TlsMode,
-        about(
-            "With `auto`, etcdward creates a certificate authority (CA) and issues the certificates. With "
-            "`external`, you supply them. With `off`, nothing is encrypted."
-        ),
-    ] = "auto"
-    client_auth: Annotated[
-        ClientAuth,
-        about(
-            "With `login`, a client needs a certificate, and etcd takes its common name as the user name. With "
-            "`certificate`, a client needs one to connect, but logs in with a password if authentication is on. "
-            "With `none`, a client needs no certificate."
-        ),
-    ] = "login"
-    ca_key: Annotated[
-        SecretTable | None,
-        about(
-            "In mode `auto`, a secret that holds the CA's private key. Without it, that key is kept on every "
-            "member's host."
-        ),
-    ] = None
-    ca: Annotated[str | None, about("In mode `external`, the PEM file of the CA certificates to trust.")] = None
-    cert: Annotated[
-        str | None,
-        about("In mode `external`, the file of each member's certificate. `{name}` stands for the member's name."),
-    ] = None
-    key: Annotated[
-        str | None,
-        about("In mode `external`, the file of each member's private key. `{name}` stands for the member's name."),
-    ] = None
-    admin_cert: Annotated[
-        str | None, about("In mode `external`, the client certificate with which etcdward itself connects to etcd.")
-    ] = None
-    admin_key: Annotated[str | None, about("In mode `external`, the private key of `admin_cert`.")] = None
-    peer_ca: Annotated[
-        str | None,
-        about("In mode `external`, the CA certificates to trust on the peer port. Default: the same as `ca`."),
-    ] = None
-    peer_cert: Annotated[
-        str | None,
-        about("In mode `external`, the certificate that a member shows to its peers. Default: the same as `cert`."),
-    ] = None
-    peer_key: Annotated[
-        str | None, about("In mode `external`, the private key of `peer_cert`. Default: the same as `key`.")
-    ] = None
-
-
-class UserTable(Table, frozen=True):
-    roles: Annotated[
-        list[str],
-        about("The user's roles. Each is defined in `auth.roles`, or is etcd's built-in role `root`.", ["app"]),
-    ] = []
-    password: Annotated[
-        SecretTable | None,
-        about(
-            "A secret that holds the password. Without one, the user logs in with a certificate whose common "
-            "name is the user's name."
-        ),
-    ] = None
-
-
-class RoleTable(Table, frozen=True):
-    read: Annotated[list[Prefix], about("Key prefixes that the role may read.", ["/app/"])] = []
-    write: Annotated[list[Prefix], about("Key prefixes that the role may write.", ["/app/"])] = []
-    readwrite: Annotated[list[Prefix], about("Key prefixes that the role may read and write.", ["/app/"])] = []
-
-
-class AuthTable(Table, frozen=True):
-    enabled: Annotated[
-        bool, about("Whether authentication is on, so that clients must log in and etcd enforces their roles.")
-    ] = True
-    users: Annotated[
-        dict[str, UserTable],
-        about("One table for each user. Users that exist in etcd but are not named here are left alone."),
-    ] = {}
-    roles: Annotated[dict[str, RoleTable], about("One table for each role.")] = {}
 
 
 class BackupTable(Table, frozen=True):
@@ -253,111 +152,6 @@ class AdoptTable(Table, frozen=True):
         about(
             "With `tls.mode` set to `auto`, the path of the existing CA's private key on one of the cluster's hosts."
         ),
-    ] = None
-
-
-class MemberTable(Table, frozen=True):
-    address: Annotated[
-        str | None,
-        about("Required. The IP address or DNS name at which peers and clients reach the member.", "10.0.0.1"),
-    ] = None
-    ssh: Annotated[
-        str | None,
-        about(
-            "Where etcdward logs in: `host`, `user@host`, or `local` for this machine. Default: `address`, or "
-            "`local` if that is a loopback address."
-        ),
-    ] = None
-    supervisor: Annotated[
-        Supervisor | None,
-        about(
-            "What runs etcd: `systemd`, `sysv`, `static-pod`, or `process` (a plain process that needs no "
-            "root). Default: `auto`, which chooses by the host's init system."
-        ),
-    ] = None
-    listen: Annotated[str | None, about("The IP address that etcd listens on. Default: `address` and loopback.")] = None
-    client_address: Annotated[
-        str | None, about("The address that the member advertises to clients. Default: the same as `address`.")
-    ] = None
-    client_listen: Annotated[
-        list[str] | None,
-        about(
-            "The IP addresses on which etcd listens for clients, besides loopback. Default: the same as `listen`.",
-            ["::"],
-        ),
-    ] = None
-    client_port: Annotated[Port | None, about("The port for clients. Default: 2379.", 2379)] = None
-    peer_port: Annotated[Port | None, about("The port for other members. Default: 2380.", 2380)] = None
-    metrics_port: Annotated[Port | None, about("The loopback port for health and metrics. Default: 2381.", 2381)] = None
-    plaintext_port: Annotated[
-        Port | None,
-        about(
-            "An extra client port that takes unencrypted HTTP while TLS is on. From etcd 3.5 it may equal "
-            "`client_port`."
-        ),
-    ] = None
-    sans: Annotated[
-        list[str] | None,
-        about("More DNS names and IP addresses to put in the member's certificate.", ["etcd.example.com"]),
-    ] = None
-    data_dir: Annotated[
-        str | None,
-        about(
-            "The member's data folder. `{name}` stands for the member's name. Default: `/var/lib/SERVICE`, or "
-            "`FOLDER/NAME/data` with supervisor `process`."
-        ),
-    ] = None
-    require_mount: Annotated[
-        str | None,
-        about("The mount point of the volume that holds `data_dir`. The member is not started unless it is mounted."),
-    ] = None
-    backup_dir: Annotated[
-        str | None, about("Keep the host's backups in a subfolder of this one. Default: in `/var/backups/SERVICE`.")
-    ] = None
-    install_dir: Annotated[
-        str | None,
-        about(
-            "Where etcd's releases are unpacked. Default: `/usr/local/src`, or `FOLDER/releases` with "
-            "supervisor `process`."
-        ),
-    ] = None
-    config_dir: Annotated[
-        str | None,
-        about(
-            "The folder for the member's certificates and record. It cannot be changed later. If you set it, it "
-            "must be at least two levels inside `/etc`, as `/etc/etcdward/etcd` is. Default: `/etc/SERVICE`."
-        ),
-    ] = None
-    service: Annotated[
-        str | None,
-        about(
-            "The name of the service, which is also used for its folders and logs. `{name}` stands for the "
-            "member's name. Default: `etcd`."
-        ),
-    ] = None
-    user: Annotated[str | None, about("The system user that runs etcd. Default: `etcd`.")] = None
-    home: Annotated[str | None, about("The home folder of that system user. Default: `data_dir`.")] = None
-    image: Annotated[
-        str | None, about("With supervisor `static-pod`, the container image. `{version}` stands for etcd's version.")
-    ] = None
-    monit_path: Annotated[
-        str | None,
-        about("The URL path that monit requests to test whether the member answers. Default: `/metrics`.", "/v2/keys/"),
-    ] = None
-    folder: Annotated[
-        str | None,
-        about(
-            "With supervisor `process`, the folder in which each member gets a subfolder for its files. "
-            "Default: `.etcdward/CLUSTER` beside the spec."
-        ),
-    ] = None
-    flags: Annotated[
-        dict[str, FlagValue] | None,
-        about("etcd flags for this member. They are added to `etcd.flags`, and override those of the same name."),
-    ] = None
-    environment: Annotated[
-        dict[str, str] | None,
-        about("Environment variables for etcd. They are no place for a secret.", {"GOMAXPROCS": "4"}),
     ] = None
 
 

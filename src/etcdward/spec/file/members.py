@@ -84,8 +84,17 @@ _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "monit_path": _monit_path,
     "environment": _environment,
 }
-_HOST_PATHS = ("data_dir", "require_mount", "install_dir", "backup_dir", "home", "folder")
-_TAKES_NAME = ("data_dir", "service")
+_HOST_PATHS = (
+    "data_dir",
+    "wal_dir",
+    "require_mount",
+    "require_wal_mount",
+    "install_dir",
+    "backup_dir",
+    "home",
+    "folder",
+)
+_TAKES_NAME = ("data_dir", "wal_dir", "service")
 
 
 def resolve_members(form: SpecFile, base: str, found: Findings) -> list[MemberEntry]:
@@ -115,12 +124,14 @@ def _member(name: str, form: SpecFile, flags: dict[str, Flag], base: str, found:
     given.setdefault("ssh", LOCAL if values.is_loopback(address) else address)
     # While it is unknown where the member runs, a relative path is not known to be wrong.
     local = given["ssh"] == LOCAL or found.failed(keys["address"], keys["ssh"])
+    _split_mounts(given, keys, found)
     _resolve_paths(given, keys, base if local else None, found)
     if given.get("supervisor") == "process":
         _place_in_folder(name, given, keys, os.path.join(base, ".etcdward", form.name) if local else None, found)
     elif given.pop("folder", None) and not found.failed(keys["supervisor"]) and not _folder_is_for_others(form, keys):
         found.mistake(keys["folder"], 'is only for supervisor "process"', "Use `data_dir` and `install_dir`.")
     given.setdefault("data_dir", f"/var/lib/{given.get('service', 'etcd')}")
+    _match_mounts(given)
     check_timing(flags, found)
     given["flags"] = tuple(sorted((flag, value) for flag, (value, _) in flags.items()))
     return MemberEntry(Member(name=name, **given), keys)
@@ -141,12 +152,28 @@ def _merge(name: str, form: SpecFile, found: Findings) -> tuple[dict[str, Any], 
     return given, keys
 
 
+def _split_mounts(given: dict[str, Any], keys: dict[str, str], found: Findings) -> None:
+    key = keys["require_wal_mount"] = keys["require_mount"]
+    if isinstance(mounts := given.get("require_mount"), list):
+        if len(mounts) > 2:
+            found.mistake(key, f"lists {len(mounts)} volumes", "List those of `data_dir` and `wal_dir`.")
+        del given["require_mount"]
+        given.update(zip(("require_mount", "require_wal_mount"), mounts, strict=False))
+
+
+def _match_mounts(given: dict[str, Any]) -> None:
+    """They may be written in either order, and a single one may be the log's."""
+    first, second, wal_dir = given.get("require_mount"), given.get("require_wal_mount"), given.get("wal_dir")
+    if first and wal_dir and values.holds(first, wal_dir) and not values.holds(first, given["data_dir"]):
+        given["require_mount"], given["require_wal_mount"] = second, first
+
+
 def _resolve_paths(given: dict[str, Any], keys: dict[str, str], base: str | None, found: Findings) -> None:
     for field in _HOST_PATHS:
         if field not in given:
             continue
         if placeholder := re.search(r"\{\w*\}", given[field]):
-            suggestion = "Only {name} is filled in, and only in `data_dir` and `service`."
+            suggestion = "Only {name} is filled in, and only in `data_dir`, `wal_dir` and `service`."
             found.mistake(keys[field], f"{quoted(placeholder[0])} stands for nothing here", suggestion)
         given[field] = values.path(given[field], keys[field], found, base)
 

@@ -3,6 +3,8 @@
 import itertools
 import os
 
+from msgspec.structs import replace
+
 from etcdward.spec.file.findings import Findings, quoted
 from etcdward.spec.file.members import MemberEntry
 from etcdward.spec.file.values import holds, is_loopback
@@ -10,6 +12,7 @@ from etcdward.spec.layout import layout_of
 from etcdward.spec.model import LOCAL, Member, Spec
 
 _PORTS = ("client_port", "peer_port", "metrics_port", "plaintext_port")
+_EXAMPLES = {"data_dir": "/var/lib/etcd", "wal_dir": "/mnt/wal/etcd"}
 # A data directory is given to etcd's user, closed to others, and set aside whole. None of these may be one.
 _SYSTEM_FOLDERS = frozenset(
     {"/", "/dev", "/dev/shm", "/home", "/media", "/mnt", "/opt", "/root", "/run", "/srv", "/tmp", "/usr", "/var"}
@@ -27,7 +30,9 @@ _SYSTEM_TREES = (
 def check_placement(spec: Spec, entries: list[MemberEntry], found: Findings) -> None:
     for entry in entries:
         _check_own_ports(spec, entry, found)
-        _check_data_dir(spec, entry, found)
+        for field in ("data_dir", "wal_dir"):
+            _check_data_folder(spec, entry, field, found)
+        _check_folders_together(entry, found)
         _check_reach_of_user(spec, entry, found)
     for first, second in itertools.combinations(entries, 2):
         if first.member.name.lower() == second.member.name.lower():
@@ -72,26 +77,46 @@ def _check_own_ports(spec: Spec, entry: MemberEntry, found: Findings) -> None:
             found.mistake(entry.keys[second], message, "Use another port, or upgrade to 3.5 first.")
 
 
-def _check_data_dir(spec: Spec, entry: MemberEntry, found: Findings) -> None:
+def _check_data_folder(spec: Spec, entry: MemberEntry, field: str, found: Findings) -> None:
     member, keys = entry
-    key, data_dir = keys["data_dir"], member.data_dir
-    if found.failed(key, keys["service"], keys["folder"]):
+    key, folder = keys[field], getattr(member, field)
+    if folder is None or found.failed(key, keys["service"], keys["folder"]):
         return
     kept = {"install_dir": member.install_dir, "backup_dir": member.backup_dir, "the member's folder": member.folder}
     if member.ssh == LOCAL:
         kept |= {"the spec": spec.path, "your home folder": os.path.expanduser("~")}
-    own_folder = 'Give the data a folder of its own, such as "/var/lib/etcd".'
-    if data_dir in _SYSTEM_FOLDERS or any(holds(tree, data_dir) for tree in _SYSTEM_TREES):
-        found.mistake(key, f"{quoted(data_dir)} is a system folder", own_folder)
-    if member.home and (member.home in _SYSTEM_FOLDERS or any(holds(tree, member.home) for tree in _SYSTEM_TREES)):
+    own_folder = f'Give the data a folder of its own, such as "{_EXAMPLES[field]}".'
+    if _is_system_folder(folder):
+        found.mistake(key, f"{quoted(folder)} is a system folder", own_folder)
+    for what, path in kept.items():
+        if path and holds(folder, path) and not found.failed(keys.get(what, key)):
+            found.mistake(key, f"{quoted(folder)} holds {what}, which would be set aside with the data", own_folder)
+    mount = member.require_mount if field == "data_dir" else member.require_wal_mount
+    if mount and not holds(mount, folder) and not found.failed(key):
+        message = f"{quoted(mount)} does not hold {field}, {quoted(folder)}"
+        found.mistake(keys["require_mount"], message, f"Put `{field}` at or under the mount point.")
+
+
+def _is_system_folder(folder: str) -> bool:
+    return folder in _SYSTEM_FOLDERS or any(holds(tree, folder) for tree in _SYSTEM_TREES)
+
+
+def _check_folders_together(entry: MemberEntry, found: Findings) -> None:
+    member, keys = entry
+    if member.home and _is_system_folder(member.home):
         message = f"{quoted(member.home)} is a system folder, and would be given to etcd's user"
         found.mistake(keys["home"], message, 'Use one of its own, such as "/var/etcd".')
-    for what, path in kept.items():
-        if path and holds(data_dir, path) and not found.failed(keys.get(what, key)):
-            found.mistake(key, f"{quoted(data_dir)} holds {what}, which would be set aside with the data", own_folder)
-    if member.require_mount and not holds(member.require_mount, data_dir) and not found.failed(key):
-        message = f"{quoted(member.require_mount)} does not hold data_dir, {quoted(data_dir)}"
-        found.mistake(keys["require_mount"], message, "Put `data_dir` at or under the mount point.")
+    if found.failed(keys["data_dir"], keys["wal_dir"]):
+        return
+    if member.wal_dir and (
+        holds(member.wal_dir, member.data_dir) or member.wal_dir.startswith(f"{member.data_dir}/member")
+    ):
+        message = f"{quoted(member.wal_dir)} overlaps the files in data_dir"
+        found.mistake(keys["wal_dir"], message, "Give the log a folder of its own, or leave `wal_dir` out.")
+    if member.require_wal_mount and not member.wal_dir:
+        found.mistake(
+            keys["require_mount"], "lists two volumes, but there is no wal_dir", "Name that of `data_dir` only."
+        )
 
 
 def _check_reach_of_user(spec: Spec, entry: MemberEntry, found: Findings) -> None:
@@ -102,7 +127,7 @@ def _check_reach_of_user(spec: Spec, entry: MemberEntry, found: Findings) -> Non
     layout = layout_of(member)
     trusted = [member.install_dir, layout.backup_dir, member.backup_dir, layout.lock, spec.watchdog.metrics_dir]
     trusted += [spec.backup.to, spec.backup.rclone_config]
-    for field, folder in (("data_dir", member.data_dir), ("home", member.home)):
+    for field, folder in (("data_dir", member.data_dir), ("wal_dir", member.wal_dir), ("home", member.home)):
         for path in filter(None, trusted):
             if folder and holds(folder, path):
                 message = f"{quoted(folder)} is given to etcd's user, and holds {quoted(path)}, which must be root's"
@@ -136,9 +161,12 @@ def _check_neighbours(first: MemberEntry, second: MemberEntry, found: Findings) 
         message = f"{quoted(other.config_dir)} is also the config_dir of {neighbour}"
         found.mistake(f"{table}.config_dir", message, "Give each its own.")
     if _data_dir_covers(one, other) or _data_dir_covers(other, one):
-        message = f"{quoted(other.data_dir)} overlaps the folders of {neighbour}"
-        found.mistake(f"{table}.data_dir", message, 'Give each its own, as in data_dir = "/var/lib/etcd-{name}".')
+        apart = replace(other, wal_dir=None)
+        field = "data_dir" if _data_dir_covers(one, apart) or _data_dir_covers(apart, one) else "wal_dir"
+        message = f"{quoted(getattr(other, field))} overlaps the folders of {neighbour}"
+        found.mistake(f"{table}.{field}", message, f'Give each its own, as in {field} = "{_EXAMPLES[field]}-{{name}}".')
 
 
 def _data_dir_covers(one: Member, other: Member) -> bool:
-    return any(path and holds(one.data_dir, path) for path in (other.data_dir, other.install_dir, other.folder))
+    paths = filter(None, (*other.data_folders, other.install_dir, other.folder))
+    return any(holds(folder, path) for path in paths for folder in one.data_folders)

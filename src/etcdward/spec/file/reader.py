@@ -8,7 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 
 from etcdward.spec.file.findings import Findings, child, closest, quoted, suggest
-from etcdward.spec.file.form import EtcdTable, MemberTable, SecretTable, SpecFile, Table
+from etcdward.spec.file.form import EtcdTable, SpecFile
+from etcdward.spec.file.form_basics import SecretTable, Table
+from etcdward.spec.file.form_member import MemberTable
 from etcdward.spec.file.shapes import is_table, note, options, required_keys, tables
 
 SECRET_FORMS = 'Write { file = "PATH" }, { env = "VARIABLE" } or { command = "COMMAND" }.'

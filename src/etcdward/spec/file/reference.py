@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from etcdward.spec.file.form import SecretTable, SpecFile, Table
+from etcdward.spec.file.form import SpecFile
+from etcdward.spec.file.form_basics import SecretTable, Table
 from etcdward.spec.file.shapes import note, tables
 
 _KEY_TABLES = re.compile(r"(?<=<!-- keys -->\n).*(?=<!-- end of keys -->)", re.DOTALL)

@@ -9,7 +9,8 @@ from etcdward.protocol.auth import Access
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings, child, quoted, suggest
-from etcdward.spec.file.form import AuthTable, RoleTable, SecretTable, TlsTable, UserTable
+from etcdward.spec.file.form_basics import SecretTable
+from etcdward.spec.file.form_security import AuthTable, RoleTable, TlsTable, UserTable
 from etcdward.spec.file.reader import SECRET_FORMS
 from etcdward.spec.model import Auth, ExternalFiles, Permission, Role, Secret, Tls, User
 

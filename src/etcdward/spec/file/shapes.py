@@ -6,7 +6,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from msgspec import Meta
 
-from etcdward.spec.file.form import Table
+from etcdward.spec.file.form_basics import Table
 
 
 def options(annotation: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from etcdward.protocol.limits import AbsolutePath
 from etcdward.protocol.values import convert
 
-_MOUNT_GUARD = "/required/mount"
+_MOUNT_GUARDS = ("/required/mount", "/required/wal-mount")
 Pod = dict[str, Any]
 
 
@@ -30,7 +30,7 @@ def mount_markers(text: str) -> list[str]:
     try:
         spec = parse(text)["spec"]
         mounts = (each for container in spec["containers"] for each in container["volumeMounts"])
-        names = [each["name"] for each in mounts if each["mountPath"] == _MOUNT_GUARD]
+        names = [each["name"] for each in mounts if each["mountPath"] in _MOUNT_GUARDS]
         paths = [volume["hostPath"]["path"] for volume in spec["volumes"] if volume["name"] in names]
         return convert(paths, list[AbsolutePath])
     except (ValueError, LookupError, TypeError, RecursionError):

@@ -81,8 +81,10 @@ def _stalls(seen: Examination) -> Iterator[str]:
 
 def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
     for key, examination in seen.items():
-        folder, in_use = s.facts[key].data.path, s.facts[key].data.state != "absent"
-        move = f"set `data_dir` of [members.{key}] to a folder on a faster one (a local SSD is best)"
+        data = s.facts[key].data
+        folder, in_use = data.wal_dir or data.path, data.state != "absent"
+        setting = "wal_dir" if data.wal_dir else "data_dir"
+        move = f"set `{setting}` of [members.{key}] to a folder on a faster one (a local SSD is best)"
         if stalls := tuple(_stalls(examination)):
             remedy = f"Look at the disk under {folder}, and at `dmesg` on the host. A restart would not help."
             yield Diagnosis("disk-stalled", "critical", "its disk is stalled", remedy, key, stalls)

@@ -71,6 +71,12 @@ def space(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
             remedy = "Make room there, or set another `data_dir` in the spec and run `etcdward apply`."
             evidence = (f"{volume.mount} has {mebibytes(volume.free)} free; {needed}",)
             yield Diagnosis("disk-space", "warning", "its data's disk is nearly full", remedy, key, evidence)
+        elif (log := facts.wal_volume) and log.free < DATA_BYTES and not disk_is_full(s, key):
+            remedy = "Make room there, or set another `wal_dir` in the spec and run `etcdward apply`."
+            evidence = (
+                f"{log.mount} has {mebibytes(log.free)} free; etcd's next log files need {mebibytes(DATA_BYTES)}",
+            )
+            yield Diagnosis("disk-space", "warning", "its log's disk is nearly full", remedy, key, evidence)
     if wasteful:
         message = "most of the database file is free space, which still counts against the quota"
         yield Diagnosis("fragmented", "warning", message, "Run `etcdward defrag`.", None, tuple(wasteful), ("defrag",))

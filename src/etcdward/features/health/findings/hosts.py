@@ -47,8 +47,8 @@ def unfit_disks(s: Situation) -> Iterator[Finding]:
 
 def _disk(s: Situation, key: str, facts: Facts) -> Iterator[Finding]:
     member, volume = s.hosts[key].member, facts.volume_in_use or facts.data_volume
-    if not facts.mounted:
-        message = f"{member.require_mount}, the volume for its data, is not mounted"
+    if facts.unmounted:
+        message = f"{facts.unmounted}, the volume for its data, is not mounted"
         yield Finding(message, "Mount it on the host.", member.name, (), "disk-unusable")
     elif volume.read_only:
         message = f"{volume.mount}, the volume that holds its data, is read-only"
@@ -57,12 +57,15 @@ def _disk(s: Situation, key: str, facts: Facts) -> Iterator[Finding]:
     elif disk_is_full(s, key):
         evidence = (f"{volume.mount} has {volume.free // MIB} MiB free, and etcd needs {LEAST_FREE_BYTES // MIB} MiB",)
         message = "the volume that holds its data is full, and etcd exits when it cannot write"
-        if facts.volume_in_use and facts.data_volume.free >= LEAST_FREE_BYTES:
+        wanted = filter(None, (facts.data_volume, facts.wal_volume))
+        if all(each.mount != volume.mount and each.free >= LEAST_FREE_BYTES for each in wanted):
             yield advised("disk-full", message, APPLY, member.name, evidence, "Run `{}`, which moves the data.")
             return
+        of_log = facts.data.wal_dir and volume.mount != facts.data_volume.mount
+        setting, folder = ("wal_dir", facts.data.wal_dir) if of_log else ("data_dir", f"{facts.data.path}/member")
         remedy = (
-            f"On the host, enlarge {volume.mount} or delete other files from it; leave {facts.data.path}/member alone. "
-            "Or set the member's `data_dir` in the spec to a folder on another volume, and apply."
+            f"On the host, enlarge {volume.mount} or delete other files from it; leave {folder} alone. "
+            f"Or set the member's `{setting}` in the spec to a folder on another volume, and apply."
         )
         yield Finding(message, remedy, member.name, evidence, "disk-full")
 
