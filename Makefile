@@ -9,7 +9,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo quick test lint test-py39 test-py314 test-suite simulate chaos bench
+.PHONY: demo quick test lint test-py39 test-py314 test-suite test-vms simulate chaos bench
 .NOTPARALLEL:
 
 demo: .venv/.product
@@ -43,7 +43,7 @@ test-py314:
 # Images are built and clients fetched first, so that no test competes with that for the processor.
 test-suite: .venv/.development
 	@if tools/lab check; then \
-	    tools/lab image systemd sysv $$(command -v micromamba >/dev/null && echo kubelet) && \
+	    tools/lab image systemd sysv trixie $$(command -v micromamba >/dev/null && echo kubelet) && \
 	    tools/clients debian python $$(command -v micromamba >/dev/null && echo kubernetes) && \
 	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --durations 10; \
 	else \
@@ -51,6 +51,9 @@ test-suite: .venv/.development
 	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --ignore tests/lab && \
 	    echo "The lab tests were not run: they need root on Debian 12 (see docs/development.md)."; \
 	fi
+
+test-vms: .venv/.development
+	$(BIN)/pytest -q tests/vm/*.py
 
 simulate: .venv/.development
 	$(BIN)/python -m tests.simulation --schedules 100000 --jobs $$(nproc)

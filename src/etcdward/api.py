@@ -98,11 +98,13 @@ class Cluster:
         ssh_user: str | None = None,
         ssh_config: str | None = None,
         port: int | None = None,
+        files_on_hosts: bool = False,
+        ca_key: str | None = None,
     ) -> "Adoption":
         """Write a spec at `path` for the cluster that runs on `hosts`. Applying that spec takes the cluster over."""
         from etcdward.features.adopt.spec_writing import adopt
 
-        return adopt(hosts, path, name=name, source=source, ssh_user=ssh_user, ssh_config=ssh_config, port=port)
+        return adopt(hosts, path, name, source, ssh_user, ssh_config, port, files_on_hosts, ca_key)
 
     def plan(
         self,
@@ -117,7 +119,7 @@ class Cluster:
         """Return the steps that `apply(create=True)` would take with these options. No host is locked or changed."""
         request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry)
         with Agents(self.spec, self._world) as agents:
-            return begin(agents, planners.APPLY, request, self._on_event).plan()
+            return begin(agents, planners.APPLY, request, self._on_event, only_plans=True).plan()
 
     def apply(
         self,
@@ -187,6 +189,9 @@ class Cluster:
     def renew_certificates(self, member: Members = None) -> Result:
         """Renew the members' certificates. This restarts nothing, and works even if etcd is not running."""
         self._need_tls("auto", "external")
+        if self.spec.tls.on_hosts:
+            remedy = "Renew them on the hosts. etcd uses the new files without a restart."
+            raise UsageError('with tls.files_on = "hosts", another program renews the certificates', remedy)
         request = Request(targets=self._names(member), renew=True, timeout=self._timeout)
         return self._run("cert renew", planners.RENEW, request)
 

@@ -110,7 +110,7 @@ def judged(folder, files, address, clocks, **tls):
         if content is not None:
             (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     loaded = load_spec(folder / "etcdward.toml")
-    return OwnCertificates(loaded, loaded.tls.external, clocks)
+    return OwnCertificates(loaded, clocks)
 
 
 def write_own_certificates(cluster, issuer, chain=""):

@@ -9,12 +9,14 @@ import time
 from etcdward.agent import supervisors
 from etcdward.agent.adopt import old_service
 from etcdward.agent.backup import state
-from etcdward.agent.etcd import connections, data, neighbours, probes, releases
+from etcdward.agent.etcd import connections, credentials, data, neighbours, probes, releases
 from etcdward.agent.member import exits, probation, replaced, requests, returned
 from etcdward.agent.os import account, files, http, lock, machine
+from etcdward.agent.os.processes import Process
 from etcdward.agent.supervisors import service_files
 from etcdward.agent.watchdog import inspection
 from etcdward.agent.watchdog.places import Places
+from etcdward.protocol.certificates import HostFile
 from etcdward.protocol.facts import FileFact, Look, Machine, Platform, Report
 from etcdward.protocol.site import CA_FILE, Site
 from etcdward.protocol.values import replace
@@ -46,6 +48,7 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         machine=_machine(site, peers),
         record_text=files.read_text(site.record),
         files=sound,
+        host_files=_host_files(site, process),
         damaged=damaged,
         releases=releases.installed(site),
         enabled=tuple(name for name, supervisor in candidates.items() if supervisor.enabled(site)),
@@ -113,10 +116,23 @@ def _files(site: Site) -> tuple[dict[str, FileFact], dict[str, str]]:
         named = re.fullmatch(CA_FILE, os.path.basename(path))
         if path.endswith(".crt") or (path.endswith(".pem") and _fits(path, path)):
             found[path] = replace(found[path], text=files.certificates_in(path))
+        elif path == site.token_key:
+            found[path] = replace(found[path], text=_token_key_digest(path))
         elif named and not _is_ca_key(site, path, named["fingerprint"]):
             del found[path]
             damaged[path] = "it does not hold the key of the CA"
     return found, damaged
+
+
+def _host_files(site: Site, process: Process | None) -> dict[str, HostFile]:
+    """Those that the spec names, and those that the member is yet to move away from."""
+    has_own = process is not None and process.flag("cert-file") in (None, site.leaf("server"))
+    named = [*(() if has_own else credentials.recorded_files(site)), *site.certificate_files]
+    if not (theirs := [each for each in named if each.cert != site.leaf(each.role)]):
+        return {}
+    from etcdward.agent.etcd import host_certificates
+
+    return host_certificates.report(site, theirs)
 
 
 def _fits(certificate: str, key: str) -> bool:
@@ -125,6 +141,15 @@ def _fits(certificate: str, key: str) -> bool:
     except OSError:
         return False
     return True
+
+
+def _token_key_digest(path: str) -> str | None:
+    """By this the hosts' keys are compared. None for one that is cut short."""
+    import hashlib
+
+    text = files.read_text(path) or ""
+    is_whole = re.fullmatch(r"-----BEGIN PRIVATE KEY-----[\w+/=\n]{150,}-----END PRIVATE KEY-----\n", text)
+    return hashlib.sha256(text.encode()).hexdigest()[:16] if is_whole else None
 
 
 def _is_ca_key(site: Site, path: str, fingerprint: str) -> bool:

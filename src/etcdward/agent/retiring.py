@@ -43,7 +43,7 @@ def retire(site: Site, delete_data: bool) -> Kept:
 
 
 def _is_ours(name: str) -> bool:
-    return bool(re.fullmatch(rf"(server|peer|admin)\.pem|{CA_FILE}", name))
+    return bool(re.fullmatch(rf"(server|peer|admin|client|peer-client)\.pem|jwt\.key|{CA_FILE}", name))
 
 
 def _delete_data(data_dir: str) -> None:

@@ -21,6 +21,16 @@ from etcdward.cli.starting import command_line, source_option, ssh_config_option
     metavar="PORT",
     help="The client port of the cluster to adopt, if the hosts run more than one etcd.",
 )
+@click.option(
+    "--files-on-hosts",
+    is_flag=True,
+    help="Go on using the certificate files where they are on the hosts, for another program to renew.",
+)
+@click.option(
+    "--ca-key",
+    type=click.Path(exists=True, dir_okay=False),
+    help="The private key of the cluster's CA, on this machine. With it, etcdward issues and renews the certificates.",
+)
 @shared_options()
 def adopt(invocation: Invocation, hosts: tuple[str, ...], **options: Any) -> int:
     """Write a spec for a cluster that something else installed.

@@ -121,6 +121,11 @@ def env(invocation: Invocation) -> None:
     if auth and auth.enabled and cluster.spec.tls.mode != "auto":
         click.echo("Auth is on, so etcdctl also needs --user NAME. As an administrator: etcdward ctl -- ARGS", err=True)
     settings = {"ENDPOINTS": ",".join(files.endpoints), "CACERT": files.ca, "CERT": files.cert, "KEY": files.key}
+    if cluster.spec.tls.on_hosts:
+        del settings["CERT"], settings["KEY"]
+        click.echo(
+            "No key leaves the hosts. Set ETCDCTL_CERT and ETCDCTL_KEY yourself, or use `etcdward ctl`.", err=True
+        )
     lines = [f"export ETCDCTL_{name}={shlex.quote(value)}" for name, value in settings.items() if value]
     # Those of another cluster may still be set in the shell. So may API, which etcdctl warns about from 3.6 on.
     unset = " ".join(f"ETCDCTL_{name}" for name in (*settings, "API") if not settings.get(name))

@@ -112,7 +112,7 @@ def plan(planned: Plan, diffs: bool | None = None) -> str:
 
 
 def whole_plan(planned: Plan, diffs: bool | None) -> str:
-    lines = [plan(planned, diffs), *warnings(planned.warnings)]
+    lines = [plan(planned, diffs), *warnings((*planned.warnings, *planned.not_compared))]
     lines += [
         f"{style('!', fg='red', bold=True)} The plan first waits for {condition}." for condition in planned.assumes
     ]

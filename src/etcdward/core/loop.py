@@ -74,7 +74,9 @@ class Run:
                 self._history.append(MemberExited(key, served, fatal))
 
     def plan(self) -> Plan:
-        return describe.plan_of(predict(self._planner, self._s), self._s, self._planner.warnings(self._s))
+        plan = describe.plan_of(predict(self._planner, self._s), self._s, self._planner.warnings(self._s))
+        gaps = (f"Not compared: {what} ({why})." for what, why in self._runner.not_compared.items())
+        return replace(plan, not_compared=tuple(gaps))
 
     def carry_out(self, confirm: Callable[[Plan], bool] | None) -> Result:
         """`confirm` is shown each plan that changes something, and is asked again if more turns out to be needed."""

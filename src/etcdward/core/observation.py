@@ -4,8 +4,9 @@ from msgspec import Struct
 
 from etcdward.core.record import Probation, Record
 from etcdward.protocol.auth import Grant
-from etcdward.protocol.certificates import Certificate, Leaf
+from etcdward.protocol.certificates import USUAL_ROLES, Certificate, Leaf
 from etcdward.protocol.facts import KeyHash, Report, Trouble
+from etcdward.spec.layout import layout_of, leaf_files
 from etcdward.spec.model import Member
 
 # The key in `Facts.bundles` of the CAs that an old service trusts.
@@ -23,7 +24,20 @@ class Facts(Report, frozen=True):
     record: Record | None = None
     probation: Probation | None = None
     leaves: dict[str, Leaf] = {}
+    # Those that another program keeps, by path.
+    host_leaves: dict[str, Leaf] = {}
     bundles: dict[str, tuple[Certificate, ...]] = {}
+
+    def leaves_of(self, member: Member) -> dict[str, Leaf]:
+        """By role: those that are there, and whole, in the files that `member` reads."""
+        if not member.certificate_files:
+            return {role: leaf for role, leaf in self.leaves.items() if role in USUAL_ROLES}
+        own = layout_of(member).leaf
+        found = {
+            role: self.leaves.get(role) if file.cert == own(role) else self.host_leaves.get(file.cert)
+            for role, file in leaf_files(member).items()
+        }
+        return {role: leaf for role, leaf in found.items() if leaf}
 
 
 class Host(Struct, frozen=True):

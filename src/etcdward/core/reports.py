@@ -62,6 +62,8 @@ class Plan(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     # Why the plan stops short of the spec.
     blocked: Finding | None = None
+    # What was taken to be as the spec says, for lack of a file or a secret on this machine.
+    not_compared: tuple[str, ...] = ()
 
 
 class Result(Struct, frozen=True):

@@ -21,6 +21,8 @@ class ExternalCertificates(Struct, frozen=True):
     leaves: dict[str, dict[str, Leaf]]
     # What is wrong with the files. Only commands that install no certificate go on with any.
     problems: tuple[str, ...] = ()
+    # Of files on the hosts: those problems again, by member.
+    faults: dict[str, tuple[str, ...]] = {}
 
 
 class Rebuild(Struct, frozen=True):

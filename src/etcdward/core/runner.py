@@ -28,6 +28,7 @@ class Runner:
         self.evidence: dict[str, tuple[str, ...]] = {}
         # Members that load their data together each wait 7 s for every other's answer to the initial corruption check.
         self.loading = threading.Lock()
+        self.not_compared: dict[str, str] = {}
         self._shared: dict[object, object] = {}
 
     def shared(self, make: Callable[[Agents], T]) -> T:

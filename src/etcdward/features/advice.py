@@ -72,8 +72,9 @@ def reminders(s: Situation) -> tuple[str, ...]:
 
 
 def _stale_logins(s: Situation) -> Finding | None:
-    """A login token names a raft index, and etcd waits to reach that index before it even refuses the token."""
-    if s.request.rebuild and any(auth and auth.enabled for auth in (s.spec.auth, s.observation.auth)):
+    """A simple token names a raft index, and etcd waits to reach that index before it even refuses the token."""
+    has_jwt = all(dict(member.flags).get("auth-token", "").startswith("jwt") for member in s.spec.members)
+    if s.request.rebuild and not has_jwt and any(auth and auth.enabled for auth in (s.spec.auth, s.observation.auth)):
         message = "etcd may never answer a client that logged in before the cluster was rebuilt"
         return Finding(message, "Restart every client that logs in with a password, such as Patroni or APISIX.")
     return None

@@ -52,6 +52,7 @@ def _founders_reachable(s: Situation) -> Outcome | None:
 
 # How every command that promises a cluster as declared ends.
 _PROOF = (
+    certificates.files_are_in_use,
     verdict.runs_as_declared,
     auth.keep_auth,
     backups.keep_folder,
@@ -79,6 +80,8 @@ _TAKEOVER = (
     records.keep_records,
     takeover.import_authority,
     certificates.keep_certificates,
+    certificates.files_are_readable,
+    auth.keep_token_key,
     staging.check_settings,
     starting.start_members,
     auth.keep_way_in,
@@ -118,6 +121,8 @@ APPLY = _planner(
     records.keep_records,
     certificates.keep_authority,
     certificates.keep_certificates,
+    certificates.files_are_readable,
+    auth.keep_token_key,
     staging.keep_files,
     watchdog.dismiss_watchdog,
     staging.check_settings,
@@ -237,6 +242,8 @@ REBUILD = _planner(
     rebuild.adopt_authority,
     rebuild.keep_authority,
     certificates.keep_certificates,
+    certificates.files_are_readable,
+    auth.keep_token_key,
     staging.check_settings,
     rebuild.replace_the_cluster,
     # From here on, the record is of the new cluster.

@@ -13,23 +13,32 @@ from etcdward.features.auth import plan as auth
 from etcdward.features.auth.logins import Logins
 from etcdward.features.backup import plan as backups
 from etcdward.features.tls import plan as certificates
+from etcdward.spec.secrets import AbsentSecretError
 
 
-def begin(agents: Agents, planner: Planner, request: Request, on_event: Callable[[Event], None]) -> Run:
-    """Files and secrets that the spec names are read before any host is asked."""
+def begin(
+    agents: Agents, planner: Planner, request: Request, on_event: Callable[[Event], None], only_plans: bool = False
+) -> Run:
+    """Files and secrets that the spec names are read before any host is asked. A plan can do without them."""
     runner, spec, concerns = Runner(agents, on_event), agents.spec, set(planner.concerns)
+    not_compared = runner.not_compared if only_plans else None
     observers: list[Observer] = []
     if spec.tls.external:
         from etcdward.features.tls.own_certificates import OwnCertificates, OwnFiles
 
         installs = certificates.keep_certificates in concerns
         if installs:
-            OwnCertificates(spec, spec.tls.external, {}).check()
-        observers.append(partial(runner.shared(OwnFiles).amend, must_be_sound=installs))
+            OwnCertificates(spec, {}).check(but_for_absent_files=only_plans)
+        observers.append(partial(runner.shared(OwnFiles).amend, must_be_sound=installs, not_compared=not_compared))
     if backups.copies_ca(spec) and concerns & {backups.keep_backups, backups.keep_ca_copy}:
         from etcdward.features.backup.ca_copies import CaCopies
 
-        observers.append(runner.shared(CaCopies).amend)
+        try:
+            observers.append(runner.shared(CaCopies).amend)
+        except AbsentSecretError as error:
+            if not_compared is None:
+                raise
+            not_compared["the passphrase of the hosts' copies of the CA"] = error.cause
     if auth.keep_auth in concerns:
-        observers.append(runner.shared(Logins).amend)
+        observers.append((Logins(agents, not_compared) if only_plans else runner.shared(Logins)).amend)
     return Run(runner, planner, request, observers)

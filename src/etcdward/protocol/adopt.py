@@ -21,6 +21,16 @@ class ServiceDefinition(Struct, frozen=True):
     enabled: bool = True
 
 
+class Extras(Struct, frozen=True):
+    """What the old service has besides etcd's flags. `lost` tells of all that the other fields cannot hold."""
+
+    lost: tuple[str, ...] = ()
+    environment: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    mounts: tuple[str, ...] = ()
+
+
 class Survey(Struct, frozen=True):
     pid: int
     user: str
@@ -35,11 +45,13 @@ class Survey(Struct, frozen=True):
     managed: bool = False
     obstacles: tuple[Trouble, ...] = ()
     image: Optional[str] = None
-    tuning: tuple[str, ...] = ()
+    extras: Extras = Extras()
     # PEM by the flag that names it; those in the same folder; and the path of the key of the CA that it trusts.
     certificates: dict[str, str] = {}
     beside: str = ""
     ca_key: Optional[str] = None
+    # The paths of a certificate and a key that open its client port.
+    client_pair: Optional[tuple[str, str]] = None
     wal_dir: Optional[str] = None
     # Of the volumes that hold its data and its log.
     mount: str = "/"

@@ -3,6 +3,7 @@
 from typing import Literal, Optional
 
 from etcdward.protocol.backup import BackupState
+from etcdward.protocol.certificates import HostFile
 from etcdward.protocol.limits import Flags, Moment
 from etcdward.protocol.values import Struct
 from etcdward.protocol.version import Version
@@ -253,6 +254,7 @@ class Report(Struct, frozen=True):
     machine: Machine = Machine()
     record_text: Optional[str] = None
     files: dict[str, FileFact] = {}
+    host_files: dict[str, HostFile] = {}
     releases: dict[str, InstalledRelease] = {}
     enabled: tuple[str, ...] = ()
     process: Optional[Process] = None

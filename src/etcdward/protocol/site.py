@@ -2,7 +2,7 @@
 
 from typing import Literal, Optional
 
-from etcdward.protocol.certificates import LeafRole
+from etcdward.protocol.certificates import USUAL_ROLES, CertificateFile, LeafRole
 from etcdward.protocol.values import Struct
 from etcdward.protocol.version import Version
 
@@ -58,6 +58,15 @@ class Layout(Struct, frozen=True):
         """A certificate shares a file with its key, so that one rename replaces both."""
         return f"{self.pki_dir}/{role}.pem"
 
+    def leaf_files(self, others: tuple[CertificateFile, ...]) -> dict[LeafRole, CertificateFile]:
+        """By role: `others`, and our own file for each usual role that they leave out."""
+        own = (CertificateFile(role, self.leaf(role), self.leaf(role)) for role in USUAL_ROLES)
+        return {each.role: each for each in (*own, *others)}
+
+    @property
+    def token_key(self) -> str:
+        return f"{self.pki_dir}/jwt.key"
+
     def ca_key(self, fingerprint: str) -> str:
         return f"{self.pki_dir}/ca-{fingerprint[:16]}.key"
 
@@ -105,6 +114,8 @@ class Site(Layout, frozen=True):
     other_backup_dir: Optional[str] = None
     wal_dir: Optional[str] = None
     require_wal_mount: Optional[str] = None
+    certificate_files: tuple[CertificateFile, ...] = ()
+    ca_files: tuple[str, ...] = ()
 
 
 class Service(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, Optional
 
+from etcdward.protocol.certificates import CertificateFile
 from etcdward.protocol.limits import AbsolutePath, Count, Moment, Name, Seconds
 from etcdward.protocol.site import Service
 from etcdward.protocol.values import Meta, Struct
@@ -90,6 +91,7 @@ class RecordedMember(Struct, frozen=True):
     data_dir: AbsolutePath
     address: str
     listen: Optional[str] = None
+    certificate_files: tuple[CertificateFile, ...] = ()
 
 
 class RecordedConfig(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from etcdward.protocol.certificates import CertificateFile, LeafRole
 from etcdward.protocol.site import Layout
 from etcdward.spec.model import Member
 
@@ -31,3 +32,8 @@ def layout_of(member: Member) -> Layout:
         root=None if folder else "root",
         user=None if folder else member.user,
     )
+
+
+def leaf_files(member: Member) -> dict[LeafRole, CertificateFile]:
+    """Where the member reads each of its certificates."""
+    return layout_of(member).leaf_files(member.certificate_files)

@@ -7,6 +7,7 @@ from msgspec import Struct
 from etcdward.errors import Problem
 from etcdward.protocol.auth import Access
 from etcdward.protocol.backup import Defrag
+from etcdward.protocol.certificates import CertificateFile, LeafRole
 from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
 
@@ -15,6 +16,14 @@ TlsMode = Literal["auto", "external", "off"]
 ClientAuth = Literal["login", "certificate", "none"]
 
 LOCAL = "local"
+# How the keys of [tls] begin, for each certificate and its key.
+PREFIX_OF: dict[LeafRole, str] = {
+    "server": "",
+    "peer": "peer_",
+    "admin": "admin_",
+    "client": "client_",
+    "peer-client": "peer_client_",
+}
 # The supervisor that every host can offer, since it needs neither root nor an init.
 UNPRIVILEGED: Supervisor = "process"
 
@@ -53,7 +62,7 @@ class Ssh(Struct, frozen=True):
 
 
 class ExternalFiles(Struct, frozen=True):
-    """The user's own PEM files. `{name}` in a member's certificate or key stands for its name."""
+    """The user's own PEM files, for one member."""
 
     ca: str
     cert: str
@@ -63,13 +72,29 @@ class ExternalFiles(Struct, frozen=True):
     peer_key: str
     admin_cert: str
     admin_key: str
+    client_cert: str | None = None
+    client_key: str | None = None
+    peer_client_cert: str | None = None
+    peer_client_key: str | None = None
+
+    @property
+    def leaves(self) -> tuple[CertificateFile, ...]:
+        paths = (
+            (role, *(getattr(self, f"{prefix}{part}") for part in ("cert", "key")))
+            for role, prefix in PREFIX_OF.items()
+        )
+        return tuple(CertificateFile(role, cert, key) for role, cert, key in paths if cert and key)
 
 
 class Tls(Struct, frozen=True):
     mode: TlsMode = "auto"
     ca_key: Secret | None = None
+    # As [tls] names them, with `{name}` not yet filled in.
     external: ExternalFiles | None = None
     client_auth: ClientAuth = "login"
+    on_hosts: bool = False
+    # By member.
+    files: tuple[tuple[str, ExternalFiles], ...] = ()
 
 
 class Adopt(Struct, frozen=True):
@@ -101,6 +126,7 @@ class Auth(Struct, frozen=True):
     enabled: bool = True
     users: tuple[User, ...] = ()
     roles: tuple[Role, ...] = ()
+    jwt: bool = False
 
 
 class Backup(Struct, frozen=True):
@@ -129,6 +155,14 @@ class Rollout(Struct, frozen=True):
     # None means none, except before a point of no return.
     soak_seconds: int | None = None
     probation_seconds: int = 7200
+
+
+class Pod(Struct, frozen=True):
+    """What a static pod has besides etcdward's own."""
+
+    labels: Flags = ()
+    annotations: Flags = ()
+    mounts: tuple[str, ...] = ()
 
 
 class Member(Struct, frozen=True, cache_hash=True):
@@ -168,6 +202,10 @@ class Member(Struct, frozen=True, cache_hash=True):
     wal_dir: str | None = None
     # The spec's `require_mount` gives this too, if the log is on a volume of its own.
     require_wal_mount: str | None = None
+    # Those that another program keeps on the host, and those that only some members have.
+    certificate_files: tuple[CertificateFile, ...] = ()
+    ca_files: tuple[str, ...] = ()
+    pod: Pod = Pod()
 
     @property
     def mounts(self) -> tuple[str, ...]:

@@ -14,6 +14,14 @@ from etcdward.spec.model import Secret
 _MOST_BYTES = 256 << 10
 
 
+class AbsentSecretError(RefusedError):
+    """This machine does not give it, though a colleague's may."""
+
+    def __init__(self, key: str, cause: str, remedy: str) -> None:
+        super().__init__(f"{key}: {cause}", remedy)
+        self.cause = cause
+
+
 def read_secret(secret: Secret, key: str, folder: str) -> str:
     """`key` is its place in the spec; a command runs in `folder`. The end of the last line is not part of it."""
     text = {"file": _from_file, "env": _from_environment, "command": _from_command}[secret.kind](
@@ -29,12 +37,14 @@ def _from_file(path: str, key: str, folder: str) -> str:
     try:
         return _text(named_files.read_small(path, _MOST_BYTES))
     except OSError as error:
-        raise RefusedError(f"{key}: cannot read {path}: {error.strerror}", "Correct the path, or the file.") from None
+        raise AbsentSecretError(
+            key, f"cannot read {path}: {error.strerror}", "Correct the path, or the file."
+        ) from None
 
 
 def _from_environment(name: str, key: str, folder: str) -> str:
     if name not in os.environ:
-        raise RefusedError(f"{key}: the variable {name} is not set", f"Export {name}, and run the command again.")
+        raise AbsentSecretError(key, f"the variable {name} is not set", f"Export {name}, and run the command again.")
     return os.environ[name]
 
 
@@ -46,7 +56,7 @@ def _from_command(command: str, key: str, folder: str) -> str:
     try:
         content = named_files.read_to_end(lambda: output, _MOST_BYTES)
         if status := child.wait(named_files.READ_SECONDS):
-            raise RefusedError(f"{key}: the command failed with status {status}", remedy)
+            raise AbsentSecretError(key, f"the command failed with status {status}", remedy)
         return _text(content)
     except OSError as error:
         raise RefusedError(f"{key}: cannot read the command's output: {error.strerror}", remedy) from None

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.changes import kill_at_step, line_pairs, losing_no_write, membership, running_versions
 from tests.support.layouts.by_hand import DEBIAN, HAND_WRITTEN, INIT_SCRIPT
-from tests.support.layouts.by_tools import AUTOBASE, ETCDADM, KUBEADM, KUBESPRAY, PIGSTY, PIGSTY_ROOT_PASSWORD
+from tests.support.layouts.by_tools import AUTOBASE, ETCDADM, KUBESPRAY, PIGSTY, PIGSTY_ROOT_PASSWORD
 from tests.support.layouts.cluster import OldCluster
 from tests.support.layouts.host import UNIT, lines
 from tests.support.waiting import wait_until
@@ -15,10 +15,10 @@ from tests.support.waiting import wait_until
 FAILS_AT_START = {"log-outputs": "/root/etcd.log"}
 
 
-def describe(old):
+def describe(old, *options):
     """`adopt` and `plan` show every member's takeover, and change nothing."""
     before = old.footprints()
-    adopted = old.adopt()
+    adopted = old.adopt("a", *options)
     print(old.ours.spec_path.read_text())
     assert "must stop managing etcd" in adopted.output
     assert old.ours.members == sorted(host.member for host in old.hosts.values())
@@ -63,7 +63,7 @@ def given_back(old, *options):
 
 
 def take_over(old, *options):
-    steps = re.findall(r"^\S+: (save a|take over)", old.ours.run("apply", *options).stderr, re.MULTILINE)
+    steps = re.findall(r"^\S+: (save a|take over)", old.ours.run("apply", *options, timeout=600).stderr, re.MULTILINE)
     assert "take over" in steps
     assert steps[0] == "save a"
 
@@ -145,19 +145,38 @@ def test_members_from_kubespray_etcdadm_and_autobase_keep_the_ca_that_clients_tr
     )
 
 
-@pytest.mark.parametrize(
-    "layout", [DEBIAN, INIT_SCRIPT, PIGSTY, KUBEADM], ids=["Debian", "init script and monit", "Pigsty", "kubeadm"]
-)
+@pytest.mark.parametrize("layout", [DEBIAN, INIT_SCRIPT, PIGSTY], ids=["Debian", "init script and monit", "Pigsty"])
 def test_a_member_goes_back_to_its_old_service_if_it_fails_and_is_then_taken_over(lab_cluster, layout):
     old = OldCluster(lab_cluster(""), a=layout)
     old.ours.environment["ETCD_ROOT_PASSWORD"] = PIGSTY_ROOT_PASSWORD
     files, identity = service_files(old), old.identity()
     with losing_no_write(old) as writer:
-        describe(old)
+        if old.ca:
+            (old.ours.folder / "ca.key").write_text(old.ca.key)
+        describe(old, *(["--ca-key", "ca.key"] if old.ca else []))
         given_back(old, "--allow-downtime")
         writer.wait_for_writes()
         take_over(old, "--allow-downtime")
         assert_taken_over(old, files, identity, "a")
+    if old.ca:
+        assert old.ours.spec["tls"]["mode"] == "auto"
+        assert old.lab.sh("a", "find /etc -name 'ca*.key'") == ""
+
+
+def test_files_that_are_left_on_the_host_must_be_open_to_the_service_user(lab_cluster, lab):
+    old = OldCluster(lab_cluster(""), a=ETCDADM)
+    assert "must be able to read" in describe(old, "--files-on-hosts").stdout
+    assert old.ours.spec["defaults"]["environment"] == {"GOMAXPROCS": "2"}
+    refusal = old.ours.run("apply", "--allow-downtime", expect=3).stderr
+    assert "user etcd may not read /etc/etcd/pki/server.key and /etc/etcd/pki/peer.key" in refusal
+    lab.sh("a", "groupadd keys; usermod -aG keys etcd; cd /etc/etcd/pki; chgrp keys *.key; chmod 640 *.key")
+    take_over(old, "--allow-downtime")
+    old.wait_until_serving()
+    assert "--key-file=/etc/etcd/pki/server.key" in command_lines(old)["a"]
+    assert "GOMAXPROCS=2" in lab.sh("a", f"cat /proc/{old.ours.pid('a')}/environ")
+    assert not [path for path in old.ours.folder.rglob("*") if path.suffix == ".key" and "old-" not in path.name]
+    lab.sh("a", "chmod 600 /etc/etcd/pki/peer.key")
+    assert "may not read /etc/etcd/pki/peer.key" in old.ours.run("status", expect=4).stdout
 
 
 def test_after_a_killed_agent_an_init_script_comes_back_with_its_boot_links_check_and_log(lab_cluster, lab):

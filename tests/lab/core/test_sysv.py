@@ -58,7 +58,8 @@ def test_a_cluster_lives_from_creation_to_destruction(lab_cluster, mirror):
     c.sh("/etc/init.d/monit stop; rm /usr/bin/monit")
     mount = f"mkdir -p /disk {shlex.quote(ODD_MOUNT)}; mount --bind /disk {shlex.quote(ODD_MOUNT)}"
     b.sh(mount)
-    cluster.spec["members"]["b"] |= {"require_mount": ODD_MOUNT, "data_dir": f"{ODD_MOUNT}/data"}
+    cluster.spec["members"]["b"] |= {"require_mount": ODD_MOUNT, "wal_dir": f"{ODD_MOUNT}/wal"}
+    cluster.spec["members"]["c"]["data_dir"] = f"{ODD_MOUNT}/data"
     listing = "find /etc /run /var/log /usr/local ! -type d | grep -Ei 'etcd|monit/conf' | sort; cat /etc/monit/monitrc"
     before = a.sh(listing)
 

@@ -4,6 +4,8 @@ import http.client
 import json
 import ssl
 from base64 import b64encode
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -196,3 +198,37 @@ def test_a_way_in_is_kept_between_our_certificates_and_the_users_own(loopback_cl
         cluster.spec["tls"] = tls
         cluster.run("apply", "--allow-downtime")
         assert "app" in ctl(cluster, "user", "list")
+
+
+def test_with_a_shared_key_a_login_outlives_restarts_and_is_good_on_every_member(loopback_cluster):
+    cluster = loopback_cluster("abc")
+    cluster.spec["tls"] = {"mode": "off"}
+    cluster.spec["auth"] = {"users": {"app": {"roles": ["root"], "password": {"env": "PASSWORD"}}}}
+    cluster.environment["PASSWORD"] = "a-long-password"
+    cluster.run("apply", "--create")
+
+    def post(name, path, body, token=""):
+        request = Request(
+            cluster.endpoint(name).url + path, json.dumps(body).encode(), {"Authorization": token} if token else {}
+        )
+        try:
+            with urlopen(request, timeout=30) as reply:
+                return json.load(reply)
+        except HTTPError as error:
+            return json.load(error)
+
+    def outlives_a_restart():
+        token = post("a", "/v3/auth/authenticate", {"name": "app", "password": "a-long-password"})["token"]
+        cluster.run("restart")
+        return ["header" in post(name, "/v3/kv/range", {"key": "YQ=="}, token) for name in "abc"]
+
+    cluster.spec["auth"]["tokens"] = "jwt"
+    said = cluster.run("apply").output
+    key = cluster.member_folder("b") / "etc/pki/jwt.key"
+    text = key.read_text()
+    assert text.splitlines()[1] not in said
+    key.write_text(text[:100])
+    assert "jwt.key" in cluster.run("status", expect=4).stdout
+    assert "restart" not in cluster.run("apply").output
+    assert key.read_text() == text
+    assert outlives_a_restart() == [True] * 3

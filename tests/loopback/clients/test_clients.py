@@ -14,7 +14,7 @@ PASSWORD = "elephants: never # forget"
 def with_users(cluster):
     (cluster.folder / "patroni.secret").write_text(PASSWORD)
     users = {"db": {"roles": ["patroni"], "password": {"file": "patroni.secret"}}, "kube": {"roles": ["root"]}}
-    cluster.spec["auth"] = {"roles": {"patroni": {"readwrite": ["/service/"]}}, "users": users}
+    cluster.spec["auth"] = {"roles": {"patroni": {"readwrite": ["/service/"]}}, "users": users, "tokens": "jwt"}
     return cluster
 
 
@@ -64,10 +64,10 @@ def test_patroni_and_kubernetes_ride_out_an_upgrade_a_replacement_and_a_restore(
         api.insist("DELETE", f"{CONFIG_MAPS}/first", good=(200, 404))
         api.create("too-late")
         wait_until(lambda: api.names(cached=True) == {"too-late", *written}, "the cache to follow", 300, 0.5)
-        assert "Restart every client that logs in" in cluster.run("restore", "latest", "--confirm", "test").stderr
-        patroni.restart()
+        assert "Restart every client" not in cluster.run("restore", "latest", "--confirm", "test").stderr
         for cached in (False, True):
             wait_until(lambda cached=cached: api.names(cached) == {"first", *written}, "the restored objects", 300, 0.5)
         api.create("afterwards")
         patroni.await_renewal()
         patroni.sql("create table still_writable ()")
+        assert patroni.sql("select pg_postmaster_start_time()") == started

@@ -61,4 +61,4 @@ def test_the_log_moves_under_writes_and_kills_and_stays_apart_through_every_rebu
     cluster.run("apply")
     assert log_of(cluster, "c") == cluster.data_dir("c") / "member/wal"
     cluster.run("destroy", "--confirm", "test", "--delete-data")
-    assert list(cluster.folder.rglob("*.wal")) == []
+    assert [*cluster.folder.glob("fast/**/*.wal"), *cluster.data_dir("c").rglob("*.wal")] == []

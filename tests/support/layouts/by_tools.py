@@ -1,4 +1,4 @@
-"""The paths, owners, modes, flags and certificate names that five installers use by default.
+"""The paths, owners, modes, flags and certificate names that four installers use by default.
 
 Left out: disk and processor priorities, which a lab host may not raise.
 """
@@ -6,7 +6,6 @@ Left out: disk and processor priorities, which a lab host may not raise.
 from tests.support.certificates import CLIENT
 from tests.support.layouts.authority import PKCS8, Pair
 from tests.support.layouts.host import UNIT, Layout, environment_file, lines
-from tests.support.pods import MANIFEST
 
 LOOPBACK = ["localhost", "127.0.0.1"]
 IN_CLUSTER_NAMES = ["etcd.kube-system.svc.cluster.local", "etcd.kube-system.svc", "etcd.kube-system", "etcd"]
@@ -134,82 +133,7 @@ def _enable_pigsty_auth(cluster):
     cluster.login = "pg-meta:patroni-password"
 
 
-_POD = """\
-apiVersion: v1
-kind: Pod
-metadata:
-  annotations:
-    kubeadm.kubernetes.io/etcd.advertise-client-urls: {client_url}
-  creationTimestamp: null
-  labels:
-    component: etcd
-    tier: control-plane
-  name: etcd
-  namespace: kube-system
-spec:
-  containers:
-  - command:
-    - etcd
-{arguments}    image: {image}
-    imagePullPolicy: IfNotPresent
-    livenessProbe:
-      failureThreshold: 8
-      httpGet:
-        host: 127.0.0.1
-        path: /livez
-        port: 2381
-        scheme: HTTP
-      initialDelaySeconds: 10
-      timeoutSeconds: 15
-    name: etcd
-    resources:
-      requests:
-        cpu: 100m
-        memory: 100Mi
-    volumeMounts:
-    - mountPath: /var/lib/etcd
-      name: etcd-data
-    - mountPath: /etc/kubernetes/pki/etcd
-      name: etcd-certs
-  hostNetwork: true
-  priorityClassName: system-node-critical
-  volumes:
-  - hostPath:
-      path: /etc/kubernetes/pki/etcd
-      type: DirectoryOrCreate
-    name: etcd-certs
-  - hostPath:
-      path: /var/lib/etcd
-      type: DirectoryOrCreate
-    name: etcd-data
-status: {{}}
-"""
-
-
-def _kubeadm(host):
-    cluster, folder = host.cluster, "/etc/kubernetes/pki/etcd"
-    image = f"localhost/etcd:{cluster.version}-0"
-    cluster.lab.import_image(image, cluster.programs, host.name)
-    cluster.client = Pair("kube-apiserver-etcd-client", cluster.ca, uses=[CLIENT])
-    host.pair(f"{folder}/ca", cluster.ca)
-    for role in "server", "peer":
-        host.pair(f"{folder}/{role}", Pair(host.member, cluster.ca, sans=[host.name, host.address, *LOOPBACK, "::1"]))
-    host.pair(f"{folder}/healthcheck-client", Pair("kube-etcd-healthcheck-client", cluster.ca, uses=[CLIENT]))
-    host.pair("/etc/kubernetes/pki/apiserver-etcd-client", cluster.client)
-    host.folder(host.layout.data_dir, mode="700")
-    flags = host.flags(token=False) | _tls_flags(f"{folder}/ca.crt", f"{folder}/server", f"{folder}/peer")
-    flags |= {"listen-metrics-urls": "http://127.0.0.1:2381", "snapshot-count": 10000}
-    if host.cluster.version.startswith(("3.4.", "3.5.")):
-        flags |= {"experimental-initial-corrupt-check": "true", "experimental-watch-progress-notify-interval": "5s"}
-    else:
-        flags |= {"feature-gates": "InitialCorruptCheck=true", "watch-progress-notify-interval": "5s"}
-    arguments = lines(f"    - --{name}={value}" for name, value in sorted(flags.items()))
-    host.file("/root/etcd.yaml", _POD.format(client_url=host.client_url, arguments=arguments, image=image), mode="600")
-    host.later(f"mv /root/etcd.yaml {MANIFEST}")
-
-
 KUBESPRAY = Layout(_kubespray, UNIT, member_name="etcd{number}", ca="etcd-ca")
 ETCDADM = Layout(_etcdadm, UNIT, ca="etcd")
 AUTOBASE = Layout(_autobase, UNIT, ca="Autobase CA")
 PIGSTY = Layout(_pigsty, UNIT, "/data/etcd", member_name="etcd-{number}", ca="pigsty-ca", finish=_enable_pigsty_auth)
-KUBEADM = Layout(_kubeadm, MANIFEST, kind="kubelet", ca="etcd-ca")

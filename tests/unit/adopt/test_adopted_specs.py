@@ -207,6 +207,26 @@ def test_copied_keys_are_private_and_never_in_the_spec(adopted, tmp_path):
         adopted(secured("", "peer-"))
 
 
+def test_files_can_stay_on_the_hosts_or_give_way_to_a_ca_whose_key_is_here(tmp_path):
+    def described(name, **options):
+        process = secured("", "peer-", flags={"cert-file": "/pki/a.crt"})
+        found = adopt([A], tmp_path / f"{name}.toml", name, world=Hosts([process]), **options)
+        assert found.obstacles == ()
+        return load_spec(tmp_path / f"{name}.toml"), " ".join(found.warnings)
+
+    _, offers = described("copied")
+    assert ("--files-on-hosts" in offers, "--ca-key" in offers) == (True, True)
+    spec, _ = described("left", files_on_hosts=True)
+    assert (spec.members[0].certificate_files[0].cert, (tmp_path / "left-tls").exists()) == ("/pki/a.crt", False)
+    (tmp_path / "given.key").write_text(OTHER_CA.key_pem())
+    with pytest.raises(RefusedError, match="does not hold the key of the CA ca"):
+        described("issued", ca_key=str(tmp_path / "given.key"))
+    (tmp_path / "given.key").write_text(CA.key_pem())
+    spec, _ = described("issued", ca_key=str(tmp_path / "given.key"))
+    assert (spec.tls.mode, spec.tls.ca_key.value) == ("auto", str(tmp_path / "issued-tls/ca.key"))
+    assert spec.members[0].sans == ("10.9.9.9",)
+
+
 @pytest.mark.parametrize(
     ("process", "note"),
     [
@@ -220,7 +240,7 @@ def test_copied_keys_are_private_and_never_in_the_spec(adopted, tmp_path):
         (etcd(clients="http://0.0.0.0:2379", told=f"{HTTP},http://192.168.0.1:2379"), "http://192.168.0.1:2379"),
         (etcd(services=["etcd"]), "will be called etcd-2"),
         (etcd(health={**etcd()["health"], "learner": True}), "learner"),
-        (etcd(tuning=["Nice"]), "Nice"),
+        (etcd(extras={"lost": ["its unit sets Nice=-5"]}), "Nice"),
         (etcd(ignored=["ETCD_NAEM is not a setting of etcd."]), "ETCD_NAEM"),
     ],
 )

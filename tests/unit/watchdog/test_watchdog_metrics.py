@@ -26,7 +26,7 @@ def test_expiry_is_read_in_both_forms_of_time_and_an_unused_ca_does_not_count(tm
     (tmp_path / "trust-1.crt").write_text(unused.pem + ca.pem)
     (tmp_path / "server.pem").write_text((private + certificate).replace("\n", "\r\n"))
     (tmp_path / "peer.pem").write_text(certificate[:200] + certificate[400:])
-    assert expiries(str(tmp_path)) == {"server": end, "peer": 0, "ca": end + 5}
+    assert expiries(site_with(pki_dir=str(tmp_path))) == {"server": end, "peer": 0, "ca": end + 5}
 
 
 def test_a_stage_that_never_ran_is_due_from_when_it_was_asked_for():

@@ -23,8 +23,6 @@ from etcdward.protocol.operations import Kept
 from etcdward.protocol.site import Service, Site
 from etcdward.protocol.values import replace
 
-# Time for the old service to get the process going. The kubelet is the slowest, and rescans every 20 s.
-_LAUNCH_SECONDS = 45
 # A unit's runtime folder or private /tmp, a pod's emptyDir, and a container's own file system.
 _FLEETING = r"^/(run|proc)/|/systemd-private-|/kubernetes\.io~empty-dir/|/overlay2?/\w+/merged/"
 
@@ -206,7 +204,9 @@ def give_back(site: Site) -> None:
     # A full disk may be why the member failed, and without this the next attempt only keeps the older copies.
     with contextlib.suppress(OSError):
         _save(site, replace(note, dismissed=False))
-    processes.wait_until(lambda: supervisors.find_member(site)[0], _LAUNCH_SECONDS)
+    processes.wait_until(
+        lambda: supervisors.find_member(site)[0], supervisors.named(note.definition.kind).LAUNCH_SECONDS
+    )
 
 
 def finish(site: Site) -> str:

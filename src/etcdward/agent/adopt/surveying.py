@@ -7,7 +7,7 @@ import json
 import os
 import re
 
-from etcdward.agent.adopt import handover
+from etcdward.agent.adopt import extras, handover
 from etcdward.agent.etcd import credentials, endpoints, probes, running
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import files, http, machine, processes
@@ -17,9 +17,14 @@ from etcdward.protocol.adopt import Survey
 from etcdward.protocol.site import Site
 from etcdward.protocol.values import replace
 
-# What a unit may set that ours will not.
-_TUNING = r"(?m)^(Nice|IOScheduling\w+|CPU\w+|Memory\w+|IPAddress\w+|ExecStartPost|ExecStopPost|ExecStartPre)="
-_PEM_FLAGS = ("cert-file", "trusted-ca-file", "peer-cert-file", "peer-trusted-ca-file")
+_PEM_FLAGS = (
+    "cert-file",
+    "trusted-ca-file",
+    "peer-cert-file",
+    "peer-trusted-ca-file",
+    "client-cert-file",
+    "peer-client-cert-file",
+)
 
 
 def every_etcd(site: Site) -> list[Survey]:
@@ -47,6 +52,7 @@ def _describe(site: Site, process: Process) -> Survey:
         beside="".join(map(files.certificates_in, credentials.neighbours(process.flag("cert-file")))),
         ca_key=authority and credentials.key_of(authority),
         mount=machine.volume(process.flag("data-dir") or "", None).mount,
+        client_pair=credentials.client_pair(process),
         wal_dir=wal_dir,
         wal_mount=machine.volume(wal_dir or "/", None).mount,
         listening=tuple(sorted({port for _, port, _ in processes.listeners()})),
@@ -67,7 +73,7 @@ def _describe(site: Site, process: Process) -> Survey:
         others_run=tuple(other.argv[0] for other in others),
         managed=any(map(service_files.is_ours, definition.files)),
         image=image and image[1],
-        tuning=tuple(sorted(set(re.findall(_TUNING, text)))),
+        extras=extras.of_service(definition, process),
     )
 
 
@@ -101,6 +107,8 @@ def keys_of(site: Site, pid: int) -> dict[str, str]:
     if found is None:
         raise Failure(f"etcd (pid {pid}) has ended", "Run the command again.")
     process = running.with_settings(found)
-    paths = {name: process.flag(name) for name in ("key-file", "peer-key-file")}
+    paths = {
+        name: process.flag(name) for name in ("key-file", "peer-key-file", "client-key-file", "peer-client-key-file")
+    }
     paths.update(zip(("admin-cert", "admin-key"), credentials.client_pair(process) or ()))
     return {name: files.read_text(path) or "" for name, path in paths.items() if path and os.path.isfile(path)}

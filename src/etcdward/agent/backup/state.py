@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from etcdward.agent.failure import Failure
-from etcdward.agent.os import files, lock
+from etcdward.agent.os import files, lock, machine
 from etcdward.agent.os.custody import require_out_of_reach
 from etcdward.protocol.backup import BackupState, JobFailure, Manifest, Mark
 from etcdward.protocol.site import Site
@@ -20,6 +21,10 @@ from etcdward.protocol.values import replace
 _CHANGE_SECONDS = 60
 # Long enough for another job to save, or to try, 8 GiB on a slow disk.
 _JOB_SECONDS = 3600
+_ON_A_SHARE = (
+    "On the file server, give the folder to the user that root becomes there, and let no one else write to it. "
+    "For NFS with root_squash: chown nobody FOLDER && chmod 755 FOLDER"
+)
 T = TypeVar("T")
 
 
@@ -71,11 +76,19 @@ def without(by_job: dict[str, T], *jobs: str) -> dict[str, T]:
 def claim(site: Site, place: str) -> None:
     """Make a folder for backups, unless it is there. The service user must not be able to forge or divert them."""
     why = "Root keeps backups there"
-    require_out_of_reach(place, site.user, why)
-    if not os.path.isdir(place):
-        files.make_folder(place, 0o700)
-        # In a folder like /var/tmp, someone may have been quicker.
+    try:
         require_out_of_reach(place, site.user, why)
+        if not os.path.isdir(place):
+            files.make_folder(place, 0o700)
+            # In a folder like /var/tmp, someone may have been quicker.
+            require_out_of_reach(place, site.user, why)
+        if not os.access(place, os.W_OK | os.X_OK) and not machine.volume(place, None).read_only:
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), place)
+    except (Failure, PermissionError) as error:
+        if not machine.is_remote(place):
+            raise
+        cause = error.message if isinstance(error, Failure) else f"root may not write to {place}"
+        raise Failure(cause, _ON_A_SHARE, kind="refused") from None
 
 
 def note_done(site: Site, job: str, manifest: Manifest, **more: object) -> None:

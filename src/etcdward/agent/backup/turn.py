@@ -11,7 +11,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from etcdward.agent.etcd import endpoints, etcdctl
+from etcdward.agent.etcd import credentials, endpoints, etcdctl
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import requests
 from etcdward.agent.os import commands, grpc
@@ -60,14 +60,14 @@ def _await_lease(site: Site, patience: float, ttl: int) -> bool:
 def _grant(site: Site, ttl: int) -> bool:
     process = requests.running_member(site)
     url, login = endpoints.local_url(process, "client"), etcdctl.environment(site, process).get("ETCDCTL_USER")
-    token = None
+    token, identity = None, credentials.client_identity(site, process)
     if login:
         name, _, password = login.encode().partition(b":")
-        reply = grpc.call(url, site.admin_leaf, "Auth/Authenticate", grpc.field(1, name) + grpc.field(2, password))
+        reply = grpc.call(url, identity, "Auth/Authenticate", grpc.field(1, name) + grpc.field(2, password))
         # A header, then the token. There is no reply while auth is off.
         token = reply and _after_length(reply[2 + reply[1] + 1 :])
     request = b"\x08" + grpc.varint(ttl) + b"\x10" + grpc.varint(LEASE)
-    return grpc.call(url, site.admin_leaf, "Lease/LeaseGrant", request, token) is not None
+    return grpc.call(url, identity, "Lease/LeaseGrant", request, token) is not None
 
 
 def _after_length(data: bytes) -> bytes:

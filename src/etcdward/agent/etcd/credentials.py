@@ -10,7 +10,9 @@ from etcdward.agent.etcd import endpoints
 from etcdward.agent.os import files, grpc, http
 from etcdward.agent.os.http import Identity
 from etcdward.agent.os.processes import Process
+from etcdward.protocol.certificates import CertificateFile
 from etcdward.protocol.site import Site
+from etcdward.protocol.stored import RecordWithMember
 
 # Field 7 of a RangeRequest, set to true.
 _SERIALIZABLE = b"\x38\x01"
@@ -25,7 +27,7 @@ def neighbours(*paths: str | None) -> list[str]:
 
 
 def _candidates(process: Process) -> Iterator[tuple[str, str]]:
-    for prefix in ("client-", "", "peer-"):
+    for prefix in ("client-", "", "peer-client-", "peer-"):
         certificate, key = process.flag(f"{prefix}cert-file"), process.flag(f"{prefix}key-file")
         if certificate and key:
             yield certificate, key
@@ -75,8 +77,16 @@ def auth_is_on(process: Process) -> bool:
 
 
 def client_identity(site: Site, process: Process) -> Identity:
-    """What opens the member's client port from its own host."""
-    if process.settings is None or os.path.exists(site.admin_leaf):
-        return site.admin_leaf
+    """What opens the member's client port from its own host. While its files change, that goes by which it serves."""
+    serves_with = process.flag("cert-file")
+    if serves_with and serves_with != site.leaf("server"):
+        for others in (site.certificate_files, recorded_files(site)):
+            found = site.leaf_files(others)
+            if found["server"].cert == serves_with:
+                return found["admin"].cert, found["admin"].key
+    return site.admin_leaf if process.settings is None or os.path.exists(site.admin_leaf) else client_pair(process)
 
-    return client_pair(process)
+
+def recorded_files(site: Site) -> tuple[CertificateFile, ...]:
+    record = files.load(site.record, RecordWithMember)
+    return record.good.member.certificate_files if record else ()

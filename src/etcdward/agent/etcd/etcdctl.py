@@ -113,7 +113,8 @@ def _own_login(site: Site, process: Process, endpoint: str) -> str:
         return ""
     # Our own certificate logs in by its name, which is far quicker.
     by_name = endpoint.startswith("https") and process.settings is None and process.flag("client-cert-auth")
-    return "" if by_name and _has_common_name(site.admin_leaf, ADMIN_USER) else f"{ADMIN_USER}:{password}"
+    is_ours = credentials.client_identity(site, process) == site.admin_leaf
+    return "" if by_name and is_ours and _has_common_name(site.admin_leaf, ADMIN_USER) else f"{ADMIN_USER}:{password}"
 
 
 def _has_common_name(path: str, name: str) -> bool:

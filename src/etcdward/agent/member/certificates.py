@@ -50,10 +50,11 @@ def _dials(site: Site, process: Process, client_cas: str) -> dict[str, Dial]:
         for flag in ("advertise-client-urls", "initial-advertise-peer-urls")
     )
     peer, peer_cas = endpoints.peer_identity(process), process.flag("peer-trusted-ca-file")
+    gateway = process.flag("client-cert-file") or process.flag("cert-file")
     dials: dict[str, Dial] = {
         "a client checking the server certificate": (client_url, site.admin_leaf, (client_cas, client_name)),
         "etcdward's own client certificate": (client_url, site.admin_leaf, None),
-        "the server certificate, with which the JSON gateway dials etcd": (client_url, process.flag("cert-file"), None),
+        "the certificate with which the JSON gateway dials etcd": (client_url, gateway, None),
         "a peer checking the peer certificate": (peer_url, peer, (peer_cas, peer_name) if peer_cas else None),
     }
     with contextlib.suppress(OSError):

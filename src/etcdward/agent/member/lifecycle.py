@@ -16,8 +16,6 @@ from etcdward.agent.os import account, files, http, machine, processes
 from etcdward.protocol.operations import Kept
 from etcdward.protocol.site import Entry, Service, Site
 
-# Time for a supervisor to get the process going. The kubelet is the slowest, and rescans every 20 s.
-_LAUNCH_SECONDS = 45
 # A joining member asks each peer for the membership, 10 s at most, before it writes anything.
 _FIRST_WRITE_SECONDS = 90
 # Less than the 7 s that members lose by loading at the same time.
@@ -94,7 +92,9 @@ def _launch(site: Site, chosen: supervisors.Supervisor, entries: Sequence[Entry]
 
 def _await_process(site: Site, chosen: supervisors.Supervisor) -> None:
     if not processes.wait_until(lambda: supervisors.find_member(site)[0], 0.2):
-        processes.wait_until(lambda: supervisors.find_member(site)[0] or not chosen.launching(site), _LAUNCH_SECONDS)
+        processes.wait_until(
+            lambda: supervisors.find_member(site)[0] or not chosen.launching(site), chosen.LAUNCH_SECONDS
+        )
 
 
 def _start_empty(site: Site, chosen: supervisors.Supervisor, service: Service, bootstrap: list[str]) -> None:

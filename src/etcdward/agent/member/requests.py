@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from etcdward.agent import supervisors
-from etcdward.agent.etcd import endpoints, etcdctl
+from etcdward.agent.etcd import credentials, endpoints, etcdctl
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import commands, http
 from etcdward.agent.os.processes import Process
@@ -53,11 +53,12 @@ def prove_write(site: Site) -> None:
 
 def _leases_through_gateway(site: Site) -> bool:
     """Several times quicker than starting etcdctl twice; but with auth on, the gateway does not let us in."""
-    url = endpoints.local_url(running_member(site), "client")
+    process = running_member(site)
+    url, identity = endpoints.local_url(process, "client"), credentials.client_identity(site, process)
     try:
-        status, _, granted = http.request(url, "/v3/lease/grant", site.admin_leaf, '{"TTL": 30}')
+        status, _, granted = http.request(url, "/v3/lease/grant", identity, '{"TTL": 30}')
         revoke = json.dumps({"ID": json.loads(granted)["ID"]}) if status == 200 else None
-        return revoke is not None and http.request(url, "/v3/lease/revoke", site.admin_leaf, revoke)[0] == 200
+        return revoke is not None and http.request(url, "/v3/lease/revoke", identity, revoke)[0] == 200
     except OSError:
         return False
 

@@ -77,7 +77,7 @@ def _secured(connection: socket.socket, identity: Identity, trusted: str | None 
 def tls_context(identity: Identity, protocol: str | None = None, trusted: str | None = None) -> Any:
     """Kept for as long as the files stay the same: loading a key costs more than a handshake."""
     pair = (identity, identity) if isinstance(identity, str) else identity
-    changed = tuple(os.stat(path).st_ctime_ns for path in (pair and pair[0], trusted) if path)
+    changed = tuple(os.stat(path).st_ctime_ns for path in (*(pair or ()), trusted) if path)
     return _tls_context(pair, protocol, trusted, changed)
 
 

@@ -18,6 +18,8 @@ from etcdward.protocol.site import Entry, Site
 class Supervisor(Protocol):
     # Whether `auto` may choose it.
     IS_INIT: bool
+    # How long it may take to get the process going.
+    LAUNCH_SECONDS: int
     # Optional programs that it uses where the host has them.
     PROGRAMS: tuple[str, ...]
 

@@ -11,6 +11,7 @@ from etcdward.protocol.facts import Trouble
 from etcdward.protocol.site import Site
 
 IS_INIT = False
+LAUNCH_SECONDS = 45
 PROGRAMS: tuple[str, ...] = ()
 # An open watch holds etcd's shutdown for about 8 s.
 STOP_SECONDS = 30

@@ -18,6 +18,8 @@ from etcdward.protocol.site import Entry, Site
 from etcdward.protocol.values import replace
 
 IS_INIT = False
+# While the API server has no etcd, each of the kubelet's calls to it takes 34 s, and a new pod waits for several.
+LAUNCH_SECONDS = 300
 PROGRAMS: tuple[str, ...] = ()
 # Up to 20 s for the kubelet to rescan its folder, and then the pod's 30 s of grace.
 _STOP_SECONDS = 60

@@ -11,6 +11,7 @@ from etcdward.protocol.facts import Trouble
 from etcdward.protocol.site import Site
 
 IS_INIT = True
+LAUNCH_SECONDS = 45
 PROGRAMS: tuple[str, ...] = ()
 # Our command lines have all of these, and other tools' do not.
 _ALWAYS_GIVEN = ("data-dir", "listen-metrics-urls", "initial-cluster-state", "enable-grpc-gateway")

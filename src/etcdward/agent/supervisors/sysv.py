@@ -16,6 +16,7 @@ from etcdward.protocol.limits import Pid
 from etcdward.protocol.site import Site
 
 IS_INIT = True
+LAUNCH_SECONDS = 45
 PROGRAMS: tuple[str, ...] = ("monit", "logrotate")
 # An open watch holds etcd's shutdown for about 8 s.
 STOP_SECONDS = 30

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import base64
 import calendar
+import os
 from typing import NamedTuple
 
 from etcdward.agent.os import files
+from etcdward.protocol.site import Site
 
 _VERSION_TAG = 0xA0
 
@@ -17,15 +19,17 @@ class Certificate(NamedTuple):
     not_after: int
 
 
-def expiries(pki_dir: str) -> dict[str, int]:
+def expiries(site: Site) -> dict[str, int]:
     """By role. A chain lasts as long as its shortest link, and a damaged certificate gives 0."""
+    pki_dir = site.pki_dir
     bundles = [name for name in files.names_in(pki_dir) if name.startswith("trust-") and name.endswith(".crt")]
     trusted = [ca for name in bundles for ca in _read(f"{pki_dir}/{name}")]
-    found, anchors = {}, []
-    for role in ("server", "peer", "admin"):
-        if files.read_text(f"{pki_dir}/{role}.pem") is None:
+    found: dict[str, int] = {}
+    anchors = []
+    for role, file in site.leaf_files(site.certificate_files).items():
+        if not (site.certificate_files or os.path.exists(file.cert)):
             continue
-        chain = _needed(_read(f"{pki_dir}/{role}.pem"), trusted)
+        chain = _needed(_read(file.cert) if os.path.isfile(file.cert) else [], trusted)
         found[role] = min((link.not_after for link in chain), default=0)
         # A bundle may also list CAs that nothing depends on any more.
         if signers := [ca.not_after for ca in trusted if ca.subject in (link.issuer for link in chain)]:

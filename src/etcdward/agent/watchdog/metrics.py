@@ -74,7 +74,7 @@ class Publisher:
                 **_of_watch(watch),
                 "data_volume_free_bytes": {"": data.tightest_volume(self._site).free},
                 **of_jobs(state.read(self._site)),
-                "certificate_expiry_timestamp_seconds": {**expiries(self._site.pki_dir)},
+                "certificate_expiry_timestamp_seconds": {**expiries(self._site)},
             }
             os.replace(draft(self._path, _text(readings, self._labels)), self._path)
 

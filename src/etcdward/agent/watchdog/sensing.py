@@ -99,8 +99,11 @@ class Sensor:
         try:
             if http.request(endpoints.local_url(process, "metrics"), "/livez", timeout=self._patience)[0] == 404:
                 # Before 3.5.11, and 3.4's /health never reads the store.
-                client = endpoints.local_url(process, "client")
-                http.request(client, "/v3/kv/range", self._site.admin_leaf, _LOCAL_READ, self._patience)
+                client, identity = (
+                    endpoints.local_url(process, "client"),
+                    credentials.client_identity(self._site, process),
+                )
+                http.request(client, "/v3/kv/range", identity, _LOCAL_READ, self._patience)
         except socket.timeout:
             return True
         except OSError:

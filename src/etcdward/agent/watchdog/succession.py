@@ -70,8 +70,9 @@ class Notifier:
             self._calls[url].start()
 
     def _call(self, url: str, cluster: RecordedCluster) -> None:
-        leaf = self._site.leaf("peer")
-        identity = leaf if os.path.exists(leaf) else None
+        own = self._site.leaf_files(self._site.certificate_files)
+        leaf = own.get("peer-client", own["peer"])
+        identity = (leaf.cert, leaf.key) if os.path.exists(leaf.cert) else None
         with contextlib.suppress(OSError, UnicodeError):
             found = probes.members_at(url, identity)
             if found.cluster_id and any(old.cluster_id == found.cluster_id for old in cluster.replaced):

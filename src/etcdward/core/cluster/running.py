@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.observation import Facts, lasting
 from etcdward.core.record import RunConfig
+from etcdward.core.service.flags import reads_files_of
 from etcdward.core.service.service import hot_files
 from etcdward.protocol.facts import Process
 from etcdward.protocol.version import Version
@@ -51,6 +52,8 @@ def running_config(s: Observed, key: str) -> RunConfig | None:
     member = replace(
         s.hosts[key].member, supervisor=process.supervisor, data_dir=facts.data.path, wal_dir=facts.data.wal_dir
     )
+    if record and record.good and not reads_files_of(process, member):
+        member = replace(member, certificate_files=record.good.member.certificate_files)
     args = tuple(arg for arg in process.argv[1:] if not arg.startswith(_PASSING))
     config = RunConfig(member, version, facts.machine.arch, args, facts.machine.platform)
     return config if runs(facts, config) else None

@@ -28,7 +28,7 @@ class Situation(Observed):
             if self.request.rotate and (current := running_config(self, member.name) or self.good(member.name)):
                 configs[member.name] = with_trust(current, self.trust.stage)
                 continue
-            machine = facts.machine
+            machine, member = facts.machine, self.trust.with_usable_files(member)
             if member.supervisor == "auto":
                 held_by = facts.process.supervisor if facts.process else None
                 member = replace(member, supervisor=machine.platform.init or held_by or "auto")

@@ -7,16 +7,27 @@ once every member trusts its CA; so each change of CA passes through the same sa
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from etcdward.core.certificate import PEER_NAME
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.cluster.running import running_config
+from etcdward.core.observation import Facts
 from etcdward.core.record import RunConfig
 from etcdward.core.service.flags import TlsStage
 from etcdward.core.service.host import bundle_name
-from etcdward.protocol.certificates import Certificate, Leaf, LeafRole
+from etcdward.protocol.certificates import DIALS_FOR, Certificate, Leaf, LeafRole
+from etcdward.spec.layout import leaf_files
+from etcdward.spec.model import Member
 
 Port = Literal["client", "peer"]
-PORT_OF: dict[LeafRole, Port] = {"server": "client", "admin": "client", "peer": "peer"}
+PORT_OF: dict[LeafRole, Port] = {
+    "server": "client",
+    "admin": "client",
+    "peer": "peer",
+    "client": "client",
+    "peer-client": "peer",
+}
 _BUNDLE_FLAG = {"client": "trusted-ca-file", "peer": "peer-trusted-ca-file"}
 
 
@@ -49,13 +60,44 @@ class Trust:
     def _wanted(self, port: Port) -> tuple[Certificate, ...]:
         wanted = {ca.fingerprint: ca for ca in self._declared(port)}
         declared = set(wanted)
-        for facts in (self._s.facts[key] for key in self._member_hosts) if wanted else ():
-            for role in PORT_OF:
-                leaf = facts.leaves.get(role)
-                if leaf and PORT_OF[role] == port and not leaf.signed_by & declared:
-                    known = (ca for bundle in facts.bundles.values() for ca in bundle if not self._retired(port, ca))
-                    wanted.update({ca.fingerprint: ca for ca in known if ca.fingerprint in leaf.signed_by})
+        for facts, role, leaf in self._presented if wanted else ():
+            if PORT_OF[role] == port and not leaf.signed_by & declared:
+                known = (ca for bundle in facts.bundles.values() for ca in bundle if not self._retired(port, ca))
+                wanted.update({ca.fingerprint: ca for ca in known if ca.fingerprint in leaf.signed_by})
         return tuple(wanted[fingerprint] for fingerprint in sorted(wanted))
+
+    @cached_property
+    def _presented(self) -> list[tuple[Facts, LeafRole, Leaf]]:
+        """Every certificate that a member shows, or would after a crash and `start`."""
+        s = self._s
+        readers = {(key, self.reader(key)) for key in self._member_hosts} | {(k, c.member) for k, c in self._configs}
+        held = [(s.facts[key], s.facts[key].leaves_of(member)) for key, member in readers]
+        return [(facts, role, leaves[role]) for facts, leaves in held for role in PORT_OF if role in leaves]
+
+    def reader(self, key: str) -> Member:
+        """The member, with the certificate files that it reads now or, if none yet, is about to."""
+        using = (config.member for each, config in self._configs if each == key and config.flag("cert-file"))
+        return next(using, self._s.hosts[key].member)
+
+    def leaves(self, key: str) -> dict[str, Leaf]:
+        return self._s.facts[key].leaves_of(self.reader(key))
+
+    def with_usable_files(self, member: Member) -> Member:
+        """Invariant: a member moves to other certificate files only once every member would accept all of them."""
+        present = self.reader(member.name).certificate_files
+        if present == member.certificate_files:
+            return member
+        files, leaves = leaf_files(member), self._s.facts[member.name].leaves_of(member)
+
+        def would_do(role: LeafRole) -> bool:
+            leaf = leaves.get(role)
+            never_dials = role == "server" and self._s.spec.tls.client_auth == "none"
+            can_dial = leaf and (leaf.for_clients or DIALS_FOR.get(role) in files or never_dials)
+            return bool(
+                leaf and can_dial and self.accepted_everywhere(role, leaf.signed_by, leaf.certificate.common_name)
+            )
+
+        return member if all(map(would_do, files)) else replace(member, certificate_files=present)
 
     def _retired(self, port: Port, ca: Certificate) -> bool:
         """Invariant: a CA that a member has stopped trusting is never put back for the sake of a host that lags."""
@@ -99,7 +141,7 @@ class Trust:
         port = PORT_OF[role]
         return self._all_seen and all(
             any(ca.fingerprint in signed_by for ca in self.bundle(config, port))
-            and (role != "peer" or config.flag("peer-cert-allowed-cn") in (None, common_name))
+            and (port != "peer" or config.flag("peer-cert-allowed-cn") in (None, common_name))
             for _, config in self._configs
             if config.flag(_BUNDLE_FLAG[port])
         )
@@ -149,8 +191,9 @@ class Trust:
     def stage(self) -> TlsStage:
         if not self.wanted["client"]:
             return TlsStage()
-        peers = (self._s.facts[key].leaves.get("peer") for key in self._member_hosts)
-        ours = all(leaf is None or leaf.certificate.common_name == PEER_NAME for leaf in peers)
+        ours = all(
+            leaf.certificate.common_name == PEER_NAME for _, role, leaf in self._presented if PORT_OF[role] == "peer"
+        )
         return TlsStage(
             bundle_name(self.wanted["client"]),
             bundle_name(self.wanted["peer"]),

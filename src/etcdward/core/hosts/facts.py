@@ -27,6 +27,7 @@ class _Certificates(msgspec.Struct):
     leaves: dict[str, Leaf]
     bundles: dict[str, tuple[Certificate, ...]]
     ca_is_sound: bool
+    host_leaves: dict[str, Leaf]
 
 
 def read_facts(member: Member, report: Report, remembers: bool = False) -> Facts:
@@ -40,11 +41,13 @@ def read_facts(member: Member, report: Report, remembers: bool = False) -> Facts
     texts = {path: fact.text for path, fact in facts.files.items() if path.startswith(layout.pki_dir) and fact.text}
     if facts.old_service and facts.old_service.trust:
         texts[OLD_SERVICE_BUNDLE] = facts.old_service.trust
-    if texts or authority:
-        work, inputs = partial(_read_certificates, layout, texts, authority), (texts, authority, _x509_source())
+    theirs = {path: file.text for path, file in facts.host_files.items() if not file.key_problem}
+    if texts or authority or theirs:
+        work = partial(_read_certificates, layout, texts, authority, theirs, member.ca_files)
+        inputs = (texts, authority, theirs, member.ca_files, _x509_source())
         name = f"certificates in {layout.pki_dir} on {member.address}"
         found = remembered(name, inputs, _Certificates, work) if remembers else work()
-        facts = replace(facts, leaves=found.leaves, bundles=found.bundles)
+        facts = replace(facts, leaves=found.leaves, host_leaves=found.host_leaves, bundles=found.bundles)
         record = record if found.ca_is_sound else "it cannot be read: the certificate of its CA cannot be read"
     if isinstance(record, str):
         return replace(facts, damaged={**facts.damaged, layout.record: record})
@@ -96,12 +99,20 @@ def _x509_source() -> list[bytes]:
     return [path.read_bytes() for path in (Path(__file__), *sorted(Path(__file__).parents[1].glob("x509/*.py")))]
 
 
-def _read_certificates(layout: Layout, texts: dict[str, str], authority: Authority | None) -> _Certificates:
+def _read_certificates(
+    layout: Layout,
+    texts: dict[str, str],
+    authority: Authority | None,
+    theirs: dict[str, str],
+    ca_files: tuple[str, ...],
+) -> _Certificates:
     from etcdward.core.x509 import pki
 
     sound = authority is None or all(pki.load(ca.pem) for ca in (authority.signer, *authority.retiring))
     bundles = {path: pki.read_certificates(text) for path, text in texts.items() if path.endswith(".crt")}
     cas = frozenset(ca for bundle in bundles.values() for ca in bundle)
     cas |= {authority.signer} if authority and sound else set()
+    cas |= {ca for path in ca_files for ca in pki.read_certificates(theirs.get(path, ""))}
+    host_leaves = {path: leaf for path, text in theirs.items() if (leaf := pki.read_leaf(text, cas))}
     leaves = {role: pki.read_leaf(texts.get(layout.leaf(role), ""), cas) for role in get_args(LeafRole)}
-    return _Certificates({role: leaf for role, leaf in leaves.items() if leaf}, bundles, sound)
+    return _Certificates({role: leaf for role, leaf in leaves.items() if leaf}, bundles, sound, host_leaves)

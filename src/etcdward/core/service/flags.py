@@ -8,16 +8,18 @@ from msgspec.structs import replace
 
 from etcdward.core.certificate import PEER_NAME
 from etcdward.core.record import RunConfig
-from etcdward.protocol.facts import Platform
+from etcdward.protocol.certificates import LeafRole
+from etcdward.protocol.facts import Platform, Process
 from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
-from etcdward.spec.layout import layout_of
+from etcdward.spec.layout import layout_of, leaf_files
 from etcdward.spec.model import ClientAuth, Member
 from etcdward.spec.owned_flags import owned_flag_advice
 from etcdward.spec.version_flags import merge_flags
 
 LOOPBACK = "127.0.0.1"
 _DEFAULT_QUOTA = 2 << 30
+_FLAG_PREFIX: dict[LeafRole, str] = {"server": "", "client": "client-", "peer": "peer-", "peer-client": "peer-client-"}
 _OUR_PEERS = f"--peer-cert-allowed-cn={PEER_NAME}"
 
 
@@ -66,17 +68,26 @@ def config_of(
     return RunConfig(member, version, arch, tuple(f"--{name}={value}" for name, value in flags.items()), platform)
 
 
+def _leaf_flags(member: Member, *roles: LeafRole) -> dict[str, str]:
+    files = [each for role in roles if (each := leaf_files(member).get(role))]
+    return {f"{_FLAG_PREFIX[each.role]}{part}-file": getattr(each, part) for each in files for part in ("cert", "key")}
+
+
+def reads_files_of(process: Process, member: Member) -> bool:
+    wanted = _leaf_flags(member, *_FLAG_PREFIX)
+    names = (f"{prefix}{part}-file" for prefix in _FLAG_PREFIX.values() for part in ("cert", "key"))
+    return all(process.flag(name) == wanted.get(name) for name in names)
+
+
 def _tls_flags(member: Member, stage: TlsStage) -> dict[str, str]:
     if not stage.client_bundle:
         return {}
     layout = layout_of(member)
     flags = {
-        "cert-file": layout.leaf("server"),
-        "key-file": layout.leaf("server"),
+        **_leaf_flags(member, "server", "client"),
         "trusted-ca-file": f"{layout.pki_dir}/{stage.client_bundle}",
         "client-cert-auth": "true",
-        "peer-cert-file": layout.leaf("peer"),
-        "peer-key-file": layout.leaf("peer"),
+        **_leaf_flags(member, "peer", "peer-client"),
         "peer-trusted-ca-file": f"{layout.pki_dir}/{stage.peer_bundle}",
         "peer-client-cert-auth": "true",
     }

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from etcdward.core.record import RunConfig
 from etcdward.core.service.launcher import HEADER
-from etcdward.spec.layout import layout_of
+from etcdward.spec.layout import layout_of, leaf_files
 from etcdward.spec.model import Member
 
 # The one path that answers through lost quorum, an alarm and a defragmentation.
@@ -49,6 +49,6 @@ def _http_test(config: RunConfig) -> str:
         port = member.plaintext_port
     else:
         # The test asks only whether our own process answers, on loopback; an external certificate may not name that.
-        tls = f'with ssl options {{ verify: disable, clientpemfile: "{layout_of(member).leaf("admin")}" }}'
+        tls = f'with ssl options {{ verify: disable, clientpemfile: "{leaf_files(member)["admin"].key}" }}'
         return f"host 127.0.0.1 port {member.client_port} protocol https {request} {tls}"
     return f"host 127.0.0.1 port {port} protocol http {request}"

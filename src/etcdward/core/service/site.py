@@ -24,6 +24,8 @@ def site_of(member: Member) -> Site:
         require_mount=member.require_mount,
         wal_dir=member.wal_dir,
         require_wal_mount=member.require_wal_mount,
+        certificate_files=member.certificate_files,
+        ca_files=member.ca_files,
         home=member.home,
         folder=member.folder,
         log_file=next((path for path in outputs if path.startswith("/") and not path.startswith("/dev/")), None),

@@ -83,9 +83,12 @@ def _pod(config: RunConfig) -> dict[str, object]:
         "containers": [container],
         "volumes": [{"name": key, "hostPath": source} for key, (source, _) in volumes.items()],
     }
-    labels = {"component": "etcd", "app.kubernetes.io/managed-by": "etcdward"}
+    labels = {"component": "etcd", **dict(member.pod.labels), "app.kubernetes.io/managed-by": "etcdward"}
+    client_url = (config.flag("advertise-client-urls") or "").split(",")[0]
+    annotations = {key: value.replace("{client_url}", client_url) for key, value in member.pod.annotations}
     # The agent fills in the time, so that each start is a new pod, with no crash back-off left from the last.
-    metadata = {"name": name, "namespace": "kube-system", "labels": labels, "annotations": {"etcdward/started": ""}}
+    annotations["etcdward/started"] = ""
+    metadata = {"name": name, "namespace": "kube-system", "labels": labels, "annotations": annotations}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
@@ -101,6 +104,10 @@ def _volumes(config: RunConfig) -> list[tuple[dict[str, str], dict[str, object]]
         ({"path": folder, "type": "Directory"}, {"mountPath": folder, "readOnly": not may_write})
         for folder, may_write in writable.items()
         if folder not in ("/", "/dev")
+    ]
+    # With no type, one that is missing does not keep etcd from starting.
+    volumes += [
+        ({"path": path}, {"mountPath": path, "readOnly": True}) for path in member.pod.mounts if path not in writable
     ]
     volumes.append(_guard("data", f"{member.data_dir}/member/wal"))
     for name, mount in (("mount", member.require_mount), ("wal-mount", member.require_wal_mount)):

@@ -134,7 +134,7 @@ def lasting_faults(chain: Chain) -> Iterator[Fault]:
 
 def _use_faults(chain: Chain, use: Use) -> Iterator[Fault]:
     for link in chain:
-        if link.uses and link.uses.isdisjoint((_USES[use], _ANY_USE)):
+        if not allows(link, use):
             step = "Reissue it with that usage" if link is chain[0] else "Have it issued by a CA that allows that usage"
             yield _fault(chain, link, f"lacks the {use} usage", f"{step}: {_WHY_NEEDED[use]}.")
 
@@ -158,3 +158,7 @@ def _clocks_of(hosts: list[str]) -> str:
 def _fault(chain: Chain, link: Link, cause: str, remedy: str) -> Fault:
     kind = "CA" if link is chain[-1] else "intermediate"
     return Fault(cause if link is chain[0] else f"depends on the {kind} {link.title}, which {cause}", remedy)
+
+
+def allows(link: Link, use: Use) -> bool:
+    return not link.uses or not link.uses.isdisjoint((_USES[use], _ANY_USE))

@@ -48,7 +48,8 @@ def read_leaf(pem: str, cas: frozenset[Certificate]) -> Leaf | None:
     usable = [each for each in found if not any(chain.lasting_faults(each))] or found
     issuer = next((root.summary.fingerprint for root in roots if signed(links[0], root)), None)
     signed_by = frozenset(each[-1].summary.fingerprint for each in usable)
-    return Leaf(links[0].summary, signed_by, issuer, tuple(link.summary.fingerprint for link in links[1:]))
+    sent = tuple(link.summary.fingerprint for link in links[1:])
+    return Leaf(links[0].summary, signed_by, issuer, sent, chain.allows(links[0], "clientAuth"))
 
 
 def new_key() -> Key:

@@ -14,7 +14,7 @@ from etcdward.spec.version_flags import flag_problems
 # Other keys of the spec stand for these, or they mean nothing once a member has data.
 _CARRIED = re.compile(
     r"name|data-dir|wal-dir|config-file|(initial-|discovery).*|(listen|advertise)-\w+-urls|enable-grpc-gateway"
-    r"|(peer-)?(cert-file|key-file|trusted-ca-file|client-cert-auth|auto-tls)|force-new-cluster"
+    r"|(peer-)?((client-)?(cert|key)-file|trusted-ca-file|client-cert-auth|auto-tls)|force-new-cluster"
 )
 _SPEC_DECIDES = "initial-election-tick-advance"
 _HARMLESS = {"proxy": "off", "strict-reconfig-check": "true", "unsafe-no-fsync": "false"}
@@ -177,8 +177,7 @@ def _place(
         left_out.append(f"its service, {before}, will be called {service}; change what depends on it")
     if survey.health and survey.health.learner:
         left_out.append("it is a learner, and `apply` makes every member of a spec a voter")
-    if survey.tuning:
-        left_out.append(f"its unit sets {', '.join(survey.tuning)}; put what you need in a drop-in afterwards")
+    left_out += survey.extras.lost
     if name != survey.settings["name"]:
         left_out.append(f"its name, {survey.settings['name']!r}, is not allowed in a spec")
     volumes = ((survey.mount, data_dir), (survey.wal_mount, survey.wal_dir))
@@ -193,8 +192,20 @@ def _place(
         # The other tool's folders are left as they are, with their owners and modes.
         "config_dir": f"/etc/etcdward/{service}" if service in survey.in_etc else None,
         "install_dir": "/opt/etcdward" if survey.install_dir_used else None,
+        "environment": survey.extras.environment or None,
+        "pod": _pod(survey) or None,
         "image": survey.image and survey.image.partition("@")[0].replace(survey.version or str(version), "{version}"),
     }
+
+
+def _pod(survey: Survey) -> dict[str, Any]:
+    extras, told = survey.extras, survey.settings["advertise-client-urls"]
+    table = {
+        "labels": {name: value for name, value in extras.labels.items() if (name, value) != ("component", "etcd")},
+        "annotations": {name: "{client_url}" if value == told else value for name, value in extras.annotations.items()},
+        "mounts": list(extras.mounts),
+    }
+    return {key: value for key, value in table.items() if value}
 
 
 def _flags(survey: Survey, version: Version, auto_tls: bool, left_out: list[str]) -> Iterator[tuple[str, str]]:
@@ -246,7 +257,7 @@ def warnings(surveys: Sequence[Survey]) -> list[str]:
         )
     if any("/kubernetes/pki/etcd/" in survey.settings.get("cert-file", "") for survey in surveys):
         found.append(
-            "kubeadm must treat this etcd as external from now on: set etcd.external in its ClusterConfiguration, or "
-            "pass --etcd-upgrade=false to every `kubeadm upgrade`. `kubeadm reset` may delete the data."
+            "From now on, pass --etcd-upgrade=false to every `kubeadm upgrade`, or it puts its own manifest back. "
+            "`kubeadm reset` may delete the data."
         )
     return found

@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from etcdward.core.x509 import pki
-from etcdward.features.adopt.describing import uses_tls
+from etcdward.errors import RefusedError
+from etcdward.features.adopt.describing import shared, uses_tls
 from etcdward.protocol.adopt import Survey
 from etcdward.protocol.certificates import Certificate
 from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings
+from etcdward.spec.model import Secret
+from etcdward.spec.secrets import read_secret
 
 # etcdward's own certificates would not pass these.
 _NAME_CHECKS = ("peer-cert-allowed-cn", "peer-cert-allowed-hostname", "client-cert-allowed-hostname")
@@ -20,6 +23,8 @@ class AdoptedTls(NamedTuple):
     ca_key: str | None = None
     # For mode "external": the text of each file, by its path beside the spec.
     files: dict[str, str] = {}  # noqa: RUF012
+    # By member, the paths that differ from those in `table`.
+    by_member: dict[str, dict[str, str]] = {}  # noqa: RUF012
 
 
 def _pem(survey: Survey, flag: str) -> str:
@@ -53,15 +58,20 @@ def _client_auth(surveys: Sequence[Survey]) -> str:
     return "login" if all(settings.get("client-cert-auth") == "true" for settings in secure) else "certificate"
 
 
-def describe_tls(surveys: Sequence[Survey]) -> AdoptedTls:
-    """Mode "auto" needs one CA for everything, and its key."""
+def sole_authority(surveys: Sequence[Survey]) -> Certificate | None:
+    """The CA from which etcdward could issue the members' next certificates, given its key."""
+    authorities = {*_trust(surveys, ""), *_trust(surveys, "peer-")}
+    usable = len(authorities) == 1 and all(_ours_would_do(survey, *authorities) for survey in surveys)
+    return authorities.pop() if usable else None
+
+
+def describe_tls(surveys: Sequence[Survey], files_on_hosts: bool = False) -> AdoptedTls:
     if not any(map(uses_tls, surveys)):
         return AdoptedTls({"mode": "off"})
     client_auth = _client_auth(surveys)
     table = {} if client_auth == "login" else {"client_auth": client_auth}
-    authorities = {*_trust(surveys, ""), *_trust(surveys, "peer-")}
     ca_key = next((survey.ca_key for survey in surveys if survey.ca_key), None)
-    if ca_key and len(authorities) == 1 and all(_ours_would_do(survey, *authorities) for survey in surveys):
+    if ca_key and sole_authority(surveys) and not files_on_hosts:
         return AdoptedTls({"mode": "auto", **table}, ca_key)
     return AdoptedTls({"mode": "external", **table})
 
@@ -107,6 +117,42 @@ def widened_trust(surveys: Sequence[Survey]) -> list[str]:
     return found
 
 
+def _client_prefixes(surveys: Sequence[Survey]) -> list[str]:
+    return [p for p in ("client-", "peer-client-") if any(s.certificates.get(f"{p}cert-file") for s in surveys)]
+
+
+def with_ca_key(tls: AdoptedTls, surveys: Sequence[Survey], path: str, folder: str) -> AdoptedTls:
+    """A copy, since a rotation adds its new key to the file."""
+    authority = sole_authority(surveys)
+    if authority is None:
+        remedy = "Leave --ca-key out. docs/adoption.md says when etcdward can go on with a cluster's CA."
+        raise RefusedError("etcdward cannot issue certificates in place of those that the members have", remedy)
+    key = pki.key_of(authority, read_secret(Secret("file", path), "--ca-key", "."))
+    if key is None:
+        message = f"{path} does not hold the key of the CA {authority.common_name}, which the members trust"
+        raise RefusedError(message, "Name that CA's private key, in PEM form and without a passphrase.")
+    table = {**tls.table, "mode": "auto", "ca_key": {"file": f"{folder}/ca.key"}}
+    return AdoptedTls(table, None, {f"{folder}/ca.key": pki.key_text(key)})
+
+
+def with_host_paths(tls: AdoptedTls, members: dict[str, Survey]) -> AdoptedTls:
+    paths = {name: _host_paths(survey) for name, survey in members.items()}
+    common = shared(list(paths.values()))
+    own = {name: {key: path for key, path in each.items() if key not in common} for name, each in paths.items()}
+    return AdoptedTls({**tls.table, "files_on": "hosts", **common}, by_member=own)
+
+
+def _host_paths(survey: Survey) -> dict[str, str]:
+    found: dict[str, str | None] = {}
+    for key, flag in (("ca", "trusted-ca-file"), ("cert", "cert-file"), ("key", "key-file")):
+        client, peer = (survey.settings.get(f"{prefix}{flag}") for prefix in ("", "peer-"))
+        found |= {key: client or peer, f"peer_{key}": peer or client}
+    for key in ("client_cert", "client_key", "peer_client_cert", "peer_client_key"):
+        found[key] = survey.settings.get(f"{key.replace('_', '-')}-file")
+    found |= dict(zip(("admin_cert", "admin_key"), survey.client_pair or (), strict=False))
+    return {key: path for key, path in found.items() if path}
+
+
 def with_copies(
     tls: AdoptedTls, members: dict[str, Survey], folder: str, keys_of: Callable[[Survey], dict[str, str]]
 ) -> AdoptedTls:
@@ -118,6 +164,10 @@ def with_copies(
             own = prefix if survey.certificates.get(f"{prefix}cert-file") else other
             files[f"{name}-{role}.crt"] = survey.certificates.get(f"{own}cert-file", "")
             files[f"{name}-{role}.key"] = keys.get(f"{own}key-file", "")
+        for prefix in _client_prefixes(surveys):
+            own = prefix if survey.certificates.get(f"{prefix}cert-file") else prefix.removesuffix("client-")
+            files[f"{name}-{prefix[:-1]}.crt"] = survey.certificates.get(f"{own}cert-file", "")
+            files[f"{name}-{prefix[:-1]}.key"] = keys.get(f"{own}key-file", "")
         if "admin.crt" not in files:
             files["admin.crt"] = keys.get("admin-cert") or files[f"{name}-server.crt"]
             files["admin.key"] = keys.get("admin-key") or files[f"{name}-server.key"]
@@ -131,6 +181,9 @@ def with_copies(
         "admin_cert": "admin.crt",
         "admin_key": "admin.key",
     }
+    for prefix in _client_prefixes(surveys):
+        key = prefix.replace("-", "_")
+        names |= {f"{key}cert": f"{{name}}-{prefix[:-1]}.crt", f"{key}key": f"{{name}}-{prefix[:-1]}.key"}
     table = {**tls.table, **{key: f"{folder}/{name}" for key, name in names.items()}}
     return AdoptedTls(table, None, {f"{folder}/{name}": text for name, text in files.items()})
 

@@ -30,7 +30,7 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
             runner.note_kept(key, runner.agents.on(key, BULK_SECONDS).take_over(service_of(step.config)))
         case GiveBack():
             runner.log_evidence(key, s)
-            agent.give_back()
+            runner.agents.on(key, BULK_SECONDS).give_back()
         case FinishTakeover():
             runner.emit(Event("note", f"its old service's files are kept in {agent.finish_takeover()}", key))
         case _:

@@ -8,7 +8,16 @@ from typing import Any
 from etcdward.core.hosts.world import World
 from etcdward.errors import RefusedError, SpecError, UsageError
 from etcdward.features.adopt import describing as adoption
-from etcdward.features.adopt.describing_tls import AdoptedTls, describe_tls, extra_names, widened_trust, with_copies
+from etcdward.features.adopt.describing_tls import (
+    AdoptedTls,
+    describe_tls,
+    extra_names,
+    sole_authority,
+    widened_trust,
+    with_ca_key,
+    with_copies,
+    with_host_paths,
+)
 from etcdward.features.adopt.discovery import Discovery, refuse_unless_supported
 from etcdward.features.adopt.reports import Adoption
 from etcdward.features.install.starter import source_setting, write_new
@@ -27,12 +36,13 @@ ROOT_PASSWORD = "ETCD_ROOT_PASSWORD"
 def adopt(
     hosts: Sequence[str],
     path: str | os.PathLike[str] = "etcdward.toml",
-    *,
     name: str = "main",
     source: str = "upstream",
     ssh_user: str | None = None,
     ssh_config: str | None = None,
     port: int | None = None,
+    files_on_hosts: bool = False,
+    ca_key: str | None = None,
     world: World | None = None,
 ) -> Adoption:
     """`hosts` are SSH destinations; one is enough if the others can be reached at their peer addresses."""
@@ -41,15 +51,21 @@ def adopt(
     folder = f"{name}-tls"
     if os.path.lexists(file):
         raise RefusedError(f"{file} exists already", "Name another file with -f.")
+    if files_on_hosts and ca_key:
+        raise UsageError("--ca-key has no use with --files-on-hosts", "Choose who is to renew the certificates.")
     with Discovery(world or World(), ssh) as discovery:
         surveys = discovery.members(hosts, port)
         _refuse_what_is_not_for_us(surveys)
         version = max(survey.health.version for survey in surveys if survey.health)
-        tls = describe_tls(surveys)
+        tls = describe_tls(surveys, files_on_hosts)
+        tls = with_ca_key(tls, surveys, ca_key, folder) if ca_key else tls
         members = adoption.describe_members(surveys, version, tls.table["mode"] == "auto")
         if tls.table["mode"] == "external":
             by_name = {member.name: survey for member, survey in zip(members, surveys, strict=True)}
-            tls = with_copies(tls, by_name, folder, lambda s: discovery.on(s.ssh).read_keys(pid=s.pid))
+            if files_on_hosts:
+                tls = with_host_paths(tls, by_name)
+            else:
+                tls = with_copies(tls, by_name, folder, lambda s: discovery.on(s.ssh).read_keys(pid=s.pid))
     if tls.files and os.path.lexists(file.parent / folder):
         raise RefusedError(f"{file.parent / folder} exists already", "Move it away, or choose another --name.")
     cluster_id = next(survey.health.cluster_id or "" for survey in surveys if survey.health)
@@ -100,7 +116,7 @@ def _write_copies(folder: Path, tls: AdoptedTls) -> tuple[str, ...]:
 
 def _missing_authorities(folder: Path, tls: AdoptedTls) -> list[str]:
     """A member that asks for no certificates needs no copy of the CA that signed its own."""
-    empty = [str(folder / tls.table[key]) for key in ("ca", "peer_ca") if tls.files and not tls.files[tls.table[key]]]
+    empty = [str(folder / path) for key in ("ca", "peer_ca") if tls.files.get(path := tls.table.get(key, "")) == ""]
     message = "The CA that signed the members' certificates is not beside them. Put its certificate in {}."
     return [message.format(" and ".join(empty))] if empty else []
 
@@ -146,8 +162,9 @@ def _member_tables(
     common_flags = adoption.shared([member.flags for member in members])
     tables = []
     for member, survey in zip(members, surveys, strict=True):
-        names = extra_names(survey, [member.table["address"], member.table.get("client_address")]) if tls.ca_key else []
-        more = {"sans": names, "flags": _without(member.flags, common_flags)}
+        known = [member.table["address"], member.table.get("client_address")]
+        names = extra_names(survey, known) if tls.table["mode"] == "auto" else []
+        more = {"sans": names, "flags": _without(member.flags, common_flags), "tls": tls.by_member.get(member.name)}
         tables.append(member.table | {key: value for key, value in more.items() if value})
     defaults = adoption.shared(tables, but=("address", "ssh", "listen", "client_address"))
     own = {member_header(m.name): _without(table, defaults) for m, table in zip(members, tables, strict=True)}
@@ -160,8 +177,20 @@ def _without(table: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
 
 def _credentials_warnings(surveys: Sequence[Survey], tls: AdoptedTls, folder: Path) -> list[str]:
     found = widened_trust(surveys)
+    copied = tls.files and tls.table["mode"] == "external"
     if tls.files:
-        found.append(f"{folder} holds copies of the members' private keys. Keep it out of version control.")
+        whose = "copies of the members' private keys" if copied else "a copy of the CA's private key"
+        found.append(f"{folder} holds {whose}. Keep it out of version control.")
+    if copied:
+        found.append(
+            "If a program such as certmonger renews the certificates on the hosts, delete that folder and the spec, "
+            "and adopt again with --files-on-hosts."
+            + (" If you have the CA's key, --ca-key FILE lets etcdward issue them." if sole_authority(surveys) else "")
+        )
+    if "files_on" in tls.table and any(survey.user == "root" for survey in surveys):
+        found.append(
+            "etcd will no longer run as root, so the user etcd must be able to read its certificates and keys."
+        )
     if _has_auth(surveys):
         found.append(f"Auth is on: put the password of etcd's user root in the variable {ROOT_PASSWORD}.")
     return found
@@ -172,7 +201,7 @@ def _mistakes(file: Path) -> list[str]:
     try:
         spec = load_spec(file)
         if spec.tls.external:
-            OwnCertificates(spec, spec.tls.external, {"this machine": World().now()}).check()
+            OwnCertificates(spec, {"this machine": World().now()}).check()
     except SpecError as error:
         return [str(problem) for problem in error.problems]
     return []

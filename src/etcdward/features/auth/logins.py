@@ -16,7 +16,7 @@ from etcdward.protocol.auth import AuthQuestion
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Auth, Secret
-from etcdward.spec.secrets import read_secret
+from etcdward.spec.secrets import AbsentSecretError, read_secret
 
 # bcrypt, which etcd hashes with, reads no further.
 _PASSWORD_BYTES = 72
@@ -37,10 +37,19 @@ def read_password(user: str, secret: Secret, folder: str) -> str:
 
 
 class Logins:
-    def __init__(self, agents: Agents) -> None:
+    def __init__(self, agents: Agents, not_compared: dict[str, str] | None = None) -> None:
+        """With `not_compared` to note it in, a password that cannot be read is taken to be right."""
         users, folder = (agents.spec.auth or Auth()).users, os.path.dirname(agents.spec.path)
         # By user. They are read before anything is changed, and only once, since a secret's command may prompt.
-        self.passwords = {u.name: read_password(u.name, u.password, folder) for u in users if u.password}
+        self.passwords: dict[str, str] = {}
+        self._lacks_one = False
+        for name, secret in ((user.name, user.password) for user in users if user.password):
+            try:
+                self.passwords[name] = read_password(name, secret, folder)
+            except AbsentSecretError as error:
+                if not_compared is None:
+                    raise
+                not_compared[f"the password of the user {name}"], self._lacks_one = error.cause, True
         # As last read, so that no step has to ask another host than its own.
         self.own_password = ""
         # None until it has been read, and again after each change.
@@ -50,7 +59,9 @@ class Logins:
     def amend(self, s: Situation) -> Situation:
         if self.state is None and auth_matters(s) and (host := auth_reader(s)):
             with contextlib.suppress(PassingError):
-                self.state = self.read(s, host)
+                state = self.read(s, host)
+                # The missing password may be the very one that would let us in.
+                self.state = None if self._lacks_one and state.login is None else state
         return s.amended(replace(s.observation, auth=self.state)) if self.state else s
 
     def login(self, state: AuthState) -> str:
@@ -68,7 +79,9 @@ class Logins:
         question = AuthQuestion(
             own_passwords=tuple(candidates),
             passwords=self.passwords,
-            administrators=tuple(user.name for user in wanted.users if user.password and ROOT in user.roles),
+            administrators=tuple(
+                user.name for user in wanted.users if user.name in self.passwords and ROOT in user.roles
+            ),
             users=tuple(sorted({ROOT, ADMIN_USER, *(user.name for user in wanted.users)})),
             roles=tuple(role.name for role in wanted.roles),
         )

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.observation import AuthState
 from etcdward.core.outcomes import Blocked, Do, Outcome
-from etcdward.core.steps import StartMember
+from etcdward.core.step import Step
+from etcdward.core.steps import StartMember, WriteFiles
 from etcdward.features.auth import steps as au
 from etcdward.features.auth.steps import ROOT, ChangeAuth, grant_of
 from etcdward.features.versions.plan import other_versions
@@ -30,6 +31,22 @@ def auth_reader(s: Situation) -> str | None:
     if key not in s.old_services or key not in s.desired:
         return key
     return key if s.installed(key, s.desired[key]) else None
+
+
+def keep_token_key(s: Situation) -> Outcome | None:
+    """Before any member starts with it. One that has another key than the rest would turn their tokens away."""
+    if not (s.spec.auth and s.spec.auth.jwt):
+        return None
+    members = {member.name: member for member, _ in s.present if s.is_set_up(member.name)}
+    held = {key: au.token_key_of(s.facts[key], member) for key, member in members.items()}
+    digests = list(filter(None, held.values()))
+    if not digests:
+        return Do((au.ShareTokenKey(min(members), None),)) if members else None
+    source = max(filter(held.get, held), key=lambda key: digests.count(held[key] or ""))
+    steps: list[Step] = [au.ShareTokenKey(key, source) for key in members if held[key] != held[source]]
+    for key, member in () if steps else members.items():
+        steps += [WriteFiles(key, unmet)] if (unmet := s.unmet(key, (au.token_key_file(member),))) else []
+    return Do(tuple(steps)) if steps else None
 
 
 def keep_way_in(s: Situation) -> Outcome | None:

@@ -10,6 +10,7 @@ from etcdward.core.observation import AuthState
 from etcdward.core.runner import Runner
 from etcdward.core.service.host import private_file
 from etcdward.core.step import Step
+from etcdward.core.x509 import pki
 from etcdward.features.auth import steps as au
 from etcdward.features.auth.logins import Logins
 from etcdward.protocol.auth import AuthChange
@@ -17,7 +18,22 @@ from etcdward.protocol.site import ADMIN_USER
 from etcdward.spec.layout import layout_of
 
 
+def _token_keys(agents: Agents) -> dict[str | None, str]:
+    return {}
+
+
+def prepare(step: Step, s: Situation, runner: Runner) -> None:
+    """Before hosts act in parallel, since a step may not ask another host than its own."""
+    if isinstance(step, au.ShareTokenKey) and step.source:
+        path = layout_of(s.hosts[step.source].member).token_key
+        runner.shared(_token_keys)[step.source] = runner.agents.on(step.source).read_secret(path) or ""
+
+
 def take(step: Step, s: Situation, runner: Runner) -> None:
+    if isinstance(step, au.ShareTokenKey):
+        text = runner.shared(_token_keys)[step.source] if step.source else pki.key_text(pki.new_key())
+        runner.agents.on(step.host).write_files([au.token_key_file(s.hosts[step.host].member, text)])
+        return
     agents, logins, state = runner.agents, runner.shared(Logins), s.observation.auth
     logins.state = None
     if isinstance(step, au.ReadAuth) or state is None:

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from etcdward.core.cluster.situation import Situation
-from etcdward.core.observation import AuthState
+from etcdward.core.observation import AuthState, Facts
 from etcdward.core.predicted_hosts import PredictedHosts
+from etcdward.core.service.host import leaf_file
 from etcdward.core.step import Step
 from etcdward.protocol.auth import NO_END, Grant, prefix_end
-from etcdward.protocol.site import ADMIN_USER
-from etcdward.spec.model import Permission
+from etcdward.protocol.site import ADMIN_USER, Entry
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Member, Permission
 
 # etcd's name for both its built-in role and the user that it will not turn auth on without.
 ROOT = "root"
@@ -17,6 +21,33 @@ ROOT = "root"
 def grant_of(permission: Permission) -> Grant:
     prefix = permission.prefix.encode()
     return Grant(prefix or NO_END, prefix_end(prefix), permission.access)
+
+
+class ShareTokenKey(Step, frozen=True):
+    """With no `source`, the host gets a new one."""
+
+    source: str | None
+
+    def describe(self) -> str:
+        return (
+            f"copy the key that signs login tokens from {self.source}"
+            if self.source
+            else "make the key that signs login tokens"
+        )
+
+    def predict(self, hosts: PredictedHosts) -> None:
+        digest = token_key_of(hosts.facts[self.source], hosts.member(self.source)) if self.source else "new"
+        hosts.write(self.host, token_key_file(hosts.member(self.host), digest))
+
+
+def token_key_file(member: Member, text: str | None = None) -> Entry:
+    return replace(leaf_file(member, "server", text), path=layout_of(member).token_key)
+
+
+def token_key_of(facts: Facts, member: Member) -> str | None:
+    """Its digest."""
+    found = facts.files.get(layout_of(member).token_key)
+    return found.text if found else None
 
 
 class ChangeAuth(Step, frozen=True):

@@ -76,18 +76,17 @@ def issue_for_client(agents: Agents, s: Situation, name: str, folder: Path, with
 
 def operator_files(agents: Agents, s: Situation) -> ClientFiles:
     """Made once and kept, for as long as the CA is the same and the certificate has life left."""
-    external, urls = s.spec.tls.external, endpoints(s)
+    external, urls = next((files for _, files in s.spec.tls.files), None), endpoints(s)
     if not any(url.startswith("https") for url in urls):
         return ClientFiles(urls)
+    folder = state_folder() / f"{s.spec.name}-{s.cluster.token[:12] if s.cluster else ''}"
+    if s.spec.tls.on_hosts:
+        return ClientFiles(urls, str(write_cas(s, folder)))
     if external:
-        cert, key = (
-            path.replace("{name}", s.spec.members[0].name) for path in (external.admin_cert, external.admin_key)
-        )
-        return ClientFiles(urls, external.ca, cert, key)
+        return ClientFiles(urls, external.ca, external.admin_cert, external.admin_key)
     from etcdward.core.x509 import pki
 
     authority, trust = _authority(s), s.trust.wanted["client"]
-    folder = state_folder() / f"{s.spec.name}-{s.cluster.token[:12] if s.cluster else ''}"
     certificate, key = (
         path.read_text() if path.exists() else "" for path in (folder / "admin.crt", folder / "admin.key")
     )

@@ -55,7 +55,7 @@ def _auth_is_on(agents: Agents, s: Situation) -> bool:
 
 
 def _name_of_every_member(s: Situation) -> str | None:
-    leaves = [leaf.certificate.sans for facts in s.facts.values() if (leaf := facts.leaves.get("server"))]
+    leaves = [leaf.certificate.sans for key in s.facts if (leaf := s.trust.leaves(key).get("server"))]
     shared = {name for names in leaves for name in names if all(name in others for others in leaves)}
     names = (name for name in shared if re.fullmatch(r"[\w.-]*[a-z][\w.-]*", name))
     return min(names, key=lambda name: (name != "localhost", name), default=None)

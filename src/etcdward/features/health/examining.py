@@ -51,7 +51,8 @@ def check_up(agents: Agents, s: Situation, ignore: Collection[str], emit: Callab
     plan: Plan | None = None
     try:
         if upkeep.needs_plan(s, doctor.exists(s)):
-            plan = begin(agents, planners.APPLY, Request(create=True), lambda event: None).plan()
+            plan = begin(agents, planners.APPLY, Request(create=True), lambda event: None, only_plans=True).plan()
+            unchecked += [gap.removeprefix("Not compared: ") for gap in plan.not_compared]
     except EtcdwardError as error:
         unchecked.append(f"what `apply` would do: {error.message}. {error.remedy}")
     return doctor.checkup(s, seen, plan, sorted(unchecked), ignore)

@@ -1,5 +1,6 @@
 """The state of the cluster, and what in it needs attention."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from etcdward.core.cluster.identity import one_cluster
@@ -52,7 +53,7 @@ def _member(s: Situation, name: str) -> MemberStatus:
             cluster_id=facts.data.cluster_id if facts else None,
         )
     committed = max((other.committed for k in s.facts if k not in s.replaced and (other := s.health(k))), default=0)
-    expiries = [leaf.certificate.not_after for leaf in facts.leaves.values()]
+    expiries = [leaf.certificate.not_after for leaf in s.trust.leaves(key).values()]
     current = s.current(key)
     return MemberStatus(
         name,
@@ -111,8 +112,8 @@ def _other_etcds(s: Situation) -> tuple[OtherEtcd, ...]:
     return tuple(found.values())
 
 
-def _not_compared(s: Situation) -> tuple[str, ...]:
+def _not_compared(s: Situation) -> Iterator[str]:
     problems = s.request.external.problems if s.request.external else ()
-    more = f", and {len(problems) - 1} more" if len(problems) > 1 else ""
-    told = f"The members' certificates could not all be compared with the spec's files ({{}}{more})."
-    return tuple(told.replace("{}", problem) for problem in problems[:1])
+    if problems and not s.spec.tls.on_hosts:
+        more = f", and {len(problems) - 1} more" if len(problems) > 1 else ""
+        yield f"The members' certificates could not all be compared with the spec's files ({problems[0]}{more})."

@@ -1,6 +1,6 @@
 """Whether each host can run its member. Everything that is wrong is reported at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from ipaddress import ip_address
 
@@ -9,7 +9,7 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.observation import Facts
 from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.features.install.steps import CheckPeerNames, CheckPeers, PeerClaim, Route
-from etcdward.protocol.certificates import Leaf
+from etcdward.protocol.certificates import CertificateFile, Leaf
 from etcdward.protocol.facts import Volume
 from etcdward.spec.model import LOCAL, UNPRIVILEGED, Member
 
@@ -150,6 +150,15 @@ def dialled_ports(member: Member) -> tuple[int, ...]:
     return (member.peer_port,) if apart else (member.peer_port, member.client_port)
 
 
+def dialling_leaf(leaves: dict[str, Leaf]) -> Leaf | None:
+    return leaves.get("peer-client") or leaves.get("peer")
+
+
+def dialling_path(files: Iterable[CertificateFile]) -> str:
+    by_role = {file.role: file.cert for file in files}
+    return by_role.get("peer-client") or by_role["peer"]
+
+
 def unlisted_sources(facts: Facts, leaf: Leaf | None) -> list[str]:
     """The addresses that the member connects from and its peer certificate does not list. One with no list passes."""
     names = leaf.certificate.sans if leaf else ()
@@ -163,9 +172,10 @@ def peers_recognised(s: Situation) -> Outcome | None:
         return None
     claims, binding = [], set()
     for member, facts in s.present:
-        key, installed = member.name, facts.leaves.get("peer")
-        leaf = s.request.external.leaves[key].get("peer") if installs and s.request.external else installed
-        is_new = leaf is not None and (installed is None or installed.certificate != leaf.certificate)
+        key, installed = member.name, dialling_leaf(s.trust.leaves(member.name))
+        leaf = dialling_leaf(s.request.external.leaves[key]) if installs and s.request.external else installed
+        never_used = installed is None or (s.spec.tls.on_hosts and not s.current(key) and key not in s.old_services)
+        is_new = leaf is not None and (never_used or leaf.certificate != (installed and installed.certificate))
         starts = key in s.request.targets or (installs and not s.runs_desired(key))
         unchecked = any(name.endswith("skip-client-san-verification") and on == "true" for name, on in member.flags)
         if leaf and (is_new or starts) and not unchecked:

@@ -12,6 +12,7 @@ from etcdward.core.runner import Runner
 from etcdward.core.service.service import service_of
 from etcdward.core.step import Step
 from etcdward.errors import RefusedError
+from etcdward.features.install.preflight import dialling_path
 from etcdward.features.install.steps import (
     CheckPeerNames,
     CheckPeers,
@@ -22,7 +23,7 @@ from etcdward.features.install.steps import (
     Prune,
 )
 from etcdward.protocol.version import Version
-from etcdward.spec.layout import layout_of
+from etcdward.spec.layout import layout_of, leaf_files
 
 
 def _downloads(agents: Agents) -> dict[tuple[Version, str], Release]:
@@ -87,7 +88,11 @@ def check_routes(agents: Agents, step: CheckPeers) -> None:
     failures = [line for lines in each(dial, sorted({route.source for route in step.routes})) for line in lines]
     each(lambda listener: agents.on(listener[0]).listen_as_etcd(places=()), step.listeners)
     if failures:
-        remedy = "Open those ports between the hosts, in their firewalls and the network's, then run the command again."
+        ports = " ".join(f"--add-port={port}/tcp" for port in sorted({route.port for route in step.routes}))
+        remedy = (
+            "Open those ports between the hosts, in their firewalls and the network's, then run the command again. "
+            f"With firewalld, this opens them to all: `firewall-cmd --permanent {ports} && firewall-cmd --reload`"
+        )
         raise RefusedError("the members cannot reach each other's ports", remedy, evidence=failures)
 
 
@@ -103,8 +108,8 @@ def check_names(agents: Agents, s: Situation, step: CheckPeerNames, emit: Callab
     for claim in step.claims:
         if not (doubters := [key for key, claims in answers.items() if claim in claims]):
             continue
-        path = layout_of(s.hosts[claim.member].member).leaf("peer")
-        path = external.peer_cert.replace("{name}", claim.member) if external else path
+        named = dict(s.spec.tls.files).get(claim.member)
+        path = dialling_path(named.leaves if named else leaf_files(s.hosts[claim.member].member).values())
         problem = (
             f"{claim.member} connects from {claim.source}, which its peer certificate {path} does not name (it names "
             f"{', '.join(claim.names)}), so {' and '.join(doubters)} would turn it away"

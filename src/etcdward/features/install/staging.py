@@ -98,14 +98,17 @@ def prune(s: Situation) -> Outcome | None:
         kept = {config.version.release_name(config.arch) for config in configs}
         releases = tuple(name for name in facts.releases if name not in kept)
         linked = {entry.path for entry in host.links(configs[0])}
-        stale_links = [
+        stale = [
             path
             for path in layout_of(member).links
             if path in facts.files
             and path not in linked
             and (facts.files[path].text or "").startswith(member.install_dir)
         ]
-        paths = (*stale_links, *certificates.unused_files(s, member, facts))
+        token_key = layout_of(member).token_key
+        if token_key in facts.files and not any(token_key in (config.flag("auth-token") or "") for config in configs):
+            stale.append(token_key)
+        paths = (*stale, *certificates.unused_files(s, member, facts))
         if releases or paths:
             steps.append(Prune(member.name, releases, paths))
     return Do(tuple(steps)) if steps else None

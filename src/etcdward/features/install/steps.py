@@ -3,12 +3,15 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from etcdward.core.cluster.trust import PORT_OF
 from etcdward.core.predicted_hosts import PredictedHosts
 from etcdward.core.record import RunConfig
 from etcdward.core.step import Step
 from etcdward.core.steps import some_paths
+from etcdward.protocol.certificates import Leaf
 from etcdward.protocol.facts import InstalledRelease
 from etcdward.protocol.version import Version
+from etcdward.spec.layout import layout_of
 
 
 class Route(Struct, frozen=True):
@@ -99,4 +102,8 @@ class Prune(Step, frozen=True):
     def predict(self, hosts: PredictedHosts) -> None:
         hosts.remove(self.host, *self.paths)
         kept = {name: found for name, found in hosts.facts[self.host].releases.items() if name not in self.releases}
-        hosts.set(self.host, releases=kept)
+        path_of, held = layout_of(hosts.member(self.host)).leaf, hosts.facts[self.host].leaves
+        leaves: dict[str, Leaf] = {
+            role: held[role] for role in PORT_OF if role in held and path_of(role) not in self.paths
+        }
+        hosts.set(self.host, releases=kept, leaves=leaves)

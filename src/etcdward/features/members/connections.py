@@ -4,9 +4,10 @@ from collections import Counter
 from typing import NamedTuple
 
 from etcdward.core.cluster.observed import Observed
-from etcdward.features.install.preflight import dialled_ports, unlisted_sources
+from etcdward.core.cluster.situation import Situation
+from etcdward.features.install.preflight import dialled_ports, dialling_leaf, dialling_path, unlisted_sources
 from etcdward.protocol.facts import Connection
-from etcdward.spec.layout import layout_of
+from etcdward.spec.layout import leaf_files
 
 
 class Failed(NamedTuple):
@@ -54,7 +55,7 @@ def refuses_clients(s: Observed, key: str) -> bool:
     return any(failed.source == failed.target == key for failed in failures(s))
 
 
-def faults(s: Observed) -> list[Fault]:
+def faults(s: Situation) -> list[Fault]:
     found = []
     for port, ports in (("peer", "peer ports"), ("client", "client ports")):
         closed = [f for f in failures(s) if (f.tried.failure, f.tried.port) == ("unreachable", port)]
@@ -66,8 +67,8 @@ def faults(s: Observed) -> list[Fault]:
     for key, own in _by_culprit([f for f in failures(s) if f.tried.failure != "unreachable"]).items():
         message = "new connections to or from it fail in the TLS handshake"
         turned_away = any((f.source, f.tried.failure, f.tried.port) == (key, "turned-away", "peer") for f in own)
-        if turned_away and (missing := unlisted_sources(s.facts[key], s.facts[key].leaves.get("peer"))):
-            path = layout_of(s.hosts[key].member).leaf("peer")
+        if turned_away and (missing := unlisted_sources(s.facts[key], dialling_leaf(s.trust.leaves(key)))):
+            path = dialling_path(leaf_files(s.trust.reader(key)).values())
             message = f"it connects to its peers from {', '.join(missing)}, which its certificate {path} does not name"
         found.append(Fault("certificate-mismatch", key, message, tuple(failed.describe() for failed in own)))
     return found
@@ -92,7 +93,7 @@ def remedy(s: Observed, fault: Fault) -> str:
         number = getattr(s.hosts[fault.host].member, f"{port}_port")
         need = " Clients, and the scheduled defragmentation, need it." if port == "client" else ""
         return f"Open port {number} between the members' hosts, in their firewalls and the network's.{need}"
-    if fault.host in s.old_services:
+    if fault.host in s.old_services or s.spec.tls.on_hosts:
         return "Issue its certificate again as you did before etcdward; etcd reads it without a restart."
     if s.spec.tls.mode == "auto":
         return f"Compare the hosts' clocks with `etcdward doctor`, and see `etcdward logs {fault.host}`."

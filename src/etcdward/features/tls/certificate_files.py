@@ -23,8 +23,16 @@ class UnusableFileError(Exception):
         self.fault = Fault(cause, remedy)
 
 
+class AbsentFileError(UnusableFileError):
+    """A colleague may have it."""
+
+
 def read_links(path: str) -> tuple[Link, ...]:
-    found = blocks(_read_text(path, "certificate", "openssl x509 -inform DER"))
+    return links_in(path, _read_text(path, "certificate", "openssl x509 -inform DER"))
+
+
+def links_in(path: str, text: str) -> tuple[Link, ...]:
+    found = blocks(text)
     certificates = [block for block in found if block.label in (*pki.CERTIFICATE_LABELS, _TRUSTED)]
     if not certificates:
         bundled = any(block.label == "PKCS7" for block in found)
@@ -89,7 +97,8 @@ def _read_text(path: str, subject: str, converter: str) -> str:
                 raise UnusableFileError(f"cannot read {path}: it is not a regular file", "Correct the path.")
             content = file.read(_MOST_BYTES + 1)
     except OSError as error:
-        raise UnusableFileError(f"cannot read {path}: {error.strerror}", "Correct the path.") from None
+        kind = AbsentFileError if isinstance(error, FileNotFoundError | PermissionError) else UnusableFileError
+        raise kind(f"cannot read {path}: {error.strerror}", "Correct the path.") from None
     if len(content) > _MOST_BYTES:
         raise UnusableFileError(f"{path} is over 1 MiB, too large for a {subject} file", "Correct the path.")
     if content.startswith(_UTF16_MARKS):

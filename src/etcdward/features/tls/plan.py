@@ -25,9 +25,9 @@ from etcdward.features.tls.steps import (
     LeafOrder,
     WithdrawAuthorityKey,
 )
-from etcdward.protocol.certificates import Leaf, LeafRole
+from etcdward.protocol.certificates import DIALS_FOR, Leaf
 from etcdward.protocol.site import ADMIN_USER, CA_FILE
-from etcdward.spec.layout import layout_of
+from etcdward.spec.layout import layout_of, leaf_files
 from etcdward.spec.model import Member
 
 
@@ -102,6 +102,34 @@ def can_rotate(s: Situation) -> Blocked | None:
     return None
 
 
+def files_are_readable(s: Situation) -> Blocked | None:
+    """Files that another program keeps are left with the owner and mode that it gives them."""
+    for member, facts in s.present:
+        if closed := closed_files(member, facts):
+            return Blocked(f"user {member.user} may not read {' and '.join(closed)}", open_them(member), member.name)
+    return None
+
+
+def closed_files(member: Member, facts: Facts) -> list[str]:
+    seen = (facts.host_files.get(file.cert) for file in member.certificate_files)
+    return list(dict.fromkeys(file.closed for file in seen if file and file.closed))
+
+
+def open_them(member: Member) -> str:
+    return (
+        f"Have the program that keeps it give it, and the folders above it, to the group {member.user} for reading, "
+        "at each renewal too. Then run the command again."
+    )
+
+
+def files_are_in_use(s: Situation) -> Blocked | None:
+    for member, _ in s.present:
+        if s.desired[member.name].member.certificate_files != member.certificate_files:
+            reason = "it keeps its earlier certificate files, because not every member would accept the spec's"
+            return Blocked(reason, "See `etcdward doctor`, and run the command again.", member.name, kind="failed")
+    return None
+
+
 def clocks_agree(step: Step, s: Situation) -> Blocked | None:
     """Nothing is issued that a host would take to be from the future, or to have expired."""
     clocks = s.observation.clocks if isinstance(step, CreateAuthority | IssueCertificates) else {}
@@ -137,9 +165,9 @@ def keep_certificates(s: Situation) -> Outcome | None:
             steps.append(WriteFiles(member.name, unmet))
         if s.request.targets and member.name not in s.request.targets:
             continue
-        if s.request.external:
+        if s.request.external and not s.spec.tls.on_hosts:
             replacing += _own_certificates(s, member, facts, s.request.external.leaves[member.name])
-        elif s.trust.authority:
+        elif s.trust.authority and not s.request.external:
             replacing += _issued_certificates(s, member, facts, s.trust.authority)
     # What does not work now cannot be made worse. Members that are stopped can prove nothing, and so come last.
     working = [step for step in replacing if _has_working_certificates(s, step.host)]
@@ -150,18 +178,26 @@ def keep_certificates(s: Situation) -> Outcome | None:
 
 
 def _has_working_certificates(s: Situation, key: str) -> bool:
-    leaves, current = s.facts[key].leaves, s.current(key)
-    if not (current and current.flag("cert-file") and leaves.keys() >= PORT_OF.keys()):
+    """In etcdward's own files."""
+    leaves, current = s.trust.leaves(key), s.current(key)
+    if not (current and current.flag("cert-file") == layout_of(current.member).leaf("server")):
+        return False
+    if leaves.keys() != leaf_files(current.member).keys():
         return False
     expired = any(leaf.certificate.not_after <= s.hosts_time for leaf in leaves.values())
-    return not expired and not any(s.trust.is_outdated(role, leaves[role]) for role in PORT_OF)
+    return not expired and not any(s.trust.is_outdated(role, leaves[role]) for role in leaf_files(current.member))
 
 
 def _own_certificates(s: Situation, member: Member, facts: Facts, own: dict[str, Leaf]) -> list[InstallCertificates]:
+    # One that cannot dial must wait until the member has been restarted with another for that.
+    reader = s.trust.reader(member.name)
+    in_use = leaf_files(reader)
+    waits = [role for role, other in DIALS_FOR.items() if other in own and other not in in_use and role in facts.leaves]
     roles = tuple(
         role
-        for role in PORT_OF
+        for role in leaf_files(member)
         if (role not in facts.leaves or _file_of(facts.leaves[role]) != _file_of(own[role]))
+        and role not in waits
         and s.trust.may_install(role, facts.leaves.get(role), own[role].signed_by, own[role].certificate.common_name)
     )
     return [InstallCertificates(member.name, roles)] if roles else []
@@ -213,9 +249,9 @@ def _why_reissue(s: Situation, member: Member, old: Leaf | None, order: LeafOrde
 
 def newcomers_accepted(s: Situation) -> bool:
     """A new member's certificate comes from the newest CA, which running members may not trust yet."""
-    role: LeafRole = "peer"
-    leaves = (facts.leaves.get(role) for member, facts in s.present if not s.peer_on(member.name))
-    return all(s.trust.accepted_everywhere(role, f.signed_by, f.certificate.common_name) for f in leaves if f)
+    held = (facts.leaves_of(member) for member, facts in s.present if not s.peer_on(member.name))
+    leaves = (each[role] for each in held for role in ("peer", "peer-client") if role in each)
+    return all(s.trust.accepted_everywhere("peer", f.signed_by, f.certificate.common_name) for f in leaves)
 
 
 def unused_files(s: Situation, member: Member, facts: Facts) -> list[str]:
@@ -224,4 +260,6 @@ def unused_files(s: Situation, member: Member, facts: Facts) -> list[str]:
     if authority:
         used.add(layout.ca_key(authority.signer.fingerprint))
     ours = re.compile(rf"{re.escape(layout.pki_dir)}/({CA_FILE})")
-    return [path for path in facts.files if ours.fullmatch(path) and path not in used]
+    used |= {file.cert for file in leaf_files(s.desired[member.name].member).values()}
+    own = [layout.leaf(role) for role in PORT_OF]
+    return [path for path in facts.files if (ours.fullmatch(path) or path in own) and path not in used]

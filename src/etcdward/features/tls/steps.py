@@ -106,7 +106,7 @@ class InstallCertificates(Step, frozen=True):
             _install(hosts, self.host, role, hosts.s.request.external.leaves[self.host][role])
 
     def lockouts(self, s: Situation) -> Iterator[str]:
-        old = s.facts[self.host].leaves.get("server")
+        old = s.trust.leaves(self.host).get("server")
         if old and s.request.external and "server" in self.roles:
             new = s.request.external.leaves[self.host]["server"]
             yield from _of_names(self.host, old, new.certificate.sans)

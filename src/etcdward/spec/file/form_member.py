@@ -3,7 +3,19 @@
 from typing import Annotated
 
 from etcdward.spec.file.form_basics import FlagValue, Port, Table, about
+from etcdward.spec.file.form_security import MemberTlsTable
 from etcdward.spec.model import Supervisor
+
+
+class PodTable(Table, frozen=True):
+    labels: Annotated[dict[str, str], about("More labels for the pod.", {"tier": "control-plane"})] = {}
+    annotations: Annotated[
+        dict[str, str], about("More annotations for the pod. `{client_url}` stands for the member's client URL.")
+    ] = {}
+    mounts: Annotated[
+        list[str],
+        about("Folders of the host that the pod may read, under the same paths.", ["/etc/kubernetes/pki/etcd"]),
+    ] = []
 
 
 class MemberTable(Table, frozen=True):
@@ -118,4 +130,9 @@ class MemberTable(Table, frozen=True):
     environment: Annotated[
         dict[str, str] | None,
         about("Environment variables for etcd. They are no place for a secret.", {"GOMAXPROCS": "4"}),
+    ] = None
+    pod: Annotated[PodTable | None, about("With supervisor `static-pod`, additions to the manifest.")] = None
+    tls: Annotated[
+        MemberTlsTable | None,
+        about("In TLS mode `external`, any of the files in `[tls]` whose path differs for this member."),
     ] = None

@@ -1,6 +1,6 @@
 """The tables [tls] and [auth], as they are written."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from etcdward.spec.file.form_basics import Prefix, SecretTable, Table, about
 from etcdward.spec.model import ClientAuth, TlsMode
@@ -29,6 +29,13 @@ class TlsTable(Table, frozen=True):
             "member's host."
         ),
     ] = None
+    files_on: Annotated[
+        Literal["operator", "hosts"],
+        about(
+            "In mode `external`, where the files below are. With `operator`, etcdward sends them from your machine. "
+            "With `hosts`, etcd reads them where another program keeps them on each host."
+        ),
+    ] = "operator"
     ca: Annotated[str | None, about("In mode `external`, the PEM file of the CA certificates to trust.")] = None
     cert: Annotated[
         str | None,
@@ -39,7 +46,11 @@ class TlsTable(Table, frozen=True):
         about("In mode `external`, the file of each member's private key. `{name}` stands for the member's name."),
     ] = None
     admin_cert: Annotated[
-        str | None, about("In mode `external`, the client certificate with which etcdward itself connects to etcd.")
+        str | None,
+        about(
+            "In mode `external`, the client certificate with which etcdward itself connects to etcd. Default, with "
+            "files on the hosts: `client_cert`, or else `cert`."
+        ),
     ] = None
     admin_key: Annotated[str | None, about("In mode `external`, the private key of `admin_cert`.")] = None
     peer_ca: Annotated[
@@ -53,6 +64,37 @@ class TlsTable(Table, frozen=True):
     peer_key: Annotated[
         str | None, about("In mode `external`, the private key of `peer_cert`. Default: the same as `key`.")
     ] = None
+    client_cert: Annotated[
+        str | None,
+        about(
+            "In mode `external`, a client certificate with which a member connects to etcd, for a `cert` that allows "
+            "only `serverAuth`. It needs etcd 3.5 or later."
+        ),
+    ] = None
+    client_key: Annotated[str | None, about("In mode `external`, the private key of `client_cert`.")] = None
+    peer_client_cert: Annotated[
+        str | None,
+        about(
+            "In mode `external`, the same for connections to its peers. Default: `client_cert`, unless `peer_cert` "
+            "is set."
+        ),
+    ] = None
+    peer_client_key: Annotated[str | None, about("In mode `external`, the private key of `peer_client_cert`.")] = None
+
+
+class MemberTlsTable(Table, frozen=True):
+    ca: Annotated[str | None, about("In place of `tls.ca`.")] = None
+    cert: Annotated[str | None, about("In place of `tls.cert`.")] = None
+    key: Annotated[str | None, about("In place of `tls.key`.")] = None
+    admin_cert: Annotated[str | None, about("In place of `tls.admin_cert`.")] = None
+    admin_key: Annotated[str | None, about("In place of `tls.admin_key`.")] = None
+    peer_ca: Annotated[str | None, about("In place of `tls.peer_ca`.")] = None
+    peer_cert: Annotated[str | None, about("In place of `tls.peer_cert`.")] = None
+    peer_key: Annotated[str | None, about("In place of `tls.peer_key`.")] = None
+    client_cert: Annotated[str | None, about("In place of `tls.client_cert`.")] = None
+    client_key: Annotated[str | None, about("In place of `tls.client_key`.")] = None
+    peer_client_cert: Annotated[str | None, about("In place of `tls.peer_client_cert`.")] = None
+    peer_client_key: Annotated[str | None, about("In place of `tls.peer_client_key`.")] = None
 
 
 class UserTable(Table, frozen=True):
@@ -79,6 +121,13 @@ class AuthTable(Table, frozen=True):
     enabled: Annotated[
         bool, about("Whether authentication is on, so that clients must log in and etcd enforces their roles.")
     ] = True
+    tokens: Annotated[
+        Literal["simple", "jwt"],
+        about(
+            "What a client gets when it logs in with a password. A `simple` token is lost when its member restarts. "
+            "With `jwt`, etcdward makes a key that all members share, and tokens outlive restarts."
+        ),
+    ] = "simple"
     users: Annotated[
         dict[str, UserTable],
         about("One table for each user. Users that exist in etcd but are not named here are left alone."),

@@ -12,7 +12,12 @@ from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings, child, quoted
 from etcdward.spec.file.flags import Flag, check_timing, resolve_flags
 from etcdward.spec.file.form import SpecFile
-from etcdward.spec.model import LOCAL, Member
+from etcdward.spec.file.form_member import PodTable
+from etcdward.spec.model import LOCAL, Member, Pod
+
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_DOMAIN = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
+_LABEL_RULE = 'Use up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end.'
 
 
 class MemberEntry(NamedTuple):
@@ -69,6 +74,20 @@ def _environment(given: dict[str, str], key: str, found: Findings) -> Flags:
     return values.environment(given, key, found)
 
 
+def _pod(table: PodTable, key: str, found: Findings) -> Pod:
+    """The kubelet passes over a manifest that it finds invalid, which would stop the member."""
+    for field, pairs in (("labels", table.labels), ("annotations", table.annotations)):
+        for name, value in pairs.items():
+            if not re.fullmatch(rf"({_DOMAIN}/)?{_LABEL}", name) or len(name) > 253:
+                found.mistake(child(f"{key}.{field}", name), "is not a name that Kubernetes allows", _LABEL_RULE)
+            elif field == "labels" and not re.fullmatch(f"({_LABEL})?", value):
+                found.mistake(child(f"{key}.{field}", name), f"{quoted(value)} cannot be a label's value", _LABEL_RULE)
+    mounts = (values.path(path, f"{key}.mounts[{at}]", found, None) for at, path in enumerate(table.mounts))
+    return Pod(
+        tuple(sorted(table.labels.items())), tuple(sorted(table.annotations.items())), tuple(dict.fromkeys(mounts))
+    )
+
+
 # A key that is in none of these goes into the Member as it was read.
 _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "address": values.address,
@@ -83,6 +102,7 @@ _CLEANERS: dict[str, Callable[[Any, str, Findings], Any]] = {
     "image": _image,
     "monit_path": _monit_path,
     "environment": _environment,
+    "pod": _pod,
 }
 _HOST_PATHS = (
     "data_dir",
@@ -110,6 +130,7 @@ def resolve_members(form: SpecFile, base: str, found: Findings) -> list[MemberEn
 
 def _member(name: str, form: SpecFile, flags: dict[str, Flag], base: str, found: Findings) -> MemberEntry:
     given, keys = _merge(name, form, found)
+    given.pop("tls", None)
     if "address" not in given:
         found.mistake(keys["address"], "is missing", 'Write it like address = "10.0.0.1".')
     for field in _TAKES_NAME:

@@ -9,6 +9,7 @@ import msgspec
 
 from etcdward.spec.file.form import SpecFile
 from etcdward.spec.file.form_basics import SecretTable, Table
+from etcdward.spec.file.form_security import MemberTlsTable
 from etcdward.spec.file.shapes import note, tables
 
 _KEY_TABLES = re.compile(r"(?<=<!-- keys -->\n).*(?=<!-- end of keys -->)", re.DOTALL)
@@ -44,7 +45,11 @@ def _key_table(key: str, table: type[Table]) -> str:
 
 
 def with_key_tables(manual: str) -> str:
-    shown = [(key, table) for key, table in tables(SpecFile) if table is not SecretTable and key != "defaults"]
+    shown = [
+        (key, table)
+        for key, table in tables(SpecFile)
+        if table not in (SecretTable, MemberTlsTable) and not key.startswith("defaults")
+    ]
     return _KEY_TABLES.sub(lambda _: "\n" + "".join(_key_table(key, table) for key, table in shown), manual)
 
 

@@ -11,8 +11,9 @@ from etcdward.spec.file.findings import Findings, child, quoted
 from etcdward.spec.file.form import AdoptTable, RolloutTable, SpecFile, SshTable, WatchdogTable
 from etcdward.spec.file.members import MemberEntry, resolve_members
 from etcdward.spec.file.placement import check_placement
-from etcdward.spec.file.security import resolve_auth, resolve_secret, resolve_tls
+from etcdward.spec.file.security import resolve_auth, resolve_secret, with_token_key
 from etcdward.spec.file.source import resolve_source, resolve_version
+from etcdward.spec.file.tls import resolve_tls, with_certificate_files
 from etcdward.spec.model import LOCAL, Adopt, Member, Rollout, Spec, Ssh, Watchdog
 from etcdward.spec.version_flags import flag_problems
 
@@ -27,11 +28,13 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
     name = values.safe_name(form.name, "name", found, MAX_CLUSTER_NAME)
     version = resolve_version(form.etcd.version, found)
     source = resolve_source(form.etcd, base, found)
-    tls = resolve_tls(form.tls, base, found)
     entries = resolve_members(form, base, found) if len(form.members) <= MAX_MEMBERS else []
+    tls = resolve_tls(form, [entry.member for entry in entries], version, base, found)
+    auth = resolve_auth(form.auth, tls, base, found)
     if tls.mode == "off":
         entries = [_without_plaintext_port(entry, found) for entry in entries]
     members = tuple(replace(entry.member, watchdog=form.watchdog.enabled) for entry in entries)
+    members = tuple(with_token_key(with_certificate_files(member, tls), auth, found) for member in members)
     spec = Spec(
         name=name,
         version=version,
@@ -39,7 +42,7 @@ def resolve(form: SpecFile, path: str, found: Findings) -> Spec:
         source=source,
         ssh=_ssh(form.ssh, base, found),
         tls=tls,
-        auth=resolve_auth(form.auth, tls, base, found),
+        auth=auth,
         backup=resolve_backup(form.backup, members, tls, base, found),
         watchdog=_watchdog(form.watchdog, members, base, found),
         path=path,

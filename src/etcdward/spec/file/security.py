@@ -1,18 +1,19 @@
-"""Resolve [tls] and [auth], and the secrets in them."""
+"""Resolve [auth], and any secret."""
 
 import re
 from collections.abc import Collection
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from etcdward.protocol.auth import Access
 from etcdward.protocol.site import ADMIN_USER
 from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings, child, quoted, suggest
 from etcdward.spec.file.form_basics import SecretTable
-from etcdward.spec.file.form_security import AuthTable, RoleTable, TlsTable, UserTable
+from etcdward.spec.file.form_security import AuthTable, RoleTable, UserTable
 from etcdward.spec.file.reader import SECRET_FORMS
-from etcdward.spec.model import Auth, ExternalFiles, Permission, Role, Secret, Tls, User
+from etcdward.spec.layout import layout_of
+from etcdward.spec.model import Auth, Member, Permission, Role, Secret, Tls, User
 
 _ROOT_ROLE = "root"
 
@@ -30,37 +31,26 @@ def resolve_secret(table: SecretTable | None, key: str, base: str, found: Findin
     return Secret("env", table.env) if table.env else Secret("command", table.command or "")
 
 
-def resolve_tls(table: TlsTable, base: str, found: Findings) -> Tls:
-    ca_key = resolve_secret(table.ca_key, "tls.ca_key", base, found)
-    given = {name: text for name in ExternalFiles.__struct_fields__ if (text := getattr(table, name)) is not None}
-    if found.failed("tls.mode"):
-        return Tls()
-    if ca_key and table.mode != "auto":
-        found.mistake("tls.ca_key", f'has no use in mode "{table.mode}"', 'Remove it, or set mode = "auto".')
-    if table.mode != "external":
-        for name in given:
-            found.mistake(f"tls.{name}", f'has no use in mode "{table.mode}"', 'Set mode = "external", or remove it.')
-        return Tls(table.mode, ca_key, None, table.client_auth)
-    files = {name: values.path(text, f"tls.{name}", found, base) for name, text in given.items()}
-    for name, partner in (("peer_cert", "peer_key"), ("peer_key", "peer_cert")):
-        if name in given and partner not in given:
-            found.warn(f"tls.{partner}", f"is left to its default although {name} is set", "Check that they match.")
-    for name in ExternalFiles.__struct_fields__:
-        if name.startswith("peer_"):
-            files.setdefault(name, files[name.removeprefix("peer_")])
-        elif name not in files:
-            found.mistake(f"tls.{name}", 'is missing, and mode "external" needs it', "Give the path of the PEM file.")
-            files[name] = ""
-    return Tls("external", None, ExternalFiles(**files), table.client_auth)
-
-
 def resolve_auth(table: AuthTable | None, tls: Tls, base: str, found: Findings) -> Auth | None:
     if table is None:
         return None
     roles = tuple(_role(name, role, found) for name, role in sorted(table.roles.items()))
     known = dict.fromkeys([_ROOT_ROLE, *table.roles]).keys()
     users = tuple(_user(name, user, known, tls, base, found) for name, user in sorted(table.users.items()))
-    return Auth(table.enabled, users, roles)
+    return Auth(table.enabled, users, roles, table.tokens == "jwt")
+
+
+def with_token_key(member: Member, auth: Auth | None, found: Findings) -> Member:
+    if not (auth and auth.jwt):
+        return member
+    path = layout_of(member).token_key
+    if "auth-token" in dict(member.flags):
+        found.mistake("auth.tokens", "sets the flag auth-token, which the spec sets too", "Remove one of them.")
+    elif re.search("[,=]", path):
+        found.mistake("auth.tokens", f"needs {quoted(path)}, whose , or = etcd cannot read", "Use another `folder`.")
+    # Unlike a simple token, a JWT does not last longer for being used, and etcd's default is five minutes.
+    flag = ("auth-token", f"jwt,priv-key={path},sign-method=ES256,ttl=1h")
+    return replace(member, flags=tuple(sorted([*member.flags, flag])))
 
 
 def _check_name(name: str, key: str, found: Findings) -> None:

@@ -11,12 +11,14 @@ from datetime import datetime
 from etcdward.agent.os import logfile, machine
 from etcdward.agent.os.commands import attempt
 
+# No such namespace exists, so a trial gets no mirror pod, whose removal would hold the kubelet up while etcd is down.
+TRIAL_NAMESPACE = "etcdward-trial"
 _LINE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d) std\w+ \S+ (.*)")
 
 
 def pod_folders(name: str) -> list[str]:
     """One for each version of the manifest. The kubelet deletes each a minute or so after its pod."""
-    return glob.glob(f"/var/log/pods/kube-system_{name}-*")
+    return [path for space in ("kube-system", TRIAL_NAMESPACE) for path in glob.glob(f"/var/log/pods/{space}_{name}-*")]
 
 
 def written(name: str, since: float, lines: int) -> list[tuple[float, str]]:

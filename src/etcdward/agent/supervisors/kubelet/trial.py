@@ -41,7 +41,7 @@ def _trial_pod(pod: manifest.Pod, name: str, began: float) -> manifest.Pod:
     container = {key: pod["spec"]["containers"][0][key] for key in kept}
     container.update(name=name, command=["etcd", "--version"])
     # The time makes it a new pod to the kubelet, which would otherwise remember an earlier failure.
-    metadata = {"name": name, "namespace": "kube-system", "annotations": {"etcdward/began": str(began)}}
+    metadata = {"name": name, "namespace": output.TRIAL_NAMESPACE, "annotations": {"etcdward/began": str(began)}}
     spec = {**pod["spec"], "containers": [container], "volumes": [], "restartPolicy": "Never"}
     return {**pod, "metadata": metadata, "spec": {**spec, "terminationGracePeriodSeconds": 1}}
 

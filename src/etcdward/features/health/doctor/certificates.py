@@ -24,7 +24,7 @@ def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
             remedy = (
                 f"Run `{typed(command)}`." if command else "Correct your certificate files, then run `etcdward apply`."
             )
-            remedy = _THEIR_REMEDY if key in s.old_services else remedy
+            remedy = _THEIR_REMEDY if key in s.old_services or s.spec.tls.on_hosts else remedy
             message = "its certificates do not fit, so new connections fail"
             yield Diagnosis("certificate-mismatch", "critical", message, remedy, key, faults, command)
         # `status` tells of those that etcdward installed.

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.command import Command
+from etcdward.core.observation import Facts
 from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import CertificateStatus, Finding
 from etcdward.core.times import timestamp
 from etcdward.features.advice import DAY
 from etcdward.features.members import connections
-from etcdward.features.tls.plan import keep_certificates
+from etcdward.features.tls.plan import closed_files, keep_certificates, open_them
 from etcdward.protocol.certificates import Certificate
+from etcdward.spec.model import Member
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21
+_RENEW_ON_HOST = "Have the program that keeps them on the host issue them again. etcd reads them without a restart."
 _ROTATE: Command = ("cert", "rotate-ca")
 
 
@@ -20,6 +23,9 @@ def findings(s: Situation) -> Iterator[Finding]:
     expiring = [*_authorities(s), *(found for key in s.facts for found in _leaves(s, key))]
     yield from expiring
     expired = {found.host for found in expiring if found.code == "certificate-expired"}
+    yield from (
+        found for member, facts in s.present if member.name not in expired for found in _host_files(s, member, facts)
+    )
     for fault in connections.faults(s):
         by_hand = Finding(fault.message, connections.remedy(s, fault), fault.host, fault.evidence, fault.code)
         if fault.code != "certificate-mismatch":
@@ -27,6 +33,20 @@ def findings(s: Situation) -> Iterator[Finding]:
         elif expired.isdisjoint((None, fault.host)):
             # `apply` is advised only if it has something to put right.
             yield advised(fault.code, fault.message, APPLY, fault.host, fault.evidence) if _behind(s) else by_hand
+
+
+def _host_files(s: Situation, member: Member, facts: Facts) -> Iterator[Finding]:
+    if not (s.request.external and s.peer_on(member.name)):
+        return
+    # Until the member reads them, they only stand in the way of `apply`.
+    in_use = s.trust.reader(member.name).certificate_files == member.certificate_files
+    code = "certificate-mismatch" if in_use else "obstacle"
+    if faults := s.request.external.faults.get(member.name):
+        yield Finding("the certificate files on its host cannot be used", _RENEW_ON_HOST, member.name, faults, code)
+    elif closed := closed_files(member, facts):
+        yield Finding(
+            f"user {member.user} may not read {' and '.join(closed)}", open_them(member), member.name, (), code
+        )
 
 
 def _behind(s: Situation) -> bool:
@@ -57,7 +77,7 @@ def _leaves(s: Situation, key: str) -> Iterator[Finding]:
     now, own, name = s.hosts_time, s.spec.tls.mode == "auto", s.hosts[key].member.name
     if s.peer_on(key) is None or key in s.old_services or key in s.replaced:
         return
-    certificates = [leaf.certificate for leaf in s.facts[key].leaves.values()]
+    certificates = [leaf.certificate for leaf in s.trust.leaves(key).values()]
     # Ours are due at a third of their life. Others renew on their own schedule, often with only weeks to go.
     due = [c.not_after for c in certificates if c.due(now) and (own or c.not_after - now < LEAF_NOTICE_DAYS * DAY)]
     if not due:
@@ -69,6 +89,8 @@ def _leaves(s: Situation, key: str) -> Iterator[Finding]:
     signer = s.trust.authority.signer if own and s.trust.authority else None
     if signer:
         yield advised(code, message, _ROTATE if signer.not_after <= now else renewal(s), name)
+    elif s.spec.tls.on_hosts:
+        yield Finding(message, _RENEW_ON_HOST, name, (), code)
     elif s.request.external and not s.request.external.problems and keep_certificates(s):
         yield advised(code, message, renewal(s), name, (), "Run `{}`, which installs your newer files.")
     else:
@@ -83,12 +105,14 @@ def certificates_of(s: Situation) -> tuple[CertificateStatus, ...]:
             member, role, certificate.common_name, certificate.sans, expires, days, certificate.fingerprint
         )
 
-    signing = {leaf.issuer for facts in s.facts.values() for leaf in facts.leaves.values()}
+    signing = {leaf.issuer for key in s.facts for leaf in s.trust.leaves(key).values()}
     # Members that ask clients for no certificate name no CA for them, but clients still check the members' by it.
     clients = s.trust.wanted["client"] if s.spec.tls.client_auth == "none" else s.trust.trusted_now("client")
     cas = dict.fromkeys([*clients, *s.trust.trusted_now("peer")])
     rows = [row(None, "ca" if ca.fingerprint in signing or None in signing else "old-ca", ca) for ca in cas]
     rows += [
-        row(m.name, role, leaf.certificate) for m, facts in s.present for role, leaf in sorted(facts.leaves.items())
+        row(m.name, role, leaf.certificate)
+        for m, _ in s.present
+        for role, leaf in sorted(s.trust.leaves(m.name).items())
     ]
     return tuple(rows)

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from etcdward.core.cluster import identity
 from etcdward.core.cluster.condition import disk_is_full
 from etcdward.core.cluster.situation import Situation
-from etcdward.core.cluster.trust import PORT_OF
 from etcdward.core.describe import finding
 from etcdward.core.observation import Facts
 from etcdward.core.remedies import APPLY, advised
 from etcdward.core.reports import Finding
 from etcdward.core.service.host import bundle_name
 from etcdward.core.service.service import service_files
+from etcdward.features.auth.steps import token_key_of
 from etcdward.features.install.preflight import MIB
 from etcdward.features.members.safety import is_copy
 from etcdward.features.watchdog import plan as watchdog
 from etcdward.protocol.site import LEAST_FREE_BYTES
-from etcdward.spec.layout import layout_of
+from etcdward.spec.layout import layout_of, leaf_files
 
 
 def findings(s: Situation) -> Iterator[Finding]:
@@ -107,9 +107,12 @@ def _damage(s: Situation, key: str, facts: Facts) -> Iterator[str]:
     yield from (f"{path}: it is missing" for path in missing if path not in facts.damaged)
     if config is None:
         return
-    for role in (role for role in PORT_OF if config.flag("cert-file") and role not in facts.leaves):
+    own = [role for role, file in leaf_files(config.member).items() if file.cert == layout.leaf(role)]
+    if layout.token_key in (config.flag("auth-token") or "") and not token_key_of(facts, config.member):
+        yield f"{layout.token_key}: it does not hold the key that signs login tokens"
+    for role in (role for role in own if config.flag("cert-file") and role not in facts.leaves):
         yield f"{layout.leaf(role)}: it does not hold a certificate with its key"
-    for role in (role for role in PORT_OF if role in facts.leaves and s.trust.is_outdated(role, facts.leaves[role])):
+    for role in (role for role in own if role in facts.leaves and s.trust.is_outdated(role, facts.leaves[role])):
         yield f"{layout.leaf(role)}: the other members do not trust its CA; has the host been rolled back?"
     for path in config.trust_files:
         if not path.endswith(bundle_name(facts.bundles.get(path, ()))):
