@@ -13,7 +13,7 @@ LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },
 .NOTPARALLEL:
 
 demo: .venv/.product
-	$(BIN)/etcdward demo
+	@$(BIN)/etcdward demo
 
 quick: lint
 	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal tests/unit tests/agent
@@ -74,10 +74,11 @@ bench: .venv/.development .cache/venv-bench/.ready
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "etcdward needs Python 3.11 or later: try make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	@echo "Setting up .venv"
+	@$(PYTHON) -m venv .venv
 
 .venv/.product: pyproject.toml requirements-dev.txt | $(BIN)/pip
-	$(BIN)/python $(PIP_INSTALL) --constraint requirements-dev.txt --editable .
+	@$(BIN)/python $(PIP_INSTALL) --constraint requirements-dev.txt --editable .
 	@touch $@
 
 .venv/.development: .venv/.product

@@ -80,7 +80,8 @@ def test_a_wheel_and_a_git_url_install_the_same_command_and_it_runs_a_cluster(fo
     def run(*words):
         return Process([*user, "etcdward", *words], env=environment, cwd=home).wait().stdout
 
-    assert "Cluster demo: healthy; can stand 1 failure" in run("demo", ".")
+    assert len(run("demo", ".").splitlines()) < 12
+    assert "Cluster demo: healthy; can stand 1 failure" in run("status")
     assert "hello from etcdward" in run("ctl", "--", "get", "greeting")
     assert (home / "members/a/data").stat().st_uid == home.stat().st_uid
     run("destroy", "--confirm", "demo", "--delete-data", "--yes")

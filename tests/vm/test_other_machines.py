@@ -1,9 +1,13 @@
 """Members on arm64, and under SELinux, fapolicyd and firewalld. `make test-vms` runs this; CI does not."""
 
 import re
+import shutil
 
 import pytest
 
+from etcdward.core.hosts.world import World
+from etcdward.protocol.version import Version
+from etcdward.spec.model import Source
 from tests.support.changes import created, losing_no_write, voters
 from tests.support.process import Process
 from tests.support.waiting import wait_until
@@ -33,10 +37,9 @@ def boot(lab):
         machine.kill()
 
 
-def with_a_member_on_the_vm(lab_cluster):
-    """Debian 12's own release is the one that it has for both architectures."""
-    cluster = lab_cluster("ab", "3.4.23")
-    cluster.spec["etcd"] |= {"source": "apt", "flags": {"election-timeout": 5000, "heartbeat-interval": 500}}
+def with_a_member_on_the_vm(lab_cluster, version=None):
+    cluster = lab_cluster("ab", version)
+    cluster.spec["etcd"]["flags"] = {"election-timeout": 5000, "heartbeat-interval": 500}
     cluster.spec["members"]["vm"] = {"address": ADDRESS, "wal_dir": "/srv/wal"}
     cluster.spec |= {"watchdog": {}, "backup": {}}
     return cluster
@@ -58,10 +61,18 @@ def live_on(cluster, on_vm):
     cluster.await_status()
 
 
-def test_a_member_runs_on_arm64(lab_cluster, boot):
-    on_vm, cluster = boot("arm64"), with_a_member_on_the_vm(lab_cluster)
+def test_a_member_runs_on_arm64(lab_cluster, boot, tmp_path):
+    """With Debian 12's own release, fetched beforehand since the lab has no route out."""
+    version, mirror = Version(3, 4, 23), tmp_path / "mirror/v3.4.23"
+    mirror.mkdir(parents=True)
+    for arch in ("amd64", "arm64"):
+        release = World().release(Source("apt"), version, arch, lambda *_: None)
+        shutil.copy(release.path, mirror / f"{version.release_name(arch)}.tar.gz")
+    Process(["sh", "-c", "sha256sum *.gz >SHA256SUMS"], cwd=mirror).wait()
+    on_vm, cluster = boot("arm64"), with_a_member_on_the_vm(lab_cluster, str(version))
+    cluster.spec["etcd"]["source"] = str(mirror.parent)
     live_on(created(cluster), on_vm)
-    assert "linux/arm64" in on_vm("etcd --version").stdout
+    assert "linux/arm64" in on_vm("ETCD_UNSUPPORTED_ARCH=arm64 etcd --version").stdout
 
 
 def test_a_member_runs_under_selinux_fapolicyd_and_firewalld_and_backs_up_to_nfs(lab_cluster, boot):

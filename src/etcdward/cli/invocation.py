@@ -33,12 +33,13 @@ class Invocation:
         # A live display would draw over the lines.
         self.progress = lazy.progress.PlainProgress() if verbose else lazy.progress.progress_for(sys.stderr)
 
-    def cluster(self, asks: bool = True, dial: bool = False) -> Cluster:
-        """With `dial`, SSH logs in to every member while the engine is imported."""
+    def cluster(self, asks: bool = True, dial: bool = False, quiet: bool = False) -> Cluster:
+        """With `dial`, SSH logs in to every member while the engine is imported. With `quiet`, no progress is shown."""
         spec = lazy.file.load_spec(Path(self.file))
         world = self.world(spec if dial else None)
         confirm, timeout = self._confirm if asks else None, self._timeout or lazy.request.DEFAULT_TIMEOUT
-        return lazy.api.Cluster(spec, on_event=self.progress.show, confirm=confirm, timeout=timeout, world=world)
+        on_event = None if quiet and not self._verbose else self.progress.show
+        return lazy.api.Cluster(spec, on_event=on_event, confirm=confirm, timeout=timeout, world=world)
 
     def world(self, dialling: Spec | None = None) -> World:
         typed = click.prompt("sudo password", hide_input=True, err=True) if self._asks_sudo_password else None

@@ -51,12 +51,12 @@ def demo(invocation: Invocation, folder: str) -> None:
     path = Path(folder) / DEFAULT_FILE
     invocation.file = file = str(path)
     origin = f"the etcd that {file} names" if path.exists() else lazy.starter.write_demo_spec(path)[1]
-    cluster = invocation.cluster(asks=False)
+    cluster = invocation.cluster(asks=False, quiet=True)
     if cluster.spec.name != "demo" or any(
         member.ssh != "local" or not member.folder for member in cluster.spec.members
     ):
         raise lazy.errors.RefusedError(f"{file} is not the spec of a demo", "Name another folder: etcdward demo DIR")
-    click.echo(f"Using {origin}.", err=True)
+    click.echo(f"Starting three members on loopback, with {origin}.", err=True)
     cluster.apply(create=True)
     written = cluster.ctl(["put", _DEMO_KEY, _DEMO_VALUE], member=cluster.spec.members[0].name)
     read = cluster.ctl(["get", _DEMO_KEY, "--print-value-only"], member=cluster.spec.members[-1].name)
@@ -67,15 +67,15 @@ def demo(invocation: Invocation, folder: str) -> None:
             "the key that was written could not be read back", command_line(file, "status"), evidence=evidence
         )
     state = cluster.status()
-    tries = ("status", f"ctl -- get {_DEMO_KEY}", "stop b", "plan", "apply")
     lines = [
-        f'\nWrote {_DEMO_KEY} = "{value}" on {written.member}, and read it back on {read.member}.\n\nTry:',
-        *(f"  {command_line(file, words)}" for words in tries),
-        "\nTo remove it:",
+        f"Cluster demo is running etcd {cluster.spec.version} with mutual TLS, and {state.leader} is its leader.",
+        f'Wrote {_DEMO_KEY} = "{value}" on {written.member}, and read it back on {read.member}.',
+        "\nNext, stop a member, and see what etcdward tells you to do about it:",
+        *(f"  {command_line(file, words)}" for words in ("stop b --yes", "status")),
+        "To remove the demo:",
         f"  {command_line(file, 'destroy --confirm demo --delete-data --yes')} && rm {shlex.quote(file)}",
     ]
-    answer = {"spec": str(path.absolute()), "source": origin, "status": state}
-    invocation.answer(answer, lambda: "\n".join([lazy.text.status(state), *lines]))
+    invocation.answer({"spec": str(path.absolute()), "source": origin, "status": state}, lambda: "\n".join(lines))
 
 
 @click.command()

@@ -22,7 +22,7 @@ def test_kubeadm_still_finds_etcd_to_upgrade_a_node_and_to_join_another(lab_clus
     kubeadm.join(old, "b")
     assert (voters(cluster), cluster.pid("a")) == (["a", "b"], pid)
 
-    assert "--remove b" in cluster.run("apply", expect=3).stderr
+    assert "has added b to the cluster" in cluster.run("apply", expect=3).stderr
     cluster.add_member("b")
     take_over(old, "--allow-downtime")
     assert "ETCDWARD_MANIFEST" in lab.sh("b", f"cat /proc/{cluster.pid('b')}/environ")

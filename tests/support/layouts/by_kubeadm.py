@@ -53,8 +53,9 @@ def start_api_server(old):
     head = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration"
     lab.exec(first, "tee", "/var/lib/kubelet/instance-config.yaml", input=f"{head}\n{runtime}\n")
     lab.sh(first, "systemctl daemon-reload; systemctl restart kubelet")
-    # The later commands of kubeadm read this from the API server, for which it waits a minute.
-    lab.sh(first, f"kubeadm init phase upload-config all --config {CONFIG}")
+    # The later commands of kubeadm read these from the API server, for which the first waits a minute.
+    for phase in ("upload-config all", "bootstrap-token"):
+        lab.sh(first, f"kubeadm init phase {phase} --config {CONFIG}")
 
 
 def upgrade_node(old):

@@ -54,6 +54,10 @@ def hold_the_locks(step: Step, s: Situation) -> Blocked | None:
         return None
     troubles = (f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble)
     remedy = "Restore SSH access to a majority of the members' hosts; that is what keeps two runs from acting at once."
+    if strangers := [peer.name for peer in missing if peer.member is None]:
+        remedy = (
+            f"Something else has added {', '.join(strangers)} to the cluster. Add each to the spec, and apply again."
+        )
     return Blocked("too few of the cluster's hosts could be locked", remedy, None, tuple(troubles))
 
 

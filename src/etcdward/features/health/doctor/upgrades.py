@@ -10,6 +10,9 @@ from etcdward.spec.version_table import ADVISORIES, LINES
 
 
 def findings(s: Situation, seen: Examinations) -> Iterator[Diagnosis]:
+    # The demo runs whichever etcd its machine has, and no other is to be had there.
+    if not _has_other_versions(s) and all(member.folder for member in s.spec.members):
+        return
     running: dict[Version, list[str]] = {}
     for key in s.facts:
         if (health := s.health(key)) and s.peer_on(key):
