@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: The backups of {{ $labels.etcd_cluster }} are overdue at the stage "{{ $labels.stage }}".
           next: Run `etcdward backup now` and `etcdward backup verify`, which show why.
+      - alert: EtcdwardChangesLag
+        expr: time() - max by (etcd_cluster, stage) (etcdward_changes_timestamp_seconds) > 120
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The changes to {{ $labels.etcd_cluster }} have not passed the stage "{{ $labels.stage }}" for minutes.
+          next: etcdward status
       - alert: EtcdwardJobFailing
         expr: etcdward_job_failing == 1
         for: 15m

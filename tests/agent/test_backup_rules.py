@@ -37,12 +37,12 @@ def made(time, **fields):
 )
 def test_an_old_backup_goes_unless_it_is_the_last_of_its_kind(first, kept):
     manifests = [made(1, **first), made(2), made(3), made(4)]
-    assert retention.expired(manifests, "main", 2) == manifests[kept:2]
+    assert retention.expired(manifests, SETTINGS) == manifests[kept:2]
 
 
 def test_the_backup_just_made_stays_though_others_are_from_the_future():
     manifests = [made(1), made(900), made(901)]
-    assert retention.expired(manifests, "main", 2, spare=manifests[0].id) == []
+    assert retention.expired(manifests, SETTINGS, spare=manifests[0].id) == []
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -54,7 +54,7 @@ def test_pruning_always_leaves_the_newest_sound_backup_of_every_incarnation(seed
         held.append(made(time, cluster_id=incarnation, damaged=chance.random() < 0.6))
         if not held[-1].damaged:
             newest[incarnation] = held[-1]
-        gone = retention.expired(held, "main", keep)
+        gone = retention.expired(held, replace(SETTINGS, keep=keep))
         held = [each for each in held if each not in gone]
         assert all(each in held for each in newest.values())
         assert len(held) <= 2 * keep + len(newest)

@@ -17,7 +17,7 @@ from etcdward.agent.supervisors.kubelet import manifest, output
 from etcdward.agent.watchdog import inspection, metrics
 from etcdward.agent.watchdog.journal import Journal
 from etcdward.agent.watchdog.places import Places
-from etcdward.protocol.backup import Listing, Unreadable
+from etcdward.protocol.backup import BackupSettings, Listing, Unreadable
 from etcdward.protocol.values import to_builtins
 from tests.support import damage
 from tests.support.site import site_with
@@ -65,7 +65,9 @@ def site(tmp_path):
 def pruning(site):
     Path(site.backup_dir, f"{ID}.db").touch()
     found = operations.catalog(site, None).manifests
-    return retention.expired(found, "main", 1), [retention.to_copy(each, found, found, 60) for each in found]
+    return retention.expired(found, BackupSettings("main", 60, 1, 60)), [
+        retention.to_copy(each, found, found, 60) for each in found
+    ]
 
 
 def installed(site):

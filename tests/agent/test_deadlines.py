@@ -40,7 +40,7 @@ def has_ended(path):
 
 def stage(running, folder):
     data_folder = Entry(f"{folder}/data_dir", "folder", 0o700)
-    how = Restoring(f"{folder}/etcdutl", data_folder, "token", (), None, 1, 8, hashlib.sha256(b"snapshot").hexdigest())
+    how = Restoring(f"{folder}/etcdutl", data_folder, "token", (), None, 8, hashlib.sha256(b"snapshot").hexdigest())
     return running.call("stage_data", upload=b"snapshot", how=how)
 
 

@@ -261,12 +261,12 @@ class Agent(Rebuilding, TakingOver, Upkeep, Changing):
         if v2_checker and self.host.v2_keys:
             raise RefusedError("the v2 store is not empty", "Delete the v2 keys.")
 
-    def take_backup(self, cluster, keep, reason, download):
+    def take_backup(self, settings, reason, download):
         log = Requests(self.etcd, self.host).log
         texts = {
             "id": f"20270101T000000Z-{self.member.name}",
             "member": self.member.name,
-            "cluster": cluster,
+            "cluster": settings.cluster,
             "cluster_id": log.cluster_id,
         }
         unread = dict.fromkeys(("time", "revision", "keys", "hash", "compact_revision", "size"), 0)

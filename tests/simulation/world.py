@@ -17,7 +17,7 @@ from etcdward.errors import EtcdwardError, HostLostError
 from etcdward.features import planners
 from etcdward.features.backup.reports import Fetched
 from etcdward.features.recovery import sources as rebuild
-from etcdward.features.recovery.snapshot_keys import Contents
+from etcdward.features.recovery.snapshot_contents import Contents
 from etcdward.features.runs import begin
 from tests.simulation.agent import READING, Agent
 from tests.simulation.etcd import Etcd
@@ -162,7 +162,7 @@ class _Cluster(Cluster):
     def _fetch(self, agents, s, reference, emit):
         """A snapshot's name serves as its checksum. The engine asks the file only for its size."""
         revision = self._world.sim.etcd.snapshots[reference].index
-        return contextlib.nullcontext((Fetched(__file__, reference, 1), Contents(revision, {}, None)))
+        return contextlib.nullcontext((Fetched(__file__, reference, 1), Contents(revision, None)))
 
 
 class Operator(World):

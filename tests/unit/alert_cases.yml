@@ -20,6 +20,9 @@ tests:
       - {series: 'etcdward_backup_due_timestamp_seconds{etcd_cluster="well",member="b",stage="take"}', values: 7200+0x30}
       - {series: 'etcdward_backup_due_timestamp_seconds{etcd_cluster="ill",member="a",stage="take"}', values: 7200+0x30}
       - {series: 'etcdward_backup_due_timestamp_seconds{etcd_cluster="ill",member="a",stage="copy"}', values: 600+0x30}
+      - {series: 'etcdward_changes_timestamp_seconds{etcd_cluster="well",member="a",stage="copy"}', values: 0+0x30}
+      - {series: 'etcdward_changes_timestamp_seconds{etcd_cluster="well",member="b",stage="copy"}', values: -60+60x30}
+      - {series: 'etcdward_changes_timestamp_seconds{etcd_cluster="ill",member="a",stage="copy"}', values: 0+0x30}
       - {series: 'etcdward_job_failing{etcd_cluster="well",stage="take"}', values: 0+0x27 1+0x2}
       - {series: 'etcdward_job_failing{etcd_cluster="ill",stage="verify"}', values: 1+0x30}
       - {series: 'etcdward_data_volume_free_bytes{etcd_cluster="well"}', values: 400000000-100000x30}
@@ -44,6 +47,7 @@ tests:
           - {labels: '{alertname="EtcdwardMemberInTrouble",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardBackupsStayOnHost",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardBackupOverdue",etcd_cluster="ill"}', value: 1}
+          - {labels: '{alertname="EtcdwardChangesLag",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardJobFailing",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardCertificateExpiring",etcd_cluster="ill"}', value: 1}
           - {labels: '{alertname="EtcdwardCertificateAboutToExpire",etcd_cluster="ill"}', value: 1}

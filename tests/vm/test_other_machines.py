@@ -47,10 +47,13 @@ def with_a_member_on_the_vm(lab_cluster, version=None):
 
 def live_on(cluster, on_vm):
     assert voters(cluster) == ["a", "b", "vm"]
+    tried = "grep -q 'verified.: [0-9]' /var/backups/etcd/*.json"
+    wait_until(lambda: on_vm(tried, expect=None).returncode == 0, "its own trial restore", PATIENCE, 2)
     with losing_no_write(cluster):
         cluster.spec["etcd"]["flags"]["snapshot-count"] = 5000
         cluster.run("apply", timeout=PATIENCE)
     cluster.etcdctl("put", "kept", "yes")
+    cluster.await_status()
     cluster.run("backup", "now", "--member", "vm", timeout=PATIENCE)
     cluster.etcdctl("del", "kept")
     cluster.run("restore", "latest", "--confirm", "test", timeout=PATIENCE)
@@ -85,6 +88,13 @@ def test_a_member_runs_under_selinux_fapolicyd_and_firewalld_and_backs_up_to_nfs
     for tool in ("firewall-cmd", "fapolicyd-cli"):
         refusal = cluster.run("apply", "--create", expect=3, timeout=PATIENCE).stderr
         on_vm(re.search(rf"{tool} --.*?(?=[`\n])", refusal)[0])
+    # fapolicyd reads its new list in its own time.
+    wait_until(
+        lambda: on_vm("runuser -u etcd -- /usr/local/src/*/etcd --version", expect=None).returncode == 0,
+        "trust",
+        120,
+        3,
+    )
     live_on(created(cluster), on_vm)
 
     on_vm("mkdir /srv/share /mnt/share; exportfs -o rw,root_squash 127.0.0.1:/srv/share")

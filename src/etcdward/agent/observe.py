@@ -70,6 +70,7 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         watchdog=watched,
         taken_paths=tuple(places.taken),
         backups=state.read(site),
+        recording=state.recording(site),
         unmounted=machine.unmounted(site),
         data_volume=machine.volume(site.data_dir, site.user),
         wal_volume=machine.volume(site.wal_dir, site.user) if site.wal_dir else None,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from etcdward.agent import recovery, retiring
 from etcdward.agent.adopt import handover, surveying
-from etcdward.agent.backup import moving
+from etcdward.agent.backup import moving, trial
 from etcdward.agent.backup import operations as backups
 from etcdward.agent.doctor import examination
 from etcdward.agent.etcd import releases
-from etcdward.agent.member import auth, certificates, exits, keyspace, lifecycle, logs, requests
+from etcdward.agent.member import auth, certificates, exits, keyspace, lifecycle, logs, requests, transfer
 from etcdward.agent.observe import ObservingAgent
 from etcdward.agent.os import account, files, reach
 from etcdward.agent.watchdog import service as watchdog
@@ -51,8 +51,9 @@ class Agent(ObservingAgent, frozen=True):
     compact = keyspace.compact
     defragment = keyspace.defragment
     hash_keys = keyspace.hash_keys
-    read_prefix = keyspace.read_prefix
-    put_unchanged = keyspace.put_unchanged
+    read_prefix = transfer.read_prefix
+    read_history = transfer.read_history
+    put_unchanged = transfer.put_unchanged
     replace_certificates = certificates.try_out
     read_auth = auth.read
     change_auth = auth.change
@@ -65,7 +66,9 @@ class Agent(ObservingAgent, frozen=True):
     list_backups = backups.catalog
     copy_backup = backups.copy
     verify_backup = backups.verify
+    try_snapshot = trial.try_upload
     send_backup = backups.send
+    send_segments = backups.send_segments
     send_ca_copy = backups.send_authority
     read_survivor = recovery.read_survivor
     discard_reading = recovery.discard_reading

@@ -14,6 +14,7 @@ from etcdward.agent.etcd.data import STAGED_PREFIX
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import account, commands, custody, files, http, machine, room
 from etcdward.agent.os.children import die_with_parent
+from etcdward.protocol import bolt
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.operations import Restoring
 from etcdward.protocol.site import Site
@@ -98,7 +99,7 @@ def stage(site: Site, how: Restoring, upload: Iterable[bytes] | None = None) -> 
         _need_room(home, size if upload is None else 2 * size)
         if upload is not None:
             _receive(site, upload, source, how.sha256)
-        rise = 0 if how.floor is None else max(how.floor - how.revision, _LEAST_BUMP)
+        rise = 0 if how.floor is None else max(how.floor - _last_stored_revision(source), _LEAST_BUMP)
         bump = [f"--bump-revision={rise}", "--mark-compacted"] if rise else []
         # The file's own checksum was checked on the operator's machine, and `_receive` checks that this is that file.
         restore = [how.tool, "snapshot", "restore", source, "--skip-hash-check", *bump]
@@ -113,6 +114,15 @@ def stage(site: Site, how: Restoring, upload: Iterable[bytes] | None = None) -> 
         files.move(f"{home}/{_PARTIAL}", f"{home}/{STAGED_PREFIX}{how.token}")
     finally:
         files.discard(home, _SNAPSHOT, _TRIAL, _PARTIAL)
+
+
+def _last_stored_revision(snapshot: str) -> int:
+    """etcd adds the rise to this. A compaction can leave it far below the snapshot's revision."""
+    try:
+        with files.open_plain(snapshot) as file:
+            return bolt.last_stored_revision(bolt.Database(file.fileno()))
+    except bolt.DAMAGE as error:
+        raise Failure("the snapshot is damaged", "Use another backup.", [str(error)], "refused") from None
 
 
 def _boot_on_trial(site: Site, program: str, data_dir: str) -> None:

@@ -90,6 +90,14 @@ def _json(value: object) -> str:
     return lazy.msgspec.json.format(lazy.msgspec.json.encode(value), indent=2).decode()
 
 
+def moment_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    told = (
+        'Go back to this moment, such as "2026-12-29 14:02" in this machine\'s zone, a time in RFC 3339, or "20m ago".'
+    )
+    by_time = click.option("--at", metavar="TIME", help=told)
+    return by_time(click.option("--at-revision", type=int, metavar="N", help="Go back to this revision.")(function))
+
+
 def shared_options(changes: bool = False) -> Callable[[Callable[..., int | None]], Callable[..., None]]:
     """The function is given an Invocation first, and may return an exit code."""
 

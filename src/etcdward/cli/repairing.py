@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from etcdward.cli import lazy
 from etcdward.cli.changing import report
-from etcdward.cli.invocation import Invocation, allow_downtime, member_names, shared_options
+from etcdward.cli.invocation import Invocation, allow_downtime, member_names, moment_options, shared_options
 
 
 def _rebuild_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,25 +40,36 @@ def _rebuild_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @click.command()
-@click.argument("backup")
+@click.argument("backup", required=False)
+@moment_options
 @click.option(
     "--prefix",
     metavar="PREFIX",
     help="Copy only the keys with this prefix into the running cluster, and stop no member.",
 )
+@click.option("--missing-only", is_flag=True, help="With --prefix, overwrite no key that exists.")
+@click.option("--no-values", is_flag=True, help="With --prefix, leave the values out of the plan, as for secrets.")
 @_rebuild_options
 @shared_options(changes=True)
-def restore(invocation: Invocation, backup: str, prefix: str | None, **options: Any) -> None:
-    """Replace the cluster's data with a backup.
+def restore(
+    invocation: Invocation, backup: str | None, prefix: str | None, missing_only: bool, no_values: bool, **options: Any
+) -> None:
+    """Replace the cluster's data with a backup, or with what it held at some moment.
 
     BACKUP is an ID from `etcdward backup list`, the word `latest`, or the path of a snapshot file. Every write since
-    the backup is lost, and the cluster gets a new cluster ID. To put back only some keys, use --prefix.
+    the backup is lost, and the cluster gets a new cluster ID. To put back only some keys, use --prefix. With --at or
+    --at-revision, BACKUP is needed only to choose an earlier timeline.
     """
+    if missing_only and prefix is None:
+        raise lazy.errors.UsageError("--missing-only needs --prefix", "Add --prefix, or leave it out to restore all.")
     if prefix is None:
         outcome = invocation.cluster().restore(backup, **options)
         report(invocation, outcome, f"Cluster {outcome.cluster} is restored, and committed a write: {outcome.summary}.")
     else:
-        outcome = invocation.cluster().restore_prefix(backup, prefix, confirm_name=options["confirm_name"])
+        own = {name: options[name] for name in ("confirm_name", "at", "at_revision")}
+        outcome = invocation.cluster().restore_prefix(
+            backup, prefix, missing_only=missing_only, show_values=not no_values, **own
+        )
         report(invocation, outcome, f"Under {prefix}, {outcome.summary}.")
 
 

@@ -1,10 +1,9 @@
 """Results as text. click drops the colours when the output is not a terminal."""
 
-import time
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-import click
 from click import style, unstyle
 
 from etcdward.core.reports import (
@@ -18,9 +17,7 @@ from etcdward.core.reports import (
     Result,
     Status,
 )
-from etcdward.core.times import span
-from etcdward.features.backup.reports import Catalog, Listed
-from etcdward.protocol.backup import Manifest
+from etcdward.core.times import span, timestamp
 
 # More than the 41 lines that `restore --prefix` may show of its keys.
 _LONGEST_DIFF = 45
@@ -100,7 +97,9 @@ def plan(planned: Plan, diffs: bool | None = None) -> str:
         if row[0].irreversible:
             lines.append(style("     Point of no return: after this, the cluster cannot go back by itself.", fg="red"))
         for diff in dict.fromkeys(step.diff for step in row if diffs is not False and step.diff):
-            if diffs is None and (planned.needs_create or diff.count("\n") > _LONGEST_DIFF):
+            # That of keys is the point of its plan, and is already cut to size.
+            is_long = diff.count("\n") > _LONGEST_DIFF and row[0].action != "put-keys"
+            if diffs is None and (planned.needs_create or is_long):
                 left_out = not planned.needs_create
                 continue
             body = ["(the same change as above)"] if diff in shown else diff.splitlines()
@@ -187,38 +186,15 @@ def certificates(found: Sequence[CertificateStatus]) -> str:
     return table([["MEMBER", "ROLE", "COMMON NAME", "EXPIRES", "DAYS LEFT", "NAMES"], *rows]) if rows else "TLS is off."
 
 
-def backup_facts(manifest: Manifest) -> str:
-    return f"{count(manifest.keys, 'key')} at revision {manifest.revision}, {size(manifest.size)}"
-
-
-def backup_places(listed: Listed) -> str:
-    return ", ".join([*listed.places, *(click.style(f"{place}: DAMAGED", fg="red") for place in listed.damaged_places)])
-
-
-def catalog(found: Catalog, cluster: str) -> str:
-    rows = [["ID", "AGE", "REVISION", "KEYS", "SIZE", "ETCD", "CLUSTER ID", "TRIAL RESTORE", "HELD BY", "NOTE"]]
-    for listed in found.backups:
-        m = listed.manifest
-        notes = [f"cluster {m.cluster}"] * (m.cluster != cluster) + [m.reason] * (m.reason != "scheduled")
-        notes += ["taken after its cluster was replaced"] * listed.from_replaced_cluster
-        notes += [m.damaged] if m.damaged else []
-        numbers = [span(time.time() - m.time), str(m.revision), str(m.keys), size(m.size), m.etcd_version]
-        rows.append(
-            [m.id, *numbers, m.cluster_id, "passed" if m.verified else "-", backup_places(listed), ", ".join(notes)]
-        )
-    for unread in found.unreadable:
-        rows.append([unread.id, *["-"] * 7, ", ".join(unread.places), click.style(unread.problem, fg="red")])
-    rows[1:] = sorted(rows[1:], reverse=True)
-    body = table(rows) if rows[1:] else "No backups were found. To take one: etcdward backup now"
-    return "\n".join([body, *warnings(found.warnings)])
-
-
 def _backup_line(state: BackupStatus) -> str:
     if state.age_seconds is None:
         return "Backups: none yet"
     ages = {"newest": state.age_seconds, "newest restored on trial": state.verified_age_seconds}
     ages["newest off-host"] = state.off_host_age_seconds
-    return "Backups: " + "; ".join(f"{label} {span(age)} old" for label, age in ages.items() if age is not None)
+    line = "Backups: " + "; ".join(f"{label} {span(age)} old" for label, age in ages.items() if age is not None)
+    for last in state.spans[-1:]:
+        line += f"\nCan be restored to any moment from {timestamp(math.ceil(last.since))} to {timestamp(last.until)}"
+    return line
 
 
 def _watchdog_lines(members: Sequence[MemberStatus]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from etcdward.core.command import Command
+from etcdward.protocol.backup import Span
 
 
 class Event(Struct, frozen=True):
@@ -87,6 +88,8 @@ class BackupStatus(Struct, frozen=True):
     verified_age_seconds: int | None = None
     off_host: str | None = None
     off_host_age_seconds: int | None = None
+    # With `backup.continuous`: what the hosts can restore of the present timeline, oldest first.
+    spans: tuple[Span, ...] = ()
 
 
 class WatchdogEvent(Struct, frozen=True):

@@ -25,6 +25,14 @@ class ExternalCertificates(Struct, frozen=True):
     faults: dict[str, tuple[str, ...]] = {}
 
 
+class Moment(Struct, frozen=True):
+    """A time or a revision to restore to. A `relative` time means another moment each time that it is given."""
+
+    time: float | None = None
+    revision: int | None = None
+    relative: bool = False
+
+
 class Rebuild(Struct, frozen=True):
     """A restore or a recovery, with what the engine has found out for it."""
 
@@ -45,6 +53,9 @@ class Rebuild(Struct, frozen=True):
     authority: Authority | None = None
     ca_key: str | None = None
     readings: dict[str, Reading] = {}
+    moment: Moment | None = None
+    # What is restored to, in the operator's words and zone, if that is not simply a backup.
+    when: str = ""
 
 
 class Request(Struct, frozen=True):

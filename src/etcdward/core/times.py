@@ -16,3 +16,9 @@ def span(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2]) or "0s"
+
+
+def in_both_zones(seconds: float) -> str:
+    """UTC, and this machine's own zone."""
+    local = datetime.fromtimestamp(seconds, UTC).astimezone()
+    return f"{timestamp(seconds)} ({local:%Y-%m-%d %H:%M:%S %Z} on this machine)"

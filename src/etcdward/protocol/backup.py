@@ -6,6 +6,17 @@ from etcdward.protocol.limits import AbsolutePath, Count, Flags, Name, Positive,
 from etcdward.protocol.values import Meta, Struct
 
 BACKUP_ID = r"[0-9]{8}T[0-9]{6}Z-[A-Za-z0-9_.-]+"
+# How the name of a snapshot's file ends.
+SNAPSHOT_ENDING = r"\.db(?:\.gz)?(?:\.age)?"
+Period = Literal["hourly", "daily", "weekly", "monthly", "yearly"]
+
+
+class Packed(Struct, frozen=True):
+    """The file that holds a snapshot, where that is compressed or encrypted."""
+
+    ending: Literal[".gz", ".age", ".gz.age"]
+    size: Count
+    sha256: str
 
 
 class Manifest(Struct, frozen=True):
@@ -34,7 +45,27 @@ class Manifest(Struct, frozen=True):
     verified: Optional[Seconds] = None
     # Why this copy must not be used.
     damaged: Optional[str] = None
-    format: Annotated[int, Meta(ge=1, le=1)] = 1
+    # 2 if it is packed, so that a release that would take it for damaged leaves it alone.
+    format: Annotated[int, Meta(ge=1, le=2)] = 1
+    packed: Optional[Packed] = None
+    # The newest revision in the snapshot, and a time by which the cluster had reached it.
+    last_revision: Optional[Count] = None
+    finished: Seconds = 0
+    # The changes after it were to be recorded.
+    continuous: bool = False
+
+    @property
+    def file(self) -> str:
+        return f"{self.id}.db{self.packed.ending if self.packed else ''}"
+
+    @property
+    def encrypted(self) -> bool:
+        return self.file.endswith(".age")
+
+    @property
+    def file_sums(self) -> tuple[int, str]:
+        """The size and the SHA-256 of `file`."""
+        return (self.packed.size, self.packed.sha256) if self.packed else (self.size, self.sha256)
 
 
 class Unreadable(Struct, frozen=True):
@@ -81,6 +112,12 @@ class BackupSettings(Struct, frozen=True):
     defrag: Optional[Defrag] = None
     # Of rclone.
     environment: Flags = ()
+    # Either of these stands in the place of `keep`. A tier is a period's name, and how many of those keep a backup.
+    keep_seconds: Optional[Positive] = None
+    keep_tiers: tuple[tuple[Period, Positive], ...] = ()
+    continuous: bool = False
+    compress: bool = False
+    encrypt_to: tuple[Name, ...] = ()
 
 
 class SealedHeader(Struct, frozen=True):
@@ -118,11 +155,38 @@ class BackupState(Struct, frozen=True):
         return last + period + min(max(self.settings.every, 10), 3600)
 
 
+class Span(Struct, frozen=True):
+    """The cluster can be restored to every revision from `first` to `last`, and every time from `since` to `until`."""
+
+    cluster_id: Printable
+    first: Count
+    last: Count
+    since: Seconds
+    until: Seconds
+
+
+class Recording(Struct, frozen=True):
+    """How far a host's recording of changes has come. It is kept in memory, and written anew every few seconds."""
+
+    spans: tuple[Span, ...] = ()
+    # Every change that was made before this time is on this host; and, as far as it knows, at the destination.
+    recorded: Seconds = 0
+    copied: Seconds = 0
+    # The newest backup, or "" for none, while that leads to none of the changes being made now.
+    needs_backup_after: Optional[str] = None
+    problem: Optional[JobFailure] = None
+    copy_problem: Optional[JobFailure] = None
+    format: Literal[1] = 1
+
+
 class Listing(Struct, frozen=True):
     """The backups in one place, oldest first."""
 
     manifests: list[Manifest]
     unreadable: list[Unreadable]
+    # The names of its files of changes; and for a host, what is known beyond them.
+    segments: list[str] = []
+    recording: Optional[Recording] = None
 
 
 class Trial(Struct, frozen=True):
@@ -130,6 +194,8 @@ class Trial(Struct, frozen=True):
 
     manifest: Manifest
     caveat: Optional[str] = None
+    # How many recorded revisions were replayed, and gave what the cluster had.
+    replayed: int = 0
 
 
 class Reading(Struct, frozen=True):
@@ -142,11 +208,3 @@ class Reading(Struct, frozen=True):
     committed: Optional[int] = None
     # The host has no etcd to read it with, so it may well be sound.
     untried: bool = False
-
-
-class LiveKey(Struct, frozen=True):
-    """`revision` is the one that last changed it, or 0 if there is no such key."""
-
-    key: bytes
-    value: bytes
-    revision: int

@@ -1,21 +1,22 @@
-"""The formats of etcd's database, which is a bbolt file, and of the protobuf messages in it and in its log.
+"""Reading etcd's database, which is a bbolt file.
 
-Reading them needs no etcd, and no login when auth is on. No library for them is on every host.
+That needs no etcd, and no login when auth is on. No library for it is on every host.
 """
 
 import os
 import struct
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
-_MAGIC = 0xED0CDAED
-_PAGE = struct.Struct("=QHHI")
+MAGIC = 0xED0CDAED
+PAGE = struct.Struct("=QHHI")
 _META = struct.Struct("=16xI4xI4xQ16xQQ")
-_BRANCH_ENTRY, _LEAF_ENTRY = struct.Struct("=IIQ"), struct.Struct("=4xIII")
-_BRANCH, _LEAF = 1, 2
+BRANCH_ENTRY, _LEAF_ENTRY = struct.Struct("=IIQ"), struct.Struct("=4xIII")
+BRANCH, LEAF = 1, 2
 _BUCKET_HEADER_BYTES = 16
 _DEEPEST = 64
+COMPACTION_MARKS = (b"finishedCompactRev", b"scheduledCompactRev")
 HEAD_BYTES = _META.size
 # What reading a damaged file can raise.
 DAMAGE = (ValueError, LookupError, OverflowError, struct.error)
@@ -40,7 +41,7 @@ class Item(NamedTuple):
 
 def head_of(page: bytes) -> Head:
     magic, *rest = _META.unpack_from(page.ljust(HEAD_BYTES, b"\0"))
-    return Head(magic == _MAGIC, *rest)
+    return Head(magic == MAGIC, *rest)
 
 
 class Database:
@@ -76,19 +77,19 @@ class Database:
         seen.add(number)
         size = self.head.page_size
         page = os.pread(self._descriptor, size, number * size)
-        own_number, _, _, overflow = _PAGE.unpack_from(page)
+        own_number, _, _, overflow = PAGE.unpack_from(page)
         if own_number != number or number + overflow >= self.head.pages:
             raise ValueError(f"page {number} is damaged")
         return page + os.pread(self._descriptor, overflow * size, (number + 1) * size), number * size
 
     def _items(self, page: bytes, start: int, backward: bool, seen: set[int], depth: int = 0) -> Iterator[Item]:
-        _, kind, count, _ = _PAGE.unpack_from(page)
-        if kind not in (_BRANCH, _LEAF) or depth > _DEEPEST:
+        _, kind, count, _ = PAGE.unpack_from(page)
+        if kind not in (BRANCH, LEAF) or depth > _DEEPEST:
             raise ValueError("its tree of pages is damaged")
-        offsets = range(_PAGE.size, _PAGE.size + count * _LEAF_ENTRY.size, _LEAF_ENTRY.size)
+        offsets = range(PAGE.size, PAGE.size + count * _LEAF_ENTRY.size, _LEAF_ENTRY.size)
         for at in reversed(offsets) if backward else offsets:
-            if kind == _BRANCH:
-                below = self._page(_BRANCH_ENTRY.unpack_from(page, at)[2], seen)
+            if kind == BRANCH:
+                below = self._page(BRANCH_ENTRY.unpack_from(page, at)[2], seen)
                 yield from self._items(*below, backward, seen, depth + 1)
             else:
                 distance, key_size, value_size = _LEAF_ENTRY.unpack_from(page, at)
@@ -96,22 +97,15 @@ class Database:
                 yield Item(page[at + distance : value_at], page[value_at : value_at + value_size], start + value_at)
 
 
-def protobuf_fields(message: bytes) -> dict[int, Any]:
-    """The integer and bytes fields of a protobuf message, which are all that the messages that we read have."""
-    fields: dict[int, Any] = {}
-    at = 0
-    while at < len(message):
-        tag, at = _varint(message, at)
-        value, at = _varint(message, at)
-        fields[tag >> 3] = message[at : at + value] if tag & 7 == 2 else value
-        at += value if tag & 7 == 2 else 0
-    return fields
+def last_stored_revision(database: Database) -> int:
+    """A key of the history begins with its revision."""
+    return int.from_bytes(next((item.key for item in database.bucket(b"key", backward=True)), b"")[:8], "big")
 
 
-def _varint(message: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        value |= (message[at] & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if message[at - 1] < 0x80:
-            return value, at
+def compacted_revision(database: Database) -> int:
+    marks = (database.find(b"meta", name) for name in COMPACTION_MARKS)
+    return max((int.from_bytes(mark.value[:8], "big") for mark in marks if mark), default=0)
+
+
+def revision_of(database: Database) -> int:
+    return max(last_stored_revision(database), compacted_revision(database), 1)

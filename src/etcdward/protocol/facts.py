@@ -2,7 +2,7 @@
 
 from typing import Literal, Optional
 
-from etcdward.protocol.backup import BackupState
+from etcdward.protocol.backup import BackupState, Recording
 from etcdward.protocol.certificates import HostFile
 from etcdward.protocol.limits import Flags, Moment
 from etcdward.protocol.values import Struct
@@ -279,6 +279,7 @@ class Report(Struct, frozen=True):
     old_service: Optional[OldService] = None
     watchdog: Optional[WatchdogFacts] = None
     backups: BackupState = BackupState()
+    recording: Optional[Recording] = None
     staged: Optional[Staged] = None
     # A volume that the spec requires.
     unmounted: Optional[str] = None

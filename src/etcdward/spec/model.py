@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from etcdward.errors import Problem
 from etcdward.protocol.auth import Access
-from etcdward.protocol.backup import Defrag
+from etcdward.protocol.backup import Defrag, Period
 from etcdward.protocol.certificates import CertificateFile, LeafRole
 from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
@@ -140,6 +140,13 @@ class Backup(Struct, frozen=True):
     passphrase: Secret | None = None
     # Of rclone. It may hold a proxy's password, so no record or plan shows it.
     environment: Flags = ()
+    # Either of these stands in the place of `keep`.
+    keep_seconds: int | None = None
+    keep_tiers: tuple[tuple[Period, int], ...] = ()
+    continuous: bool = False
+    compress: bool = False
+    encrypt_to: tuple[str, ...] = ()
+    identity: Secret | None = None
 
 
 class Watchdog(Struct, frozen=True):

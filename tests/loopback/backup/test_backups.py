@@ -16,7 +16,7 @@ from etcdward.errors import RefusedError
 from etcdward.features.backup import catalog as backups
 from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
-from tests.support.files import files_holding
+from tests.support.files import files_holding, flip
 from tests.support.waiting import wait_until
 
 AWAY = "(destination)"
@@ -24,14 +24,6 @@ AWAY = "(destination)"
 
 def snapshots(cluster, name):
     return sorted((cluster.member_folder(name) / "backups").glob("*.db"))
-
-
-def flip(path, offset=5000):
-    with path.open("r+b") as file:
-        file.seek(offset)
-        byte = file.read(1)[0]
-        file.seek(offset)
-        file.write(bytes([byte ^ 1]))
 
 
 def places(cluster):

@@ -18,7 +18,7 @@ from etcdward.core.x509 import pki
 from etcdward.errors import EtcdwardError, HostLostError, RefusedError
 from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import sealing as ca_copy
-from etcdward.features.recovery.snapshot_keys import read_snapshot
+from etcdward.features.recovery.snapshot_contents import read_snapshot
 from etcdward.protocol.backup import Manifest
 from etcdward.protocol.facts import Data, Report
 from etcdward.spec.model import Member, Ssh

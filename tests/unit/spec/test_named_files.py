@@ -22,8 +22,8 @@ import pytest
 from etcdward.core.releases.fetch import fetch_release
 from etcdward.errors import EtcdwardError, RefusedError, SpecError
 from etcdward.features.backup import catalog as backups
-from etcdward.features.recovery.scratch import scratch_folder
-from etcdward.features.recovery.snapshot_keys import read_snapshot
+from etcdward.features.backup.scratch import scratch_folder
+from etcdward.features.recovery.snapshot_contents import read_snapshot
 from etcdward.protocol.backup import Manifest
 from etcdward.protocol.version import Version
 from etcdward.spec import named_files

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from etcdward.agent.etcd import data
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import commands, room
-from etcdward.protocol.backup import Manifest
 from etcdward.protocol.facts import KeyHash
 from etcdward.protocol.site import Site
 
@@ -42,11 +41,11 @@ def checksum(chunks: Iterable[bytes]) -> tuple[int, str, bool]:
     return size, digest.hexdigest(), whole
 
 
-def flaw(chunks: Iterable[bytes], manifest: Manifest) -> str | None:
-    size, sha256, _ = checksum(chunks)
-    if size != manifest.size:
-        return f"it has {size} bytes, not {manifest.size}"
-    return None if sha256 == manifest.sha256 else "it does not match its checksum"
+def flaw(chunks: Iterable[bytes], size: int, sha256: str) -> str | None:
+    found = checksum(chunks)
+    if found[0] != size:
+        return f"it has {found[0]} bytes, not {size}"
+    return None if found[1] == sha256 else "it does not match its checksum"
 
 
 def require_room(site: Site, folder: str, size: int, log_files: int = 0) -> None:

@@ -41,19 +41,29 @@ def copy(site: Site, settings: BackupSettings, there: store.Store, backup: str) 
             ours = [each for each in retention.sound(found, cluster) if each.cluster_id == newest.cluster_id]
             state.note_done(site, "copy", ours[-1], offered=state.offer(known, backup), off_host=off_host)
         if wanted:
-            store.drop(there, retention.expired(found, cluster, settings.keep, backup))
+            prune(site, there, found, settings, backup)
     return off_host
 
 
+def prune(site: Site, place: store.Store, found: list[Manifest], settings: BackupSettings, spare: str | None) -> None:
+    """Only `apply` lowers `keep`, since a colleague's old checkout is a valid spec: what either would keep stays."""
+    both = [settings, replace(state.read(site).settings or settings, cluster=settings.cluster)]
+    held = store.segments_in(place) if any(each.continuous for each in found) else []
+    first, second = (retention.expired(found, each, spare, held) for each in both)
+    store.drop(place, [each for each in first if each in second])
+    one, other = (set(retention.expired_segments(held, found, each)) for each in both)
+    place.changes().delete(*(each.name for each in sorted(one & other)))
+
+
 def _copy_backup(site: Site, there: store.Store, manifest: Manifest) -> None:
-    name = f"{manifest.id}.db"
+    name = manifest.file
     if isinstance(there, store.Folder):
-        contents.require_room(site, there.path, manifest.size)
+        contents.require_room(site, there.path, manifest.file_sums[0])
     there.put(f"{state.folder(site)}/{name}", name)
-    if flaw := contents.flaw(there.read(name), manifest):
+    if flaw := contents.flaw(there.read(name), *manifest.file_sums):
         with contextlib.suppress(Failure):
             there.delete(name)
-        if own := contents.flaw(store.Folder(state.folder(site)).read(name), manifest):
+        if own := contents.flaw(store.Folder(state.folder(site)).read(name), *manifest.file_sums):
             raise condemn(site, store.Folder(state.folder(site)), manifest, own)
         message = f"the copy of {manifest.id} at {there.path} did not read back whole: {flaw}"
         raise Failure(message, "Check the destination and the network. The backup on this host is sound.")

@@ -5,17 +5,19 @@ from __future__ import annotations
 import filecmp
 import os
 import re
-import shutil
 
-from etcdward.agent.backup import contents, state, store
+from etcdward.agent.backup import contents, state, store, upkeep
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import files
-from etcdward.protocol.backup import BACKUP_ID
+from etcdward.protocol import segments
+from etcdward.protocol.backup import BACKUP_ID, SNAPSHOT_ENDING
 from etcdward.protocol.site import Site
 
+_FOLDERS = (segments.FOLDER, ".trial")
 # Backups, what a killed job left of one, and the jobs' locks.
 _OURS = re.compile(
-    rf"{BACKUP_ID}\.(db|json|(.*\.)?(partial|partial\.part|new))|\.{BACKUP_ID}\.\d+|\.(take|copy|verify)\.lock|\.trial"
+    rf"{BACKUP_ID}({SNAPSHOT_ENDING}|\.json|\.(.*\.)?(partial|partial\.part|new))|\.{BACKUP_ID}\.\d+"
+    rf"|\.(take|copy|verify|join)\.lock|{'|'.join(map(re.escape, _FOLDERS))}|{re.escape(store.SCRATCH_PREFIX)}.*"
 )
 
 
@@ -23,17 +25,18 @@ def move(site: Site) -> None:
     usual, wanted, left = site.backup_dir, site.other_backup_dir, f"{site.backup_dir}.moved"
     assert wanted
     state.claim(site, wanted)
-    _clear(left, wanted)
+    _clear(site, left, wanted)
     if os.path.realpath(usual) == os.path.realpath(wanted):
         if not os.path.islink(usual):
             _refuse(usual, f"is the same folder as {wanted}")
         os.unlink(usual)
     elif os.path.lexists(usual):
         _check(usual)
-        with state.job(site, "take"), state.job(site, "copy"), state.job(site, "verify"):
+        with state.job(site, "take"), state.job(site, "copy"), state.job(site, "verify"), upkeep.held_still(site):
             _copy(site, store.Folder(usual), store.Folder(wanted))
+            _copy(site, store.Folder(usual).changes(), store.Folder(wanted).changes())
             files.rename(usual, left)
-        _clear(left, wanted)
+        _clear(site, left, wanted)
     os.makedirs(os.path.dirname(usual), exist_ok=True)
     os.symlink(wanted, usual)
     files.sync(os.path.dirname(usual))
@@ -59,7 +62,9 @@ def _copy(site: Site, old: store.Folder, new: store.Folder) -> None:
     """In the order of names, a snapshot comes before its manifest."""
     for name, size in sorted(old.sizes().items()):
         source, target = f"{old.path}/{name}", f"{new.path}/{name}"
-        if re.fullmatch(rf"{BACKUP_ID}\.(db|json)", name):
+        is_new_segment = segments.named([name]) and not os.path.exists(target)
+        if is_new_segment or re.fullmatch(rf"{BACKUP_ID}({SNAPSHOT_ENDING}|\.json)", name):
+            files.make_folder(new.path, 0o700)
             contents.require_room(site, new.path, size)
             new.put(source, name)
             if not filecmp.cmp(source, target, shallow=False):
@@ -67,10 +72,12 @@ def _copy(site: Site, old: store.Folder, new: store.Folder) -> None:
                 raise Failure(f"{target} did not read back as it was written", "Check that disk, and apply again.")
 
 
-def _clear(left: str, wanted: str) -> None:
+def _clear(site: Site, left: str, wanted: str) -> None:
     """A folder gets this name only once all its backups have been copied."""
     if os.path.realpath(left) != os.path.realpath(wanted):
-        shutil.rmtree(f"{left}/.trial", ignore_errors=True)
+        # The recorder went on writing until the folder was renamed.
+        _copy(site, store.Folder(left).changes(), store.Folder(wanted).changes())
+        files.discard(os.path.realpath(left), *_FOLDERS, store.SCRATCH_PREFIX)
         store.Folder(left).delete(*filter(_OURS.fullmatch, files.names_in(left)))
     if os.path.lexists(left):
         (os.unlink if os.path.islink(left) else os.rmdir)(left)

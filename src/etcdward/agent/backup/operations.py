@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import time
 
-from etcdward.agent.backup import copying, state, store, taking, trial
+from etcdward.agent.backup import copying, state, store, taking, trial, upkeep
+from etcdward.agent.failure import Failure
 from etcdward.agent.os import files
+from etcdward.protocol import packing
 from etcdward.protocol.backup import BackupSettings, BackupState, Listing, Manifest, SealedHeader, Trial
 from etcdward.protocol.operations import Download
 from etcdward.protocol.site import Site
@@ -17,6 +18,14 @@ from etcdward.protocol.values import replace
 
 def configure(site: Site, settings: BackupSettings | None, ca_copy: SealedHeader | None, sealed: str | None) -> None:
     """`ca_copy` describes the encrypted copy of the CA that the host should hold; `sealed` is its text, if new."""
+    if settings and settings.encrypt_to:
+        try:
+            with files.in_memory() as nothing, files.in_memory() as encrypted:
+                packing.pack(nothing, encrypted, False, settings.encrypt_to)
+        except packing.PackingError as error:
+            raise Failure(
+                f"backups cannot be encrypted: {error.cause}", error.remedy, error.evidence, "refused"
+            ) from None
 
     def change(known: BackupState) -> BackupState:
         if sealed:
@@ -32,9 +41,9 @@ def configure(site: Site, settings: BackupSettings | None, ca_copy: SealedHeader
     state.update(site, change)
 
 
-def now(site: Site, cluster: str, keep: int, reason: str, download: Download) -> Manifest:
+def now(site: Site, settings: BackupSettings, reason: str, download: Download) -> Manifest:
     """`download` is sent lines of "DONE TOTAL", in bytes."""
-    return taking.take(site, cluster, keep, reason, lambda *sizes: download(b"%d %d\n" % sizes))
+    return taking.take(site, settings, reason, lambda *sizes: download(b"%d %d\n" % sizes))
 
 
 def _place(site: Site, to: BackupSettings | None) -> store.Store:
@@ -55,21 +64,29 @@ def remove(site: Site, delete_data: bool) -> None:
     here, cluster = store.Folder(state.folder(site)), state.recorded_cluster(site).name
     if delete_data:
         store.drop(here, [manifest for manifest in store.manifests(here) if manifest.cluster == cluster])
-    shutil.rmtree(f"{here.path}/.trial", ignore_errors=True)
+        others = tuple({f"{manifest.cluster_id}-" for manifest in store.manifests(here)})
+        here.changes().delete(*(name for name in files.names_in(here.changes().path) if not name.startswith(others)))
+    files.discard(here.path, ".trial", store.SCRATCH_PREFIX)
     here.sweep()
-    locks = [f"{here.path}/.{job}.lock" for job in ("take", "copy", "verify")]
-    files.remove(site, [*locks, state.ca_copy_path(site), state.path(site), state.lock_path(site)])
-    with contextlib.suppress(OSError):
-        os.rmdir(here.path)
+    locks = [f"{here.path}/.{job}.lock" for job in ("take", "copy", "verify", "join")]
+    passing = [site.run_file(name) for name in ("recording.json", "recorder", "trial-recipient")]
+    files.remove(site, [*locks, *passing, state.ca_copy_path(site), state.path(site), state.lock_path(site)])
+    for folder in (here.changes().path, here.path):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
 
 
 def catalog(site: Site, to: BackupSettings | None) -> Listing:
+    if to is None:
+        upkeep.flush(site)
     found = store.manifests(place := _place(site, to))
-    return Listing(found, store.unreadable(place, found))
+    held = store.segments_in(place) if any(each.continuous for each in found) else []
+    recording = None if to else state.recording(site)
+    return Listing(found, store.unreadable(place, found), [each.name for each in held], recording)
 
 
-def send(site: Site, to: BackupSettings | None, backup: str, download: Download) -> None:
-    for chunk in _place(site, to).read(f"{backup}.db"):
+def send(site: Site, to: BackupSettings | None, file: str, download: Download) -> None:
+    for chunk in _place(site, to).read(file):
         download(chunk)
 
 
@@ -78,3 +95,16 @@ def send_authority(site: Site, to: BackupSettings) -> tuple[str, str] | None:
     place = store.destination(site, to)
     name = max(store.ca_copies(place), default=None)
     return (name, b"".join(place.read(name)).decode(errors="replace")) if name else None
+
+
+def send_segments(site: Site, to: BackupSettings | None, names: list[str], download: Download) -> list[int]:
+    """One after another. Returns the size of each, which is 0 for one that is gone."""
+    state.claim(site, state.folder(site))
+    sizes = [0] * len(names)
+    with _place(site, to).changes().at_hand(names, state.folder(site)) as folder:
+        for at, name in enumerate(names):
+            with contextlib.suppress(FileNotFoundError):
+                for chunk in store.Folder(folder).read(name):
+                    download(chunk)
+                    sizes[at] += len(chunk)
+    return sizes

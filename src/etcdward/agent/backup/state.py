@@ -12,7 +12,7 @@ from typing import TypeVar
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import files, lock, machine
 from etcdward.agent.os.custody import require_out_of_reach
-from etcdward.protocol.backup import BackupState, JobFailure, Manifest, Mark
+from etcdward.protocol.backup import BackupState, JobFailure, Manifest, Mark, Recording
 from etcdward.protocol.site import Site
 from etcdward.protocol.stored import RecordedCluster, RecordWithCluster
 from etcdward.protocol.values import replace
@@ -50,6 +50,10 @@ def ca_copy_path(site: Site) -> str:
 def read(site: Site) -> BackupState:
     """A file that cannot be understood reads as empty: `status` says so, and `apply` writes it anew."""
     return files.load(path(site), BackupState) or BackupState()
+
+
+def recording(site: Site) -> Recording | None:
+    return files.load(site.run_file("recording.json"), Recording)
 
 
 def offer(known: BackupState, backup: str) -> tuple[str, str | None]:
@@ -102,18 +106,27 @@ def note_done(site: Site, job: str, manifest: Manifest, **more: object) -> None:
         update(site, change)
 
 
+def told(error: Exception) -> JobFailure:
+    if isinstance(error, Failure):
+        return JobFailure(time.time(), error.message, error.remedy, tuple(error.evidence[-3:]))
+    return JobFailure(time.time(), "the host refused to write a file", "Correct that on the host.", (str(error),))
+
+
 def note_failure(site: Site, job: str, failure: Failure) -> None:
-    told = JobFailure(time.time(), failure.message, failure.remedy, tuple(failure.evidence[-3:]))
     with contextlib.suppress(OSError):
-        update(site, lambda known: replace(known, failed={**known.failed, job: told}))
+        update(site, lambda known: replace(known, failed={**known.failed, job: told(failure)}))
 
 
 @contextlib.contextmanager
 def job(site: Site, name: str) -> Iterator[None]:
     """One of each job at a time, whether scheduled or asked for. The host's lock stays free for `apply`."""
+    from etcdward.protocol.packing import PackingError
+
     try:
         claim(site, folder(site))
         with lock.held(f"{folder(site)}/.{name}.lock", _JOB_SECONDS):
             yield
     except OSError as error:
         raise Failure(f"the host refused to {name} a backup", "Correct that on the host.", [str(error)]) from None
+    except PackingError as error:
+        raise Failure(error.cause, error.remedy, error.evidence) from None

@@ -17,12 +17,14 @@ from typing import Union
 from etcdward.agent.failure import Failure
 from etcdward.agent.os import commands, custody, files
 from etcdward.agent.os.children import die_with_parent
-from etcdward.protocol.backup import BACKUP_ID, BackupSettings, Manifest, Unreadable
+from etcdward.protocol import segments
+from etcdward.protocol.backup import BACKUP_ID, SNAPSHOT_ENDING, BackupSettings, Manifest, Unreadable
 from etcdward.protocol.limits import Flags
 from etcdward.protocol.site import Site
 from etcdward.protocol.values import replace
 
 CHUNK = 1 << 20
+SCRATCH_PREFIX = ".scratch-"
 CA_COPY = r"ca-[\w.-]+\.sealed"
 
 # One try, as the job is retried as a whole; a destination that is down should say so in seconds.
@@ -58,7 +60,9 @@ class Folder:
     def put(self, source: str, name: str) -> None:
         files.make_folder(self.path, 0o700)
         # Several hosts may share the folder, so the name is not one that another could be using.
-        descriptor, partial = tempfile.mkstemp(".partial" if name.endswith(".db") else ".new", f"{name}.", self.path)
+        descriptor, partial = tempfile.mkstemp(
+            ".partial" if re.search(f"{SNAPSHOT_ENDING}$", name) else ".new", f"{name}.", self.path
+        )
         try:
             with open(descriptor, "wb") as target, open(source, "rb") as file:
                 shutil.copyfileobj(file, target, CHUNK)
@@ -69,6 +73,18 @@ class Folder:
             files.rename(partial, f"{self.path}/{name}")
         finally:
             files.unlink(partial)
+
+    def changes(self) -> Folder:
+        return Folder(f"{self.path}/{segments.FOLDER}")
+
+    def put_all(self, folder: str, names: Sequence[str]) -> None:
+        for name in names:
+            self.put(f"{folder}/{name}", name)
+
+    @contextlib.contextmanager
+    def at_hand(self, names: Sequence[str], scratch: str) -> Iterator[str]:
+        """A folder on this host that has those of the files that exist."""
+        yield self.path
 
     def delete(self, *names: str) -> None:
         for name in names:
@@ -140,7 +156,24 @@ class Remote:
         return self._run(["cat", f"{self.path}/{name}"])
 
     def put(self, source: str, name: str) -> None:
-        arguments, size = ("copyto", "--ignore-times", source, f"{self.path}/{name}"), os.path.getsize(source)
+        self._send(("copyto", "--ignore-times", source, f"{self.path}/{name}"), os.path.getsize(source))
+
+    def changes(self) -> Remote:
+        return Remote(f"{self.path}/{segments.FOLDER}", self._config, tuple(self._environment.items()))
+
+    def put_all(self, folder: str, names: Sequence[str]) -> None:
+        for chosen in _filters(names):
+            size = sum(os.path.getsize(f"{folder}/{name}") for name in names)
+            self._send(("copy", "--no-check-dest", "--max-depth=1", *chosen, folder, self.path), size)
+
+    @contextlib.contextmanager
+    def at_hand(self, names: Sequence[str], scratch: str) -> Iterator[str]:
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=scratch) as folder:
+            for chosen in _filters(names):
+                self._text("copy", "--max-depth=1", "--stats=30s", "--progress", *chosen, self.path, folder)
+            yield folder
+
+    def _send(self, arguments: Sequence[str], size: int) -> None:
         try:
             # Or rclone would first try to create the bucket, which a key that is meant for backups may not.
             self._text(*arguments, "--s3-no-check-bucket", sending=size)
@@ -150,13 +183,18 @@ class Remote:
             self._text(*arguments, sending=size)
 
     def delete(self, *names: str) -> None:
-        """By filter, which does not mind if another host was first. Our names hold no wildcard."""
-        for start in range(0, len(names), _NAMES_AT_ONCE):
-            chosen = (f"--include=/{name}" for name in names[start : start + _NAMES_AT_ONCE])
+        """By filter, which does not mind if another host was first."""
+        for chosen in _filters(names):
             self._text("delete", "--max-depth=1", *chosen, self.path)
 
 
 Store = Union[Folder, Remote]
+
+
+def _filters(names: Sequence[str]) -> Iterator[list[str]]:
+    """Our names hold no wildcard."""
+    for start in range(0, len(names), _NAMES_AT_ONCE):
+        yield [f"--include=/{name}" for name in names[start : start + _NAMES_AT_ONCE]]
 
 
 def _output(child: subprocess.Popen[bytes], patience: float) -> Iterator[bytes]:
@@ -198,9 +236,9 @@ def manifests(store: Store) -> list[Manifest]:
     sizes = store.sizes() if found else {}
 
     def measured(manifest: Manifest) -> Manifest:
-        size = sizes.get(f"{manifest.id}.db")
+        size = sizes.get(manifest.file)
         flaw = "its snapshot is missing" if size is None else f"it has {size} bytes"
-        return manifest if size == manifest.size else replace(manifest, damaged=flaw)
+        return manifest if size == manifest.file_sums[0] else replace(manifest, damaged=flaw)
 
     return sorted(map(measured, found), key=lambda manifest: (manifest.time, manifest.id))
 
@@ -208,7 +246,7 @@ def manifests(store: Store) -> list[Manifest]:
 def unreadable(store: Store, readable: Sequence[Manifest]) -> list[Unreadable]:
     """The backups that `manifests` leaves out, and why."""
     names = store.sizes()
-    ids = {found[1] for name in names if (found := re.fullmatch(rf"({BACKUP_ID})\.(json|db)", name))}
+    ids = {found[1] for name in names if (found := re.fullmatch(rf"({BACKUP_ID}?)(\.json|{SNAPSHOT_ENDING})", name))}
 
     def problem(backup: str) -> str:
         if f"{backup}.json" not in names:
@@ -216,7 +254,7 @@ def unreadable(store: Store, readable: Sequence[Manifest]) -> list[Unreadable]:
         with contextlib.suppress(OSError, Failure):
             if names[f"{backup}.json"] < CHUNK:
                 text = b"".join(store.read(f"{backup}.json")).decode(errors="replace")
-                if files.is_newer(text):
+                if files.is_newer(text, 2):
                     return "it is too new: a later etcdward wrote its manifest"
         return "its manifest is damaged"
 
@@ -225,8 +263,14 @@ def unreadable(store: Store, readable: Sequence[Manifest]) -> list[Unreadable]:
 
 def drop(store: Store, manifests: Sequence[Manifest]) -> None:
     """The manifests go last, so that the next pruning finishes one that was killed."""
-    for ending in (".db", ".json"):
-        store.delete(*(manifest.id + ending for manifest in manifests))
+    store.delete(*(manifest.file for manifest in manifests))
+    store.delete(*(f"{manifest.id}.json" for manifest in manifests))
+
+
+def segments_in(store: Store) -> list[segments.Segment]:
+    return segments.named(
+        files.names_in(store.changes().path) if isinstance(store, Folder) else store.changes().sizes()
+    )
 
 
 def ca_copies(store: Store) -> list[str]:

@@ -5,48 +5,53 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent import futures
 
-from etcdward.agent.backup import contents, retention, state, store
+from etcdward.agent.backup import contents, copying, state, store
 from etcdward.agent.etcd import data, probes
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import requests
 from etcdward.agent.os import files
 from etcdward.agent.os.processes import Process
-from etcdward.protocol.backup import Manifest
+from etcdward.protocol import bolt, packing
+from etcdward.protocol.backup import BackupSettings, Manifest, Packed
 from etcdward.protocol.facts import Health, KeyHash
 from etcdward.protocol.site import Site
+from etcdward.protocol.values import replace
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[int, int], object]
 # Counting millions of keys takes seconds; a member without quorum gives up after 7.
 _COUNT_SECONDS = 30
 # Only a compaction at just the wrong moment costs a try.
 _TRIES = 3
 
 
-def take(site: Site, cluster: str, keep: int, reason: str, progress: Progress = lambda *_: None) -> Manifest:
-    here = store.Folder(state.folder(site))
+def take(
+    site: Site, settings: BackupSettings, reason: str, progress: Progress = lambda *_: None, also_to: Sequence[str] = ()
+) -> Manifest:
+    """`also_to` are further recipients, if it is encrypted. A spec with none turns that off only by `apply`."""
+    here, applied = store.Folder(state.folder(site)), state.read(site).settings or settings
+    recipients = settings.encrypt_to or applied.encrypt_to
     with state.job(site, "take"):
         here.sweep()
         for _ in range(_TRIES):
             try:
-                manifest = _attempt(site, here, cluster, keep, reason, progress)
+                if manifest := _attempt(site, here, settings, reason, progress):
+                    manifest = _publish(
+                        site, here, manifest, settings.compress, [*recipients, *also_to] if recipients else ()
+                    )
             finally:
                 here.sweep()
             if manifest:
                 state.note_done(site, "take", manifest)
-                _prune(here, cluster, keep, manifest.id)
+                copying.prune(site, here, store.manifests(here), settings, manifest.id)
                 return manifest
     raise Failure("the cluster was compacted during each try at a backup", "Try again.", kind="retry")
 
 
-def _prune(here: store.Folder, cluster: str, keep: int, spare: str | None = None) -> None:
-    store.drop(here, retention.expired(store.manifests(here), cluster, keep, spare))
-
-
 def _attempt(
-    site: Site, here: store.Folder, cluster: str, keep: int, reason: str, progress: Progress
+    site: Site, here: store.Folder, settings: BackupSettings, reason: str, progress: Progress
 ) -> Manifest | None:
     process = requests.running_member(site)
     member = _fit_member(site, process)
@@ -56,7 +61,7 @@ def _attempt(
         contents.require_room(site, here.path, size)
     except Failure:
         # `keep` may have been lowered for this very reason.
-        _prune(here, cluster, keep)
+        copying.prune(site, here, store.manifests(here), settings, None)
         contents.require_room(site, here.path, size)
     began, backup = _fresh_id(site, here)
     live = _prove_quorum(site)
@@ -64,11 +69,13 @@ def _attempt(
     hashed, length, sha256 = saved
     if hashed is None:
         return None
-    manifest = Manifest(
+    with open(f"{here.path}/{backup}.partial", "rb") as file:
+        last_revision = bolt.revision_of(bolt.Database(file.fileno()))
+    return Manifest(
         id=backup,
         time=began,
         member=site.name,
-        cluster=cluster,
+        cluster=settings.cluster,
         etcd_version=str(member.version),
         reason=reason,
         omits_v2=process.flag("enable-v2") == "true",
@@ -76,13 +83,27 @@ def _attempt(
         compact_revision=hashed.compacted,
         size=length,
         sha256=sha256,
+        last_revision=last_revision,
+        finished=time.time(),
+        continuous=settings.continuous,
         **live._asdict(),
     )
-    files.rename(f"{here.path}/{backup}.partial", f"{here.path}/{backup}.db")
+
+
+def _publish(site: Site, here: store.Folder, manifest: Manifest, compress: bool, recipients: Sequence[str]) -> Manifest:
+    saved = f"{here.path}/{manifest.id}.partial"
+    if ending := packing.ending(compress, recipients):
+        contents.require_room(site, here.path, manifest.size)
+        with open(saved, "rb") as plain, open(saved := f"{saved}.part", "xb", opener=files.privately) as file:
+            packing.pack(plain, file, compress, recipients)
+            os.fsync(file.fileno())
+        sums = contents.checksum(here.read(os.path.basename(saved)))[:2]
+        manifest = replace(manifest, format=2, packed=Packed(ending, *sums))  # type: ignore[arg-type]
+    files.rename(saved, f"{here.path}/{manifest.file}")
     try:
-        files.replace(f"{here.path}/{backup}.json", store.manifest_text(manifest))
+        files.replace(f"{here.path}/{manifest.id}.json", store.manifest_text(manifest))
     except OSError:
-        here.delete(f"{backup}.db")
+        here.delete(manifest.file)
         raise
     return manifest
 
@@ -91,7 +112,7 @@ def _fresh_id(site: Site, here: store.Folder) -> tuple[float, str]:
     while True:
         now = time.time()
         backup = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(now))}-{site.name}"
-        if not os.path.exists(f"{here.path}/{backup}.db"):
+        if not any(name.startswith(f"{backup}.db") for name in files.names_in(here.path)):
             return now, backup
         time.sleep(1 - now % 1)
 
@@ -118,7 +139,7 @@ def _prove_quorum(site: Site) -> contents.Counted:
 
 
 def _save(
-    site: Site, here: store.Folder, name: str, revision: int, progress: Callable[[int], None]
+    site: Site, here: store.Folder, name: str, revision: int, progress: Callable[[int], object]
 ) -> tuple[KeyHash | None, int, str]:
     """The hash of the keys, unless a compaction came between, and the size and SHA-256 of the file."""
 

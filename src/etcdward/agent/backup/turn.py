@@ -11,11 +11,12 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from etcdward.agent.etcd import credentials, endpoints, etcdctl
+from etcdward.agent.etcd import etcdctl
 from etcdward.agent.failure import Failure
-from etcdward.agent.member import requests
-from etcdward.agent.os import commands, grpc
+from etcdward.agent.member import requests, session
+from etcdward.agent.os import commands
 from etcdward.agent.os.children import die_with_parent
+from etcdward.protocol.protobuf import field
 from etcdward.protocol.site import Site
 
 LEASE = int.from_bytes(b"etcdward", "big")
@@ -58,17 +59,5 @@ def _await_lease(site: Site, patience: float, ttl: int) -> bool:
 
 
 def _grant(site: Site, ttl: int) -> bool:
-    process = requests.running_member(site)
-    url, login = endpoints.local_url(process, "client"), etcdctl.environment(site, process).get("ETCDCTL_USER")
-    token, identity = None, credentials.client_identity(site, process)
-    if login:
-        name, _, password = login.encode().partition(b":")
-        reply = grpc.call(url, identity, "Auth/Authenticate", grpc.field(1, name) + grpc.field(2, password))
-        # A header, then the token. There is no reply while auth is off.
-        token = reply and _after_length(reply[2 + reply[1] + 1 :])
-    request = b"\x08" + grpc.varint(ttl) + b"\x10" + grpc.varint(LEASE)
-    return grpc.call(url, identity, "Lease/LeaseGrant", request, token) is not None
-
-
-def _after_length(data: bytes) -> bytes:
-    return data[1:] if data[0] < 128 else _after_length(data[1:])
+    with session.opened(site) as channel:
+        return channel.call("Lease/LeaseGrant", field(1, ttl) + field(2, LEASE)) is not None

@@ -11,6 +11,7 @@ from etcdward.agent.os import files, grpc, http
 from etcdward.agent.os.http import Identity
 from etcdward.agent.os.processes import Process
 from etcdward.protocol.certificates import CertificateFile
+from etcdward.protocol.protobuf import field
 from etcdward.protocol.site import Site
 from etcdward.protocol.stored import RecordWithMember
 
@@ -71,7 +72,7 @@ def auth_is_on(process: Process) -> bool:
     """A read without a login is turned away. It is serializable, or an election would look like a refusal."""
     url, identity = endpoints.local_url(process, "client"), client_pair(process)
     try:
-        return grpc.call(url, identity, "KV/Range", grpc.field(1, b"is auth on?") + _SERIALIZABLE) is None
+        return grpc.call(url, identity, "KV/Range", field(1, b"is auth on?") + _SERIALIZABLE) is None
     except OSError:
         return False
 

@@ -13,8 +13,8 @@ from etcdward.agent.failure import Failure
 from etcdward.agent.os import account, files, machine
 from etcdward.agent.os.custody import hand_over
 from etcdward.protocol import bolt
-from etcdward.protocol.bolt import protobuf_fields
 from etcdward.protocol.facts import Data, Staged, Volume
+from etcdward.protocol.protobuf import protobuf_fields
 from etcdward.protocol.site import Site
 from etcdward.protocol.stored import Ledger, RecordedMember, RecordWithMember
 

@@ -52,10 +52,9 @@ def json_text(value: object, indent: int | None = None) -> str:
     return json.dumps(to_builtins(value), indent=indent) + "\n"
 
 
-def is_newer(text: str | None) -> bool:
-    """Every stored file is still in its first format."""
+def is_newer(text: str | None, known: int = 1) -> bool:
     found = understood(text, Versioned)
-    return found is not None and found.format > 1
+    return found is not None and found.format > known
 
 
 def read_pid(path: str) -> int | None:
@@ -70,6 +69,11 @@ def open_plain(path: str) -> BinaryIO:
             return open(descriptor, "rb")
         os.close(descriptor)
     raise OSError(errno.EPERM, "it is a link or a special file; put a plain file in its place", path)
+
+
+def privately(path: str, flags: int) -> int:
+    """An opener, for a file that only its owner may read."""
+    return os.open(path, flags, 0o600)
 
 
 def in_memory() -> BinaryIO:

@@ -16,7 +16,7 @@ from etcdward.agent.etcd import data
 from etcdward.agent.os import files
 from etcdward.agent.watchdog import policy
 from etcdward.agent.watchdog.expiry import expiries
-from etcdward.protocol.backup import BackupState
+from etcdward.protocol.backup import BackupState, Recording
 from etcdward.protocol.site import Site
 
 # Under Prometheus's shortest usual scrape interval.
@@ -33,6 +33,7 @@ FAMILIES = {
     "watchdog_actions_total": ("action", "What the watchdog has done to the member since it started."),
     "backup_timestamp_seconds": ("stage", "When the newest backup to pass this stage here was taken, or 0."),
     "backup_due_timestamp_seconds": ("stage", "When this stage becomes overdue here."),
+    "changes_timestamp_seconds": ("stage", "Every change before this time has passed this stage here."),
     "backup_off_host": ("", "0 if the destination of the last copy was on this host's own disk."),
     "job_failing": ("stage", "1 if this scheduled job failed the last time."),
     "certificate_expiry_timestamp_seconds": ("role", "When the certificate expires, or 0 if it is damaged."),
@@ -69,11 +70,13 @@ class Publisher:
     def _write(self, watch: Watch) -> None:
         # The heartbeat then grows old, and that has an alert.
         with contextlib.suppress(OSError):
+            known = state.read(self._site)
             readings: Readings = {
                 "heartbeat_timestamp_seconds": {"": time.time()},
                 **_of_watch(watch),
                 "data_volume_free_bytes": {"": data.tightest_volume(self._site).free},
-                **of_jobs(state.read(self._site)),
+                **of_jobs(known),
+                **of_recording(known, state.recording(self._site) or Recording()),
                 "certificate_expiry_timestamp_seconds": {**expiries(self._site)},
             }
             os.replace(draft(self._path, _text(readings, self._labels)), self._path)
@@ -110,6 +113,13 @@ def of_jobs(known: BackupState) -> Readings:
         "backup_off_host": {"": known.off_host} if "copy" in stages and "copy" in known.done else {},
         "job_failing": {job: job in known.failed for job in jobs},
     }
+
+
+def of_recording(known: BackupState, recording: Recording) -> Readings:
+    if not (known.settings and known.settings.continuous):
+        return {}
+    stages = {"record": recording.recorded, **({"copy": recording.copied} if known.settings.to else {})}
+    return {"changes_timestamp_seconds": {stage: max(when, known.since) for stage, when in stages.items()}}
 
 
 def _text(readings: Readings, labels: str) -> str:

@@ -16,8 +16,9 @@ import threading
 import time
 
 from etcdward.agent.etcd import data, probes
-from etcdward.agent.os import files, grpc, http
+from etcdward.agent.os import files, http
 from etcdward.agent.os.http import Identity
+from etcdward.protocol.protobuf import varint
 from etcdward.protocol.site import Site
 from etcdward.protocol.stored import RecordedCluster, RecordWithCluster, generation_of
 
@@ -84,6 +85,6 @@ class Notifier:
 
 def notify(url: str, identity: Identity, cluster_id: str, generation: int) -> None:
     """Field 3 is the sender. With no type and no recipient, raft drops it."""
-    message = b"\x18" + grpc.varint(_SENDER << 32 | generation)
+    message = b"\x18" + varint(_SENDER << 32 | generation)
     headers = f"X-Etcd-Cluster-ID: {cluster_id}\r\nX-Server-Version: 3.4.0\r\nX-Min-Cluster-Version: 3.0.0\r\n"
     http.request(url, "/raft", identity, message, headers=headers, until=http.END_OF_HEADERS)

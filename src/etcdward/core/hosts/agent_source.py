@@ -25,9 +25,9 @@ from etcdward.protocol.site import Site
 
 # The first parcel. An observation that needs more, as of another tool's etcd, is repeated with all of the agent.
 _FIRST = re.compile(
-    r"etcdward(\.protocol.*|\.agent(\.(serve|crash|failure|observe|adopt(\.old_service)?|backup(\.state)?"
-    r"|os(?!\.(children|reach|room|yaml_subset)).*|etcd(?!\.(flag_table|relocate|running|settings|throwaway)).*"
-    r"|supervisors(?!\.(foreign|kubelet)).*|member(?!\.(auth|certificates|keyspace|lifecycle)).*"
+    r"etcdward(\.protocol(?!\.(bolt_writing|changes|packing|replay|segments)).*|\.agent(\.(serve|crash|failure|observe|adopt(\.old_service)?|backup(\.state)?"
+    r"|os(?!\.(children|reach|room|yaml_subset)).*|etcd(?!\.(flag_table|relocate|running|settings|throwaway|wal_moving)).*"
+    r"|supervisors(?!\.(foreign|kubelet)).*|member(?!\.(auth|certificates|keyspace|lifecycle|session|transfer)).*"
     r"|watchdog(\.(inspection|places))?))?)?"
 )
 
@@ -123,7 +123,9 @@ def _packed(first: bool) -> bytes:
 
 @cache
 def _first_parcel() -> bytes:
-    return remembered(f"agent for {MAGIC_NUMBER!r}", (digest(), _FIRST.pattern), bytes, lambda: _packed(True))
+    return remembered(
+        f"agent for {MAGIC_NUMBER!r}", (digest(), Path(__file__).read_bytes()), bytes, lambda: _packed(True)
+    )
 
 
 def opening(site: Site) -> bytes:

@@ -1,11 +1,9 @@
-"""Finding backups on the hosts and at the destination, and bringing one to this machine."""
+"""Finding backups and recorded changes, on the hosts and at the destination."""
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from etcdward.core.cluster.observed import Observed
@@ -15,15 +13,33 @@ from etcdward.core.record import Authority
 from etcdward.core.reports import Event
 from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.features.backup.plan import LATEST, choose, merge, settings_of
-from etcdward.features.backup.reports import DESTINATION, Catalog, Fetched, Listed
-from etcdward.features.backup.snapshot_file import Checker
-from etcdward.protocol.backup import Manifest, Unreadable
-from etcdward.spec import named_files
+from etcdward.features.backup.recording import gaps
+from etcdward.features.backup.reports import DESTINATION, Catalog, Listed
+from etcdward.protocol import segments
+from etcdward.protocol.backup import Manifest, Span, Unreadable
+from etcdward.protocol.segments import Segment
 from etcdward.spec.secrets import read_secret
 
 Emit = Callable[[Event], None]
-# Ours are under 1 KiB.
-_MANIFEST_BYTES = 1 << 20
+
+
+# A host, and the place that it is to read from.
+Way = tuple[str, str]
+
+
+class Survey(NamedTuple):
+    catalog: Catalog
+    # By backup, the hosts through which it can be read from the destination.
+    through: dict[str, list[str]]
+    segments: dict[Segment, list[Way]]
+
+    def ways_to(self, listed: Listed) -> list[Way]:
+        """Best first."""
+        places, through = (
+            dict.fromkeys([*listed.places, *listed.damaged_places]),
+            self.through.get(listed.manifest.id, ()),
+        )
+        return [(key, place) for place in places for key in (sorted(through) if place == DESTINATION else [place])]
 
 
 def told(error: EtcdwardError) -> str:
@@ -32,11 +48,12 @@ def told(error: EtcdwardError) -> str:
 
 def catalog(agents: Agents, s: Observed) -> Catalog:
     """Every host is asked about the destination too: a folder need not be the same one on all of them."""
-    return _survey(agents, s)[0]
+    return survey(agents, s).catalog
 
 
-def _survey(agents: Agents, s: Observed) -> tuple[Catalog, dict[str, list[str]]]:
-    """With the catalog, the hosts through which each backup can be read from the destination."""
+def survey(agents: Agents, s: Observed) -> Survey:
+    held: dict[Segment, list[Way]] = {}
+    live: list[Span] = []
     copies: list[tuple[str, Manifest]] = []
     through: dict[str, list[str]] = {}
     warnings = [f"{key}: {host.trouble.message}" for key, host in s.hosts.items() if host.trouble]
@@ -51,6 +68,9 @@ def _survey(agents: Agents, s: Observed) -> tuple[Catalog, dict[str, list[str]]]
             except EtcdwardError as error:
                 failures.append(error) if to else warnings.append(told(error))
                 continue
+            for segment in segments.named(found.segments):
+                held.setdefault(segment, []).append((key, place))
+            live.extend(found.recording.spans if found.recording else ())
             for each in found.unreadable:
                 unreadable.setdefault(each.id, {})[place] = each.problem
             for manifest in found.manifests:
@@ -67,18 +87,31 @@ def _survey(agents: Agents, s: Observed) -> tuple[Catalog, dict[str, list[str]]]
                 copies.append((place, replace(manifest, damaged=problem)))
     unread = (Unreadable(name, min(why.values()), tuple(sorted(why))) for name, why in sorted(unreadable.items()))
     listed = merge(dict.fromkeys(copies), replaced_so_far(s))
-    return Catalog(listed, tuple(sorted(warnings)), tuple(unread)[::-1]), through
+    ours = [each.manifest for each in listed if each.places and each.manifest.cluster == s.spec.name]
+    # The files end with the last change. A recorder knows for how long after that there was none.
+    spans = tuple(
+        replace(
+            span,
+            until=max([span.until, *(e.until for e in live if (e.cluster_id, e.last) == (span.cluster_id, span.last))]),
+        )
+        for span in segments.spans(ours, sorted(held))
+    )
+    found = Catalog(listed, (*sorted(warnings), *gaps(spans)), tuple(unread)[::-1], spans)
+    return Survey(found, through, {segment: sorted(ways, key=_hosts_first) for segment, ways in held.items()})
 
 
-def locate(agents: Agents, s: Observed, reference: str, emit: Emit) -> tuple[Listed, list[tuple[str, str]]]:
-    """The backup, and each way to read it as a host and a place, best first."""
-    found, through = _survey(agents, s)
+def _hosts_first(way: Way) -> tuple[bool, str]:
+    return way[1] == DESTINATION, way[0]
+
+
+def locate(surveyed: Survey, s: Observed, reference: str, emit: Emit) -> Listed:
+    found = surveyed.catalog
     listed = choose(found.backups, reference.strip(), s.spec.name)
     if listed is None:
         raise _not_found(found, reference.strip(), s.spec.name)
     manifest = listed.manifest
     if reference.strip().lower() == LATEST:
-        for warning in found.warnings:
+        for warning in (warning for warning in found.warnings if warning not in gaps(found.spans)):
             emit(Event("warning", f"a newer backup may be out of reach: {warning}"))
         for newer in found.backups[: found.backups.index(listed)]:
             if newer.manifest.cluster == s.spec.name:
@@ -92,10 +125,7 @@ def locate(agents: Agents, s: Observed, reference: str, emit: Emit) -> tuple[Lis
         emit(Event("warning", f'{manifest.id} is a backup of cluster "{manifest.cluster}", not of "{s.spec.name}"'))
     if manifest.omits_v2:
         emit(Event("warning", f"{manifest.id} holds no v2 keys, though the cluster had enable-v2 on"))
-    places = dict.fromkeys([*listed.places, *listed.damaged_places])
-    return listed, [
-        (key, p) for p in places for key in (sorted(through.get(manifest.id, ())) if p == DESTINATION else [p])
-    ]
+    return listed
 
 
 def _of_replaced(listed: Listed) -> str:
@@ -114,106 +144,6 @@ def _not_found(found: Catalog, reference: str, cluster: str) -> EtcdwardError:
     evidence += [f"{unread.id} was passed over: {unread.problem}" for unread in found.unreadable[:5]]
     remedy = "See `etcdward backup list`, and check `name` and backup.to in the spec. To take one: etcdward backup now"
     return RefusedError(f'no sound backup of cluster "{cluster}" was found', remedy, evidence=evidence)
-
-
-def names_a_file(reference: str) -> bool:
-    return reference.lower() != LATEST and os.path.exists(reference)
-
-
-def fetch(agents: Agents, s: Observed, reference: str, folder: str | os.PathLike[str], emit: Emit) -> Fetched:
-    """`reference` is an id, `latest`, or a snapshot file on this machine. Any copy of it is made in `folder`."""
-    if names_a_file(reference):
-        return _from_file(Path(reference).absolute(), Path(folder).absolute(), emit)
-    listed, ways = locate(agents, s, reference, emit)
-    return download(agents, listed.manifest, ways, Path(folder).absolute() / f"{listed.manifest.id}.db", emit)
-
-
-def _from_file(path: Path, folder: Path, emit: Emit) -> Fetched:
-    from etcdward.features.backup.snapshot_packing import UnusableError, find_snapshot
-
-    def progress() -> None:
-        emit(Event("transfer", f"check {path.name}", None, file.tell(), size))
-
-    try:
-        with named_files.open_regular(path) as file:
-            size = path.stat().st_size
-            _, snapshot, checker = find_snapshot(file, path, folder, progress)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}", "Name a snapshot file that you may read.") from None
-    except UnusableError as error:
-        raise RefusedError(f"{path} cannot be used: {error}", error.remedy) from None
-    return Fetched(str(snapshot), checker.sha256, checker.size, _manifest_beside(path, checker), checker.has_checksum)
-
-
-def _manifest_beside(path: Path, checker: Checker) -> Manifest | None:
-    """A backup that was copied by hand may have its manifest with it: ID.json, beside ID.db or ID.db.gz."""
-    for stem in (path, path.with_suffix("")):
-        with (
-            suppress(OSError, ValueError, msgspec.DecodeError, RecursionError),
-            named_files.open_regular(stem.with_suffix(".json")) as file,
-        ):
-            manifest = msgspec.json.decode(file.read(_MANIFEST_BYTES), type=Manifest)
-            if manifest.sha256 == checker.sha256:
-                return manifest
-    return None
-
-
-def download(agents: Agents, manifest: Manifest, ways: list[tuple[str, str]], path: Path, emit: Emit) -> Fetched:
-    """`path` appears only once it is whole and checked."""
-    import shutil
-
-    problems: list[str] = []
-    try:
-        if (free := shutil.disk_usage(path.parent).free) < manifest.size:
-            message = f"{path.parent} has {free >> 20} MiB free, too little for {manifest.size >> 20} MiB"
-            raise RefusedError(message, "Make room on this machine, then run the command again.")
-        for key, place in ways:
-            problem = _download_copy(agents, manifest, key, place, path, emit)
-            if problem is None:
-                for earlier in problems:
-                    emit(Event("warning", f"{earlier}; another copy was used"))
-                return Fetched(str(path), manifest.sha256, manifest.size, manifest)
-            where = f"at the destination, read through {key}" if place == DESTINATION else f"on {key}"
-            problems.append(f"the copy of {manifest.id} {where} is unusable: {problem}")
-    except OSError as error:
-        raise FailedError(f"cannot write {path}: {error.strerror}", "Correct that, and try again.") from None
-    remedy = "Try again if a connection broke. Otherwise name an older one from `etcdward backup list`."
-    raise FailedError(f"no sound copy of {manifest.id} could be read", remedy, evidence=problems)
-
-
-def _download_copy(agents: Agents, manifest: Manifest, key: str, place: str, path: Path, emit: Emit) -> str | None:
-    """What was wrong with this copy, if anything."""
-    import tempfile
-
-    checker = Checker()
-    errors: list[OSError] = []
-    descriptor, partial = tempfile.mkstemp(".partial", f".{path.name}.", path.parent)
-
-    def receive(chunk: bytes) -> None:
-        # The rest of the stream must still be read, or the connection would be out of step.
-        try:
-            checker.feed(chunk)
-            file.write(chunk)
-        except OSError as error:
-            errors[:] = [error]
-        emit(Event("transfer", f"fetch {manifest.id}", key, min(checker.size, manifest.size), manifest.size))
-
-    try:
-        with open(descriptor, "wb") as file:
-            to = settings_of(agents.spec) if place == DESTINATION else None
-            agents.on(key).send_backup(download=receive, to=to, backup=manifest.id)
-        if errors:
-            raise errors[0]
-        if checker.size != manifest.size:
-            return f"it has {checker.size} bytes, not {manifest.size}"
-        if problem := checker.problem() or (checker.sha256 != manifest.sha256 and "it does not match its manifest"):
-            return problem
-        os.replace(partial, path)
-        return None
-    except EtcdwardError as error:
-        return "; ".join([error.message, *error.evidence[-1:]])
-    finally:
-        Path(partial).unlink(missing_ok=True)
 
 
 def passphrase_of(agents: Agents) -> str | None:

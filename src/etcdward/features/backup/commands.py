@@ -7,12 +7,16 @@ from msgspec.structs import replace
 
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.connection import Upload
+from etcdward.core.releases.cache import default_cache
 from etcdward.core.reports import Event
 from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.features.backup import catalog as backups
-from etcdward.features.backup.catalog import Emit, told
+from etcdward.features.backup import fetching
+from etcdward.features.backup.catalog import Emit, Way, told
 from etcdward.features.backup.plan import NO_V2, copies_ca, settings_of, takers
 from etcdward.features.backup.reports import DESTINATION, Fetched, Listed, Verification
+from etcdward.features.backup.scratch import scratch_folder
 from etcdward.protocol.backup import Manifest
 
 # Copying 8 GiB at 1 MB/s and reading it back. The agent has shorter limits of its own.
@@ -28,19 +32,13 @@ def take(agents: Agents, s: Observed, key: str, reason: str, emit: Emit) -> Mani
             done, total = map(int, line.split())
             emit(Event("transfer", "take a backup", key, done, total))
 
-    manifest = agents.on(key, _BULK_SECONDS).take_backup(s.spec.name, _keep(s, key), reason, progress)
+    manifest = agents.on(key, _BULK_SECONDS).take_backup(settings_of(s.spec), reason, progress)
     if manifest.omits_v2:
         emit(Event("warning", NO_V2))
     return manifest
 
 
-def _keep(s: Observed, key: str) -> int:
-    """Only `apply` lowers it: a colleague's old checkout is a valid spec."""
-    applied = s.facts[key].backups.settings
-    return max(s.spec.backup.keep, applied.keep if applied else 0)
-
-
-def now(agents: Agents, s: Observed, member: str | None, emit: Emit) -> Listed:
+def now(agents: Agents, s: Observed, member: str | None, emit: Emit, copied: bool = True) -> Listed:
     """A member that cannot take it is passed over for the next."""
     able = [key for key in takers(s) if member in (None, key)]
     if not able:
@@ -59,7 +57,7 @@ def now(agents: Agents, s: Observed, member: str | None, emit: Emit) -> Listed:
         else:
             emit(Event("step-done", "take a backup", key))
             break
-    if not s.spec.backup.to:
+    if not (s.spec.backup.to and copied):
         return Listed(manifest, (key,))
     _copy(agents, s, key, manifest, emit)
     return Listed(manifest, (key, DESTINATION))
@@ -69,9 +67,7 @@ def _copy(agents: Agents, s: Observed, key: str, manifest: Manifest, emit: Emit)
     step = f"copy it to {s.spec.backup.to}, and read it back"
     emit(Event("step", step, key))
     try:
-        off_host = agents.on(key, _BULK_SECONDS).copy_backup(
-            to=replace(settings_of(s.spec), keep=_keep(s, key)), backup=manifest.id
-        )
+        off_host = agents.on(key, _BULK_SECONDS).copy_backup(to=settings_of(s.spec), backup=manifest.id)
     except EtcdwardError as error:
         message = f"backup {manifest.id} is safe on this host, but was not copied off it: {error.message}"
         raise FailedError(message, error.remedy, host=key, evidence=error.evidence) from None
@@ -84,8 +80,9 @@ def _copy(agents: Agents, s: Observed, key: str, manifest: Manifest, emit: Emit)
 
 def verify(agents: Agents, s: Observed, reference: str, emit: Emit) -> Verification:
     """One copy is booted, and every other is read and must be the same file."""
-    listed, ways = backups.locate(agents, s, reference, emit)
-    passed: Verification | None = None
+    listed = backups.locate(surveyed := backups.survey(agents, s), s, reference, emit)
+    ways = surveyed.ways_to(listed)
+    passed = _try_decrypted(agents, listed.manifest, ways, emit) if listed.manifest.encrypted else None
     errors = []
     for place, key in {place: key for key, place in ways}.items():
         where = "the copy at the destination" if place == DESTINATION else "its copy"
@@ -98,7 +95,7 @@ def verify(agents: Agents, s: Observed, reference: str, emit: Emit) -> Verificat
             errors.append(error)
             continue
         emit(Event("step-done", step, key))
-        passed = passed or Verification(found.manifest, key, (), found.caveat)
+        passed = passed or Verification(found.manifest, key, (), found.caveat, found.replayed)
         passed = replace(passed, places=(*passed.places, place))
     if passed and not errors:
         return passed
@@ -107,11 +104,30 @@ def verify(agents: Agents, s: Observed, reference: str, emit: Emit) -> Verificat
     raise type(first)(first.message, first.remedy, host=first.host, evidence=evidence)
 
 
+def _try_decrypted(agents: Agents, manifest: Manifest, ways: list[Way], emit: Emit) -> Verification:
+    """The key stays on this machine, so the snapshot comes here and goes back. That proves the key too."""
+    key, step = ways[0][0], f"decrypt {manifest.id} here, then restore and boot it"
+
+    def progress(done: int, total: int) -> None:
+        emit(Event("transfer", step, key, done, total))
+
+    with scratch_folder(default_cache()) as folder:
+        path = fetching.download(agents, manifest, ways, folder / "snapshot", emit).path
+        emit(Event("step", step, key))
+        found = agents.on(key, _BULK_SECONDS).try_snapshot(manifest, Upload(path, progress))
+        emit(Event("step-done", step, key))
+    return Verification(found.manifest, key, (), found.caveat)
+
+
 def fetch(agents: Agents, s: Observed, reference: str, out: str | os.PathLike[str] | None, emit: Emit) -> Fetched:
+    listed = backups.locate(surveyed := backups.survey(agents, s), s, reference, emit)
+    return fetching.download(agents, listed.manifest, surveyed.ways_to(listed), new_file(out, listed.manifest.id), emit)
+
+
+def new_file(out: str | os.PathLike[str] | None, backup: str) -> Path:
     """`out` is a folder, or a file that is not there yet."""
-    listed, ways = backups.locate(agents, s, reference, emit)
     path = Path(out or ".").absolute()
-    path = path / f"{listed.manifest.id}.db" if path.is_dir() else path
+    path = path / f"{backup}.db" if path.is_dir() else path
     if os.path.lexists(path):
         raise UsageError(f"{path} already exists", "Remove it, or name another file with -o.")
-    return backups.download(agents, listed.manifest, ways, path, emit)
+    return path

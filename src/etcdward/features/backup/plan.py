@@ -14,6 +14,7 @@ from etcdward.core.remedies import APPLY, advised, waiting
 from etcdward.core.reports import BackupStatus, Finding
 from etcdward.core.service.site import site_of
 from etcdward.core.times import span
+from etcdward.features.backup import recording
 from etcdward.features.backup.reports import DESTINATION, Listed
 from etcdward.features.backup.steps import ConfigureBackups, MoveBackups, SaveSnapshot
 from etcdward.protocol.backup import BackupSettings, BackupState, Manifest, Mark
@@ -37,6 +38,11 @@ def settings_of(spec: Spec) -> BackupSettings:
         wanted.rclone_config,
         spec.defrag,
         wanted.environment,
+        wanted.keep_seconds,
+        wanted.keep_tiers,
+        wanted.continuous,
+        wanted.compress,
+        wanted.encrypt_to,
     )
 
 
@@ -139,7 +145,8 @@ def summary(s: Observed) -> BackupStatus | None:
     fields: list[object] = []
     for mark in (_newest(s, job, off_host=job == "copy") for job in _JOBS):
         fields += [mark.id, max(int(s.observation.now - mark.time), 0)] if mark else [None, None]
-    return BackupStatus(*fields) if s.spec.backup.enabled or any(fields) else None  # type: ignore[arg-type]
+    found = BackupStatus(*fields, spans=recording.spans(s))  # type: ignore[arg-type,misc]
+    return found if s.spec.backup.enabled or any(fields) else None
 
 
 def _overdue(s: Observed, job: str, hosts: Iterable[BackupState]) -> bool:
@@ -158,6 +165,7 @@ def findings(s: Observed) -> Iterator[Finding]:
             yield advised("backup", "its scheduled jobs are not set up as the spec says", APPLY, key)
         elif digest and digest != (found.ca_copy and found.ca_copy.authority):
             yield advised("backup", "it has no encrypted copy of the current CA", APPLY, key)
+    yield from recording.findings(s, {key: found for key, found in hosts.items() if found.settings == settings})
     for job in _jobs(s):
         name, newest = _JOBS[job], _newest(s, job)
         failures = {
@@ -193,6 +201,7 @@ def warnings(s: Observed) -> Iterator[str]:
     for key, found in _ours(s).items():
         if s.spec.defrag and (failure := found.failed.get("defrag")):
             yield f"{key}: its scheduled defragmentation was not done: {failure.message}"
+    yield from recording.warnings(s)
     if found_here := not_off_host(s):
         yield f"{found_here.message}. {found_here.remedy}"
     if s.spec.backup.enabled and any(("enable-v2", "true") in member.flags for member in s.spec.members):

@@ -1,8 +1,10 @@
 """Backups: their manifests, what a host knows of them, and what the commands answer."""
 
+from typing import Literal
+
 from msgspec import Struct
 
-from etcdward.protocol.backup import Manifest, Unreadable
+from etcdward.protocol.backup import Manifest, Span, Unreadable
 
 # Where a backup is, when that is not a member's host.
 DESTINATION = "(destination)"
@@ -24,6 +26,8 @@ class Catalog(Struct, frozen=True):
     backups: tuple[Listed, ...]
     warnings: tuple[str, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
+    # What `at` and `at_revision` can restore, oldest first. Each restore begins a timeline with a new cluster ID.
+    spans: tuple[Span, ...] = ()
 
 
 class Fetched(Struct, frozen=True):
@@ -35,6 +39,9 @@ class Fetched(Struct, frozen=True):
     manifest: Manifest | None = None
     # False for a copy of member/snap/db, which nothing can check and which needs --skip-hash-check.
     has_checksum: bool = True
+    # If it was made for a revision from the manifest's backup: that revision, and when it was made, if that is known.
+    revision: int | None = None
+    time: float | None = None
 
 
 class Verification(Struct, frozen=True):
@@ -45,3 +52,24 @@ class Verification(Struct, frozen=True):
     places: tuple[str, ...]
     # Why the hash could not be compared, if it could not.
     caveat: str | None = None
+    # How many recorded revisions were added to the backup before it, and gave the same keys and hash.
+    replayed: int = 0
+
+
+class Change(Struct, frozen=True):
+    """The keys that one revision wrote, or those that it deleted. `key` is the first of `count`."""
+
+    revision: int
+    # None for a change that was read from etcd's own history.
+    time: float | None
+    action: Literal["put", "delete"]
+    key: str
+    count: int = 1
+
+
+class Changes(Struct, frozen=True):
+    """The newest changes that matched, oldest first. `omitted` counts the older ones."""
+
+    changes: tuple[Change, ...]
+    omitted: int = 0
+    warnings: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
             manifest = backup_commands.take(runner.agents, s, key, f"before-{step.label}", runner.emit)
             site = site_of(s.hosts[key].member)
             folder = site.backup_dir if site.backup_dir in s.facts[key].files else site.other_backup_dir
-            path = f"{folder or site.backup_dir}/{manifest.id}.db"
+            path = f"{folder or site.backup_dir}/{manifest.file}"
             runner.emit(Event("note", f"the checksum is correct, and the snapshot is in {path}", key))
         case _:
             raise NotImplementedError(step)

@@ -21,7 +21,10 @@ class ConfigureBackups(Step, frozen=True):
         if settings is None or not settings.scheduled:
             what = "take no scheduled backups"
         else:
-            what = f"back up every {span(settings.every)} and keep {settings.keep}"
+            tiers = ", ".join(f"{count} {period}" for period, count in settings.keep_tiers)
+            kept = f"them for {span(settings.keep_seconds)}" if settings.keep_seconds else tiers or settings.keep
+            what = f"back up every {span(settings.every)} and keep {kept}"
+            what += ", record every change" * settings.continuous + ", encrypt with age" * bool(settings.encrypt_to)
             what += f", with copies at {settings.to}" if settings.to else ""
         if settings and settings.defrag:
             what += f"; defragment when {settings.defrag.threshold}% of the database is free"

@@ -142,13 +142,19 @@ def _restore_loss(s: Situation) -> list[str]:
     if request.path is None:
         return [f"Every write made since {request.source} was saved will be lost."]
     live = max((health.revision for key in s.facts if (health := s.health(key))), default=None)
-    since = timestamp(request.taken) if request.taken else f"{request.source} was saved"
+    since = request.when or (timestamp(request.taken) if request.taken else f"{request.source} was saved")
     loss = f"Every write made since {since}, at revision {request.revision}, will be lost"
+    is_moment = request.source.endswith(f"@{request.revision}")
+    loss = f"Every write after revision {request.revision} will be lost" if is_moment and not request.when else loss
     # Across an earlier restore, the difference is mostly that one's jump.
     lost = live - request.revision if live and request.revision else -1
     loss += f": {lost} revision{'s' * (lost != 1)}." if 0 <= lost < rebuild.REVISION_MARGIN else "."
     unchecked = f"{request.source} has no checksum, and as a copy of a database it may lack the last writes."
-    return [loss] if request.has_checksum else [loss, unchecked]
+    others = (
+        f"Users and roles are those of the backup {request.source.partition('@')[0]}, and are then made to match the "
+        "spec. Keys keep their leases, and each lease starts its time to live again."
+    )
+    return [loss, *[unchecked] * (not request.has_checksum), *[others] * is_moment]
 
 
 def _recovery_loss(s: Situation) -> list[str]:

@@ -49,7 +49,7 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
 
 def _stage(agents: Agents, s: Situation, step: StageData, emit: Emit) -> None:
     key, request, procedure = step.host, asked(s), step.procedure
-    member, reading = s.hosts[key].member, request.readings.get(key)
+    member = s.hosts[key].member
     release = layout_of(member).release_dir(step.version, s.facts[key].machine.arch)
     flags = [
         "--initial-cluster=" + ",".join(f"{peer.name}={peer.peer_url}" for peer in procedure.founders),
@@ -65,7 +65,6 @@ def _stage(agents: Agents, s: Situation, step: StageData, emit: Emit) -> None:
         token=procedure.token,
         flags=tuple(flags),
         floor=procedure.floor if step.version in BUMPS_REVISION else None,
-        revision=reading.revision if reading else request.revision or 0,
         size=os.path.getsize(request.path) if request.path else 0,
         sha256=request.sha256,
     )

@@ -80,7 +80,8 @@ def never_restore_twice(step: Step, s: Situation) -> Blocked | None:
     if not _beginning(s) or request.kind != "restore" or request.again or last is None or last.kind != "restore":
         return None
     lately = s.observation.now - last.time < _SAME_INCIDENT_SECONDS
-    if last.sha256 != request.sha256 and not (lately and last.asked == request.asked):
+    same_words = last.asked == request.asked or (request.moment and request.moment.relative and "@" in last.asked)
+    if last.sha256 != request.sha256 and not (lately and same_words):
         return None
     reason = f"{last.author} restored {last.source} at {timestamp(last.time)}; a second time loses the writes since"
     return Blocked(reason, "See `etcdward status`. If you do mean to, add --again.")

@@ -11,20 +11,23 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import BULK_SECONDS
 from etcdward.core.releases.cache import default_cache
 from etcdward.core.reports import Event
-from etcdward.core.request import Rebuild, Request
+from etcdward.core.request import Moment, Rebuild, Request
+from etcdward.core.times import in_both_zones
 from etcdward.errors import EtcdwardError, UsageError
 from etcdward.features.backup import catalog as backups
+from etcdward.features.backup import fetching, moments
+from etcdward.features.backup.archive import Archive
+from etcdward.features.backup.catalog import Emit
 from etcdward.features.backup.reports import Fetched
+from etcdward.features.backup.scratch import scratch_folder
 from etcdward.features.recovery import checks as rebuild_checks
 from etcdward.features.recovery import plan as rebuild
 from etcdward.features.recovery import safety as rebuild_safety
-from etcdward.features.recovery.scratch import scratch_folder
-from etcdward.features.recovery.snapshot_keys import Contents, read_snapshot
+from etcdward.features.recovery.snapshot_contents import Contents, read_snapshot
 from etcdward.features.replaced import plan as succession
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version
 
-Emit = Callable[[Event], None]
 Fetch = Callable[[Agents, Situation, str, Emit], contextlib.AbstractContextManager[tuple[Fetched, Contents]]]
 
 
@@ -44,27 +47,41 @@ def _look(agents: Agents, asked: Rebuild) -> Situation:
 
 
 @contextlib.contextmanager
-def fetched_backup(agents: Agents, s: Situation, reference: str, emit: Emit) -> Iterator[Fetched]:
-    # Not in /tmp, which is often memory.
-    with scratch_folder(default_cache()) as folder:
-        yield backups.fetch(agents, s, reference, folder, emit)
-
-
-@contextlib.contextmanager
 def _backup_and_contents(
     agents: Agents, s: Situation, reference: str, emit: Emit
 ) -> Iterator[tuple[Fetched, Contents]]:
-    with fetched_backup(agents, s, reference, emit) as fetched:
+    # Not in /tmp, which is often memory.
+    with scratch_folder(default_cache()) as folder:
+        if moments.split(reference) and not fetching.names_a_file(reference):
+            fetched = Archive(agents, s, folder, emit).snapshot(reference, folder / "moment.db", compacted=True)
+        else:
+            fetched = fetching.fetch(agents, s, reference, folder, emit)
         yield fetched, read_snapshot(fetched.path)
+
+
+def _pinned(agents: Agents, s: Situation, asked: Rebuild, moment: Moment, emit: Emit) -> str:
+    with scratch_folder(default_cache()) as folder:
+        reference = Archive(agents, s, folder, emit).pin(asked.asked or None, moment)
+    # One that is under way may have begun from another backup, which is no reason to begin again.
+    begun = rebuild.recorded(s)
+    return begun.source if begun and begun.source.endswith(reference[reference.index("@") :]) else reference
+
+
+def when(moment: Moment | None, last_change: float | None) -> str:
+    """Empty if the time is not known."""
+    if moment and moment.time is not None:
+        return in_both_zones(moment.time)
+    return in_both_zones(last_change) if last_change else ""
 
 
 @contextlib.contextmanager
 def with_snapshot(agents: Agents, asked: Rebuild, emit: Emit, fetch: Fetch = _backup_and_contents) -> Iterator[Rebuild]:
     s = _look(agents, asked)
+    asked = replace(asked, asked=_pinned(agents, s, asked, asked.moment, emit)) if asked.moment else asked
     reference, begun = asked.asked, rebuild.recorded(s)
     if begun and begun.kind == "restore" and reference in (begun.asked, begun.source) and not asked.again:
         # `latest` must go on meaning the backup that it meant at first. A file may be the only copy of its backup.
-        reference = reference if backups.names_a_file(reference) else begun.source
+        reference = reference if fetching.names_a_file(reference) else begun.source
         if begun.switched or all(rebuild.has_staged(s, peer.name) for peer in begun.founders):
             yield replace(asked, source=begun.source, sha256=begun.sha256)
             return
@@ -82,6 +99,8 @@ def with_snapshot(agents: Agents, asked: Rebuild, emit: Emit, fetch: Fetch = _ba
                 taken=manifest.time,
                 version=Version.parse(manifest.etcd_version),
             )
+        if fetched.revision:
+            found = replace(found, source=reference, taken=None, when=when(asked.moment, fetched.time))
         if s.spec.tls.mode == "auto" and s.trust.authority is None and (copy := backups.fetch_authority(agents, s)):
             found = replace(found, authority=copy[0], ca_key=copy[1])
         yield found

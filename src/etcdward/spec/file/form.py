@@ -57,12 +57,40 @@ class SshTable(Table, frozen=True):
     ] = None
 
 
+Count = Annotated[int, Meta(ge=1, le=100_000)]
+
+
+class KeepTable(Table, frozen=True):
+    hourly: Count | None = None
+    daily: Count | None = None
+    weekly: Count | None = None
+    monthly: Count | None = None
+    yearly: Count | None = None
+
+
 class BackupTable(Table, frozen=True):
     enabled: Annotated[bool, about("Whether the hosts take backups on a schedule.")] = True
     every: Annotated[
         str, about("How often each member takes a backup. The units are `s`, `m`, `h` and `d`, as in `1h30m`.", "1h")
     ] = "1h"
-    keep: Annotated[int, Meta(ge=1, le=100_000), about("How many backups to keep, on each host and at `to`.")] = 24
+    keep: Annotated[
+        Count | str | KeepTable,
+        about(
+            "Which backups to keep, on each host and at `to`: a count, a time such as `30d`, or how many hours, "
+            "days, weeks, months and years keep one, as in `{ hourly = 24, daily = 30, monthly = 12 }`."
+        ),
+    ] = 24
+    continuous: Annotated[
+        bool, about("Whether the hosts also record every change, so that you can restore to any moment.")
+    ] = False
+    compress: Annotated[bool, about("Whether backups and recorded changes are compressed with gzip.")] = False
+    encrypt_to: Annotated[
+        list[str],
+        about("The public keys, in age's format, to which backups and recorded changes are encrypted.", ["age1..."]),
+    ] = []
+    identity: Annotated[
+        SecretTable | None, about("A secret that holds the age key of one of them. Only reading a backup needs it.")
+    ] = None
     to: Annotated[
         str | None,
         about(

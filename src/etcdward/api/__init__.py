@@ -2,15 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from etcdward.core.cluster import identity
-from etcdward.core.cluster.situation import Situation
-from etcdward.core.hosts.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
-from etcdward.core.hosts.world import World
-from etcdward.core.planner import Planner
+from etcdward.api.backups import BackupMethods
+from etcdward.api.base import Confirm, Members
+from etcdward.core.hosts.agents import GLANCE_SECONDS, Agents
 from etcdward.core.reports import (
     CertificateStatus,
     ClientFiles,
@@ -22,20 +19,15 @@ from etcdward.core.reports import (
     Status,
     Verdict,
 )
-from etcdward.core.request import DEFAULT_TIMEOUT, Rebuild, Request
-from etcdward.core.times import timestamp
+from etcdward.core.request import DEFAULT_TIMEOUT, Request
 from etcdward.errors import FailedError, UsageError
 from etcdward.features import planners
-from etcdward.features.backup import catalog as backups
-from etcdward.features.backup import commands as backup_commands
-from etcdward.features.backup.reports import Catalog, Fetched, Listed, Verification
 from etcdward.features.clients import issuing as clients
 from etcdward.features.health import status
 from etcdward.features.health.findings.certificates import certificates_of
 from etcdward.features.members.maintenance import why_it_must_run
 from etcdward.features.runs import begin
 from etcdward.spec.file import load_spec
-from etcdward.spec.model import Spec
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -44,32 +36,38 @@ if TYPE_CHECKING:
     from etcdward.features.clients.reports import Client, ClientSettings
     from etcdward.features.health.reports import Checkup, Frame
 
-Confirm = Callable[[Plan], bool]
-# One member's name, several, or None for all.
-Members = str | Iterable[str] | None
+__all__ = [
+    "CONNECT_SECONDS",
+    "Catalog",
+    "Changes",
+    "Cluster",
+    "Confirm",
+    "Fetched",
+    "Listed",
+    "Members",
+    "Moment",
+    "Planner",
+    "Rebuild",
+    "Situation",
+    "Spec",
+    "Verification",
+    "World",
+    "backup_commands",
+    "backups",
+    "identity",
+    "moments",
+    "timestamp",
+]
 _FOLLOW_SECONDS = 0.5
 
 
-class Cluster:
+class Cluster(BackupMethods):
     """The cluster that a spec describes. Get one from `Cluster.load`. Each call reads the hosts' state again.
 
     A method that changes the cluster first passes its plan to `confirm`, if you gave one, and goes ahead only if that
     returns True. Expected failures are raised as `EtcdwardError`. Where a method takes `Members`, pass one name,
     several names, or None for all members.
     """
-
-    def __init__(
-        self,
-        spec: Spec,
-        *,
-        on_event: Callable[[Event], None] | None = None,
-        confirm: Confirm | None = None,
-        timeout: float = DEFAULT_TIMEOUT,
-        world: World | None = None,
-    ) -> None:
-        self.spec = spec
-        self._on_event = on_event or (lambda event: None)
-        self._confirm, self._timeout, self._world = confirm, timeout, world or World()
 
     @classmethod
     def load(
@@ -160,31 +158,11 @@ class Cluster:
         self._need_name("destroy", confirm_name)
         return self._run("destroy", planners.DESTROY, Request(delete_data=delete_data, timeout=self._timeout))
 
-    def restore(self, backup: str, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
-        """Replace the cluster's data with `backup`, which is an ID, "latest" or the path of a snapshot file.
-
-        `confirm_name` must be the cluster's name. `fenced` names unreachable members that you have made sure are off.
-        `again` starts from the beginning, even if a restore is unfinished or this one has already been done.
-        """
-        return self._rebuild(Rebuild("restore", frozenset(fenced), again, backup), confirm_name)
-
-    def restore_prefix(self, backup: str, prefix: str, *, confirm_name: str) -> Result:
-        """Copy the backup's keys under `prefix` into the running cluster. Keys that had a lease are left out."""
-        from etcdward.features.recovery.prefix import restore_prefix
-
-        self._need_name("restore", confirm_name)
-        with self._locking("restore --prefix") as agents:
-            return restore_prefix(agents, backup, prefix, planners.RULES, self._on_event, self._confirm)
-
     def defrag(self, *, compact: bool = False, allow_downtime: bool = False) -> Result:
         """Shrink the database files one at a time, and clear a NOSPACE alarm. `compact` first drops old revisions."""
 
         request = Request(defragment=True, compact=compact, allow_downtime=allow_downtime, timeout=self._timeout)
         return self._run("defrag", planners.DEFRAG, request)
-
-    def recover(self, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
-        """Rebuild a cluster that has lost its quorum for good from its survivors. The options are as for `restore`."""
-        return self._rebuild(Rebuild("recover", frozenset(fenced), again), confirm_name)
 
     def renew_certificates(self, member: Members = None) -> Result:
         """Renew the members' certificates. This restarts nothing, and works even if etcd is not running."""
@@ -264,27 +242,6 @@ class Cluster:
         with self._looking() as (agents, s):
             return clients.operator_files(agents, s)
 
-    def backup_now(self, member: str | None = None) -> Listed:
-        """Take a backup on `member`, or by default on a follower. Copy it to `backup.to` if the spec sets that."""
-        self._names(member)
-        with self._looking() as (agents, s):
-            return backup_commands.now(agents, s, member, self._on_event)
-
-    def backups(self) -> Catalog:
-        """List the backups on the hosts and at `backup.to`, newest first. etcd need not be running."""
-        with self._looking(founded=False) as (agents, s):
-            return backups.catalog(agents, s)
-
-    def verify_backup(self, backup: str = "latest") -> Verification:
-        """Check a backup by restoring it into a temporary etcd on one host. The cluster need not be running."""
-        with self._looking(founded=False) as (agents, s):
-            return backup_commands.verify(agents, s, backup, self._on_event)
-
-    def fetch_backup(self, backup: str, out: str | os.PathLike[str] | None = None) -> Fetched:
-        """Download a backup, given its ID or "latest", to the file or folder `out`. etcd need not be running."""
-        with self._looking(founded=False) as (agents, s):
-            return backup_commands.fetch(agents, s, backup, out, self._on_event)
-
     def ctl(self, arguments: Sequence[str], *, member: str | None = None, stdin: str = "") -> CommandOutput:
         """Run etcdctl on a member's host as an administrator, and return its exit status and output."""
         with self._looking() as (agents, s):
@@ -310,83 +267,3 @@ class Cluster:
                 self._world.sleep(_FOLLOW_SECONDS)
                 found, position = agents.on(member, 30).read_log(supervisor=None, after=position, lines=10_000)
                 yield from found
-
-    def _locking(self, command: str) -> Agents:
-        since, run_id = timestamp(self._world.now()), self._world.token()[:6]
-        holder = f"`etcdward {command}` by {self._world.author()} (pid {os.getpid()}, run {run_id}) since {since}"
-        return Agents(self.spec, self._world, holder)
-
-    def _run(self, command: str, planner: Planner, request: Request) -> Result:
-        with self._locking(command) as agents:
-            return begin(agents, planner, request, self._on_event).carry_out(self._confirm)
-
-    def _rebuild(self, asked: Rebuild, confirm_name: str) -> Result:
-        from etcdward.features.recovery import sources as rebuild
-
-        self._need_name(asked.kind, confirm_name)
-        find_source = rebuild.with_snapshot if asked.kind == "restore" else rebuild.with_readings
-        with self._locking(asked.kind) as agents, find_source(agents, asked, self._on_event) as found:
-            request = Request(create=True, timeout=self._timeout, rebuild=found)
-            return begin(agents, planners.REBUILD, request, self._on_event).carry_out(self._confirm)
-
-    def _need_name(self, command: str, confirm_name: str) -> None:
-        if confirm_name != self.spec.name:
-            raise UsageError(f"{command} must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
-
-    @contextmanager
-    def _looking(self, founded: bool = True, hurry: float = CONNECT_SECONDS) -> Iterator[tuple[Agents, Situation]]:
-        with Agents(self.spec, self._world, hurry=hurry) as agents:
-            s = self._look(agents)
-            if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
-                raise wrong.error()
-            yield agents, s
-
-    def _look(self, agents: Agents) -> Situation:
-        s = Situation(self.spec, Request(), agents.observe())
-        if not self.spec.tls.external:
-            return s
-        from etcdward.features.tls.own_certificates import OwnFiles
-
-        return OwnFiles(agents).amend(s)
-
-    def _names(self, member: Members) -> tuple[str, ...]:
-        names = tuple(declared.name for declared in self.spec.members)
-        asked = names if member is None else (member,) if isinstance(member, str) else tuple(dict.fromkeys(member))
-        for name in (name for name in asked if name not in names):
-            raise UsageError(f"the spec has no member {name}", f"Name one of: {', '.join(names)}.")
-        return asked
-
-    def _aimed(self, member: Members, allow_downtime: bool = False, stopping: bool = False) -> Request:
-        targets = self._names(member)
-        return Request(targets=targets, stopping=stopping, allow_downtime=allow_downtime, timeout=self._timeout)
-
-    def _change(
-        self,
-        create: bool,
-        remove: Iterable[str],
-        replace: Iterable[str],
-        downtime: bool,
-        downgrade: bool,
-        keep: str | None,
-        retry: bool,
-    ) -> Request:
-        request = Request(
-            create,
-            frozenset(remove),
-            frozenset(replace),
-            downtime,
-            downgrade,
-            self._timeout,
-            retry=retry,
-            keep_cluster=keep and keep.strip().lower(),
-        )
-        for name in request.replace:
-            self._names(name)
-        for name in request.remove & set(self._names(None)):
-            raise UsageError(f"{name} is still in the spec", f"Delete [members.{name}] from it, then use --remove.")
-        return request
-
-    def _need_tls(self, *modes: str) -> None:
-        if self.spec.tls.mode not in modes:
-            remedy = 'With your own certificates, change the files and apply. To turn TLS on, set tls.mode = "auto".'
-            raise UsageError(f'this command does not apply when tls.mode is "{self.spec.tls.mode}"', remedy)

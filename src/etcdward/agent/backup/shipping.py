@@ -1,0 +1,99 @@
+"""Copying segments to the destination, in a thread of its own so that a dead destination holds up no recording.
+
+The leader's host sends each as it is written. The others look now and then, and send what is still missing.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+
+from etcdward.agent.backup import contents, retention, state, store, upkeep
+from etcdward.agent.failure import Failure
+from etcdward.protocol.backup import BackupSettings, JobFailure, Manifest
+from etcdward.protocol.segments import Segment
+from etcdward.protocol.site import Site
+
+# How often the destination is listed, and small segments are joined.
+_LOOK_SECONDS = 120
+_RETRY_SECONDS = 5
+# A follower leaves younger ones to the leader.
+_PATIENCE_SECONDS = 20
+
+
+class Shipper:
+    def __init__(self, site: Site, settings: BackupSettings) -> None:
+        self._site, self._settings = site, settings
+        self.copied = 0.0
+        self.problem: JobFailure | None = None
+        self._leads, self._recorded, self._looked = False, 0.0, -float("inf")
+        self._there: list[Segment] = []
+        self._manifests: list[Manifest] = []
+        self._news = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def tell(self, recorded: float, leads: bool) -> None:
+        """Every change before the time `recorded` is in a segment on this host."""
+        if leads and not self._leads:
+            self._looked = -float("inf")
+        self._leads, self._recorded = leads, recorded
+        self._news.set()
+
+    def _run(self) -> None:
+        while True:
+            self._news.wait(_LOOK_SECONDS)
+            self._news.clear()
+            try:
+                self._round()
+                self.problem = None
+            except (Failure, OSError) as error:
+                self.problem, self._looked = state.told(error), -float("inf")
+                time.sleep(_RETRY_SECONDS)
+
+    def _round(self) -> None:
+        looking = time.monotonic() - self._looked > min(_LOOK_SECONDS, self._settings.every)
+        if looking:
+            self._looked = time.monotonic()
+        if self._settings.to and (looking or self._leads):
+            self._ship(store.destination(self._site, self._settings), looking)
+        if looking:
+            upkeep.join(self._site)
+
+    def _ship(self, there: store.Store, looking: bool) -> None:
+        recorded, here = self._recorded, store.Folder(state.folder(self._site))
+        if looking:
+            if isinstance(there, store.Folder):
+                state.claim(self._site, there.path)
+            self._manifests, self._there = store.manifests(there), store.segments_in(there)
+        held = store.segments_in(here)
+        outdated = set(retention.expired_segments(held, self._manifests, self._settings))
+        missing = [each for each in retention.uncovered(held, self._there) if each not in outdated]
+        sent = [each for each in missing if self._leads or each.ended / 1000 < time.time() - _PATIENCE_SECONDS]
+        self._send(there, here, sent)
+        if sent == missing:
+            self.copied = recorded
+        if looking and self._leads:
+            self._replace_small_ones(there, here, held)
+
+    def _send(self, there: store.Store, here: store.Folder, wanted: list[Segment]) -> None:
+        folder = here.changes().path
+        damaged = [each for each in wanted if upkeep.flaw_of(folder, each)]
+        upkeep.set_aside(here, damaged)
+        sound = [each for each in wanted if each not in damaged]
+        if sound and isinstance(there, store.Folder):
+            contents.require_room(
+                self._site, there.path, sum(os.path.getsize(f"{folder}/{each.name}") for each in sound)
+            )
+        there.changes().put_all(folder, [each.name for each in sound])
+        self._there = sorted({*self._there, *sound})
+
+    def _replace_small_ones(self, there: store.Store, here: store.Folder, held: list[Segment]) -> None:
+        """They go only once the segment that was joined from them has been read back."""
+        for joined in [each for each in held if len(retention.within(each, self._there)) > 1][-2:]:
+            self._send(there, here, [joined])
+            with there.changes().at_hand([joined.name], here.path) as folder:
+                is_whole = os.path.exists(f"{folder}/{joined.name}") and not upkeep.flaw_of(folder, joined)
+            needless = retention.within(joined, self._there) if is_whole else [joined]
+            there.changes().delete(*(each.name for each in needless))
+            self._there = sorted({*self._there} - {*needless})
