@@ -15,6 +15,7 @@ from pathlib import Path
 
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import World
+from etcdward.features.backup.plan import settings_of
 from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
@@ -63,7 +64,7 @@ def measure(cluster):
             scratch.unlink()
             # Two backups cannot share a second.
             time.sleep(1)
-            ours.append(timed(lambda: agents.call("a", "backup.now", 3600, cluster="test", keep=1, reason="manual")))
+            ours.append(timed(lambda: agents.on("a", 3600).take_backup(settings_of(agents.spec), "manual", len)))
     peaks = [watched(cluster.spawn("backup", *words)) for words in (["now"], ["fetch", "latest", "-o", scratch])]
     scratch.unlink()
     return size / 1e6, statistics.median(bare), statistics.median(ours), *peaks

@@ -96,6 +96,11 @@ class Writer:
         times = [float(moment) for _, moment in self._records()] + [self._stopped_at or time.monotonic()]
         return max(times[index] - times[index - 1] for index in range(1, len(times)))
 
+    def seconds_missing_from(self, keys):
+        """From the first acknowledged write that `keys` lacks to the last that was acknowledged."""
+        missing = [float(moment) for number, moment in self._records() if self.prefix + number not in keys]
+        return float(self._records()[-1][1]) - min(missing) if missing else 0
+
     def assert_on_every_member(self, cluster, members=None, timeout=PATIENCE):
         """Check each member's own copy. A follower applies a write a little after the leader, so it gets time."""
         written = self.acknowledged

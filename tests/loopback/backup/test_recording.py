@@ -37,13 +37,6 @@ def recording(cluster, **backup):
     return cluster
 
 
-def quiet_mark(history, steps):
-    """With a moment of silence, since a host sees a change a little after its client does."""
-    mark = history.go_on(steps)
-    time.sleep(1.5)
-    return mark._replace(time=time.time())
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_any_moment_comes_back_though_recorders_are_killed_and_segments_damaged(loopback_cluster, tmp_path, seed):
     cluster = recording(loopback_cluster("abc"), compress=seed % 2 == 0, to=str(tmp_path / "far"))
@@ -57,7 +50,11 @@ def test_any_moment_comes_back_though_recorders_are_killed_and_segments_damaged(
         if phase == 2:
             await_recording(cluster, marks[-1].revision)
             history.client.compact(marks[-2].revision)
-    timed = quiet_mark(history, 5)
+    await_recording(cluster, marks[-1].revision)
+    timed = history.go_on(5)
+    # A host sees a change a little after its client does.
+    await_recording(cluster, timed.revision)
+    timed = timed._replace(time=time.time())
     history.client.delete_prefix("/")
     last = history.go_on(3)
     await_recording(cluster, last.revision)
@@ -75,7 +72,7 @@ def test_any_moment_comes_back_though_recorders_are_killed_and_segments_damaged(
     assert "revision 1" in cluster.run("restore", *nearest.split(), *CONFIRM, yes=False, expect=2).stderr
 
     said = cluster.run("restore", "--at", timed.at, *CONFIRM, env={"TZ": "Asia/Tokyo"}).stderr
-    assert re.search(r"JST.*UTC|UTC.*JST", said) and f"will be lost: {last.revision - timed.revision} revisions" in said
+    assert re.search(r"\dZ \(.* JST", said) and f"will be lost: {last.revision - timed.revision} revisions" in said
     for name in "abc":
         assert client_of(cluster, name).mark().keys == timed.keys
     leased = [key["lease"] for key in timed.keys if "lease" in key]
@@ -199,7 +196,8 @@ def test_encrypted_changes_outlive_a_dead_destination_and_every_host(loopback_cl
     identity = cluster.spec["backup"].pop("identity")
     assert "no backup.identity" in cluster.run("restore", "--at-revision", mark.revision, *CONFIRM, expect=3).stderr
     cluster.spec["backup"]["identity"] = identity
-    cluster.run("restore", "--at-revision", mark.revision, *CONFIRM)
+    preview = cluster.run("restore", "latest", *CONFIRM, yes=False, expect=2).stderr
+    cluster.run("restore", *re.search(r"give (--at-revision \d+)", preview)[1].split(), *CONFIRM)
     assert client_of(cluster, "c").mark().keys == mark.keys
 
 

@@ -176,6 +176,17 @@ def test_the_oldest_line_restores_a_bare_database_and_drops_its_alarm(loopback_c
     assert cluster.keys("marker") == {"marker": "1"}
 
 
+def test_a_restore_of_a_restored_cluster_that_wrote_nothing_still_moves_the_revision_on(loopback_cluster):
+    """Its database ends at the last key's revision, far below the one that its clients have seen."""
+    cluster = loopback_cluster("a")
+    cluster.run("apply", "--create")
+    cluster.etcdctl("put", "marker", "1")
+    cluster.run("restore", save(cluster, "first.db"), *CONFIRM)
+    seen = revision(cluster)
+    cluster.run("restore", save(cluster, "second.db"), *CONFIRM)
+    assert revision(cluster) > seen
+
+
 def test_restore_and_recovery_work_with_auth_on(loopback_cluster):
     cluster = loopback_cluster("a")
     cluster.spec["auth"] = {"users": {"app": {"roles": ["app"]}}, "roles": {"app": {"read": ["/app/"]}}}

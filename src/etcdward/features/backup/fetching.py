@@ -14,6 +14,7 @@ import msgspec
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.reports import Event
+from etcdward.core.times import timestamp
 from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
 from etcdward.features.backup.catalog import Emit, Way, locate, survey
 from etcdward.features.backup.plan import LATEST, settings_of
@@ -57,9 +58,12 @@ def fetch(agents: Agents, s: Observed, reference: str, folder: str | os.PathLike
     if names_a_file(reference):
         return _from_file(agents, Path(reference).absolute(), Path(folder).absolute(), emit)
     listed = locate(surveyed := survey(agents, s), s, reference, emit)
-    return download(
-        agents, listed.manifest, surveyed.ways_to(listed), Path(folder).absolute() / f"{listed.manifest.id}.db", emit
-    )
+    manifest = listed.manifest
+    for span in surveyed.catalog.spans if reference.strip().lower() == LATEST else ():
+        if span.cluster_id == manifest.cluster_id and span.last > (manifest.last_revision or manifest.revision):
+            later = f"To have those as well, give --at-revision {span.last} in place of {LATEST}."
+            emit(Event("warning", f"Changes after {manifest.id} are recorded up to {timestamp(span.until)}. {later}"))
+    return download(agents, manifest, surveyed.ways_to(listed), Path(folder).absolute() / f"{manifest.id}.db", emit)
 
 
 def _from_file(agents: Agents, path: Path, folder: Path, emit: Emit) -> Fetched:
