@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from etcdward.agent.backup import contents, retention, store, upkeep
+from etcdward.agent.backup import contents, retention, state, store, upkeep
 from etcdward.agent.backup.spool import Spool
 from etcdward.agent.failure import Failure
 from etcdward.protocol import changes, segments
@@ -62,9 +62,8 @@ def test_pruning_leaves_one_unbroken_span_as_long_as_was_asked_for(seed, keep):
         gone = retention.expired(manifests, settings, held=held)
         manifests = [each for each in manifests if each not in gone]
         held = sorted({*held} - {*retention.expired_segments(held, manifests, settings)})
-        *earlier, span = segments.spans(manifests, held)
+        (span,) = segments.spans(manifests, held)
         assert span.last == revision
-        assert not [each for each in earlier if each.last > each.first + 9], "older backups stand alone"
         assert span.since <= max(DAY, manifests[-1].time - (settings.keep_seconds or 0))
     assert len(held) < 100
 
@@ -140,3 +139,22 @@ def test_a_damaged_segment_is_refused_or_reads_as_it_was(seed, tmp_path):
         del data[chance.randrange(len(data)) :]
     if changes.flaw(io.BytesIO(data), len(data), "c1") is None:
         assert list(changes.records(io.BytesIO(data), len(data), None, str(tmp_path))) == [record]
+
+
+def test_one_backup_by_a_clock_that_is_ahead_prunes_nothing_early():
+    manifests = [backup(hour * HOUR, hour + 1) for hour in (*range(24), 60)]
+    assert retention.expired(manifests, replace(SETTINGS, keep_seconds=DAY)) == []
+
+
+def test_an_old_backup_without_its_changes_is_no_gap_but_one_among_recorded_changes_is():
+    manifests = [backup(revision, revision) for revision in (10, 20, 30, 50, 70)]
+    found = segments.spans(manifests, [segment(31, 40), segment(71, 80)])
+    assert [(span.first, span.last) for span in found] == [(30, 40), (50, 50), (70, 80)]
+
+
+def test_a_revision_that_has_fallen_stops_the_recording_even_once_it_has_risen_again(spool):
+    state.require_one_history(spool.site, "c1", 500, recorded=500)
+    for revision in (300, 600):
+        with pytest.raises(Failure, match="has fallen"):
+            state.require_one_history(spool.site, "c1", revision, recorded=500)
+    state.require_one_history(spool.site, "c2", 600, recorded=0)

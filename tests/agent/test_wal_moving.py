@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from etcdward.agent.etcd import data, wal_link, wal_moving
+from etcdward.agent.etcd import data, relocate, wal_link, wal_moving
+from etcdward.agent.failure import Failure
 from tests.agent.test_relocate import KILLED, STEPS, member_in
 from tests.support.site import site_with
 
@@ -79,3 +80,20 @@ def test_a_link_that_someone_made_by_hand_is_not_a_wal_dir(tmp_path):
     os.rename(f"{home}/member/wal", tmp_path / "log")
     os.symlink(tmp_path / "log", f"{home}/member/wal")
     assert (wal_link.wal_dir_of(home), data.identity(home).member_id) == (None, "1")
+
+
+def test_what_a_move_of_the_data_sets_aside_does_not_lead_to_the_log_in_use(tmp_path):
+    old, new = member_in(tmp_path / "old"), folder(tmp_path, "new")
+    wal_moving.move(old, folder(tmp_path, "fast"))
+    relocate.move(site_with(ledger=str(tmp_path / "ledger"), data_dir=new), old, new)
+    wal_moving.delete_set_aside(old)
+    assert data.identity(new).member_id == "1"
+
+
+def test_data_is_not_said_to_be_deleted_while_the_logs_volume_is_away(tmp_path):
+    home = member_in(tmp_path / "data")
+    wal_moving.move(home, folder(tmp_path, "fast"))
+    wal_moving.require_deletable(home)
+    os.rename(tmp_path / "fast", tmp_path / "unmounted")
+    with pytest.raises(Failure, match="is its volume mounted"):
+        wal_moving.require_deletable(home)

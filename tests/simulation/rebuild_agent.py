@@ -28,7 +28,7 @@ class Rebuilding:
         self.host.reading = None
 
     def stage_data(self, how, upload=None):
-        tool, data_folder, token, flags, floor, revision, size, sha256 = astuple(how)
+        tool, data_folder, token, flags, floor, size, sha256 = astuple(how)
         self._need(tool)
         yield from self.write_files([data_folder])
         self.host.staged = None
@@ -39,7 +39,7 @@ class Rebuilding:
         given = dict(flag.partition("=")[::2] for flag in flags)
         pairs = (pair.split("=") for pair in given["--initial-cluster"].split(","))
         members = tuple(Peer(make_id(url, token), url, name) for name, url in pairs)
-        index = source.index + (0 if floor is None else max(floor - revision, _LEAST_BUMP))
+        index = source.index + (0 if floor is None else max(floor - source.index, _LEAST_BUMP))
         cluster_id = make_id(*sorted(peer.id for peer in members))
         log = Log(cluster_id, members, index=index, writes=source.writes, alarms=source.alarms)
         self.host.staged = token, Data(make_id(given["--initial-advertise-peer-urls"], token), log)

@@ -25,6 +25,8 @@ DEADLINE_AT = {
 }
 # Each waits for threads whose own calls have deadlines.
 BOUNDED_ELSEWHERE = {"agent/etcd/connections.py: thread.join()", "core/hosts/world.py: thread.join()"}
+# This child sets an alarm that ends it.
+BOUNDED_ELSEWHERE |= {"agent/etcd/host_certificates.py: os.waitpid(child, 0)"}
 
 
 def endless(source):

@@ -108,7 +108,7 @@ def _files(site: Site) -> tuple[dict[str, FileFact], dict[str, str]]:
     found = {path: fact for path in (*public, *opaque) if (fact := files.describe(path, path in public))}
     for path in found.keys() & public:
         found[path] = replace(found[path], text=(text := found[path].text) and service_files.as_rendered(text))
-    if os.path.islink(site.backup_dir):
+    if os.path.islink(site.backup_dir) and not os.path.lexists(site.moved_backup_dir):
         found[site.backup_dir] = FileFact("link", text=os.readlink(site.backup_dir))
     damaged = {site.ledger: "it cannot be read"} if data.ledger_is_damaged(site) else {}
     if site.admin_password in found and not (files.read_text(site.admin_password) or "").strip():

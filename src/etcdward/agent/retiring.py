@@ -17,6 +17,8 @@ from etcdward.protocol.site import CA_FILE, Site
 
 def retire(site: Site, delete_data: bool) -> Kept:
     """The record goes last: while it is there, a second run knows that the rest is ours to remove."""
+    if delete_data:
+        wal_moving.require_deletable(data.location(site))
     service.remove(site)
     operations.remove(site, delete_data)
     lifecycle.stop_all(site)

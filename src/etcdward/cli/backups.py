@@ -12,7 +12,7 @@ from etcdward.cli.invocation import Invocation, member_names, moment_options, sh
 
 @click.group()
 def backup() -> None:
-    """Take, list, verify and fetch backups, and list recorded changes."""
+    """Take, list, verify and fetch backups."""
 
 
 @backup.command()
@@ -93,7 +93,7 @@ def fetch(invocation: Invocation, backup_id: str | None, out: str | None, **mome
 @click.option("--limit", type=click.IntRange(1), default=200, metavar="N", help="List the newest N. Default: 200.")
 @shared_options()
 def changes(invocation: Invocation, **options: Any) -> None:
-    """List when keys were written and deleted, to find the moment to restore to.
+    """List when keys were written and deleted.
 
     No value is shown. Without `backup.continuous`, this lists the history that etcd still has, which has no times.
     """

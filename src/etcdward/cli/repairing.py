@@ -54,7 +54,7 @@ def _rebuild_options(function: Callable[..., Any]) -> Callable[..., Any]:
 def restore(
     invocation: Invocation, backup: str | None, prefix: str | None, missing_only: bool, no_values: bool, **options: Any
 ) -> None:
-    """Replace the cluster's data with a backup, or with what it held at some moment.
+    """Take the cluster's data back to a backup, or to any moment.
 
     BACKUP is an ID from `etcdward backup list`, the word `latest`, or the path of a snapshot file. Every write since
     the backup is lost, and the cluster gets a new cluster ID. To put back only some keys, use --prefix. With --at or

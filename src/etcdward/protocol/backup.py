@@ -56,10 +56,12 @@ class Manifest(Struct, frozen=True):
 
     @property
     def file(self) -> str:
+        """The name of the file that holds the snapshot."""
         return f"{self.id}.db{self.packed.ending if self.packed else ''}"
 
     @property
     def encrypted(self) -> bool:
+        """Whether only an age key opens it."""
         return self.file.endswith(".age")
 
     @property
@@ -143,6 +145,8 @@ class BackupState(Struct, frozen=True):
     # The backup and the copy of the CA that were last offered to the destination.
     offered: Optional[tuple[str, Optional[str]]] = None
     defrag_looked: Seconds = 0
+    # The ID of a cluster whose revision has fallen. Its later changes must not be joined to those from before.
+    rolled_back: Optional[str] = None
     format: Literal[1] = 1
 
     def overdue_at(self, job: str) -> Optional[float]:

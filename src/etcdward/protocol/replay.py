@@ -39,6 +39,7 @@ class History:
     def __init__(self, base: bolt.Database, records: Iterable[Record], revision: int) -> None:
         self.base, self.revision, self._records = base, revision, records
         self.lease_seconds: dict[int, int] = {}
+        self.unknown_leases = 0
         # When the last change that was added had been seen.
         self.time: Optional[float] = None
         if revision < (compacted := bolt.compacted_revision(base)):
@@ -86,6 +87,7 @@ def write(file: BinaryIO, history: History, entries: Entries, compacted: bool) -
         found = dict(as_it_is(b"lease"))
         for lease in filter(None, used):
             seconds = history.lease_seconds.get(lease, UNKNOWN_LEASE_SECONDS)
+            history.unknown_leases += lease not in history.lease_seconds and lease.to_bytes(8, "big") not in found
             found.setdefault(lease.to_bytes(8, "big"), field(1, lease) + field(2, seconds))
         yield from sorted(found.items())
 

@@ -71,7 +71,14 @@ def spans(manifests: Iterable[Manifest], segments: Sequence[Segment]) -> list[Sp
             for segment in chain(segments, base.cluster_id, revision)[-1:]:
                 span = replace(span, last=segment.last, until=max(segment.ended / 1000, base.finished))
         found.append(span)
-    return joined(found)
+    found = joined(found)
+
+    def is_left_over(span: Span) -> bool:
+        """An old backup that is kept without its changes begins no span, and so leaves no gap."""
+        own = [each for each in found if each.cluster_id == span.cluster_id]
+        return span != own[-1] and all(each.first == each.last for each in own if each.first <= span.first)
+
+    return [span for span in found if not is_left_over(span)]
 
 
 def joined(parts: Iterable[Span]) -> list[Span]:
@@ -84,3 +91,7 @@ def joined(parts: Iterable[Span]) -> list[Span]:
         else:
             found.append(span)
     return sorted(found, key=lambda each: each.since)
+
+
+def newest(segments: Iterable[Segment], cluster_id: str) -> int:
+    return max((each.last for each in segments if each.cluster_id == cluster_id), default=0)

@@ -90,6 +90,11 @@ class Layout(Struct, frozen=True):
         """Beside the lock, which is in memory on a real host: it works when the disks do not, and a boot removes it."""
         return f"{self.lock.removesuffix('.lock')}.{ending}"
 
+    @property
+    def moved_backup_dir(self) -> str:
+        """Exists while the backups that have been copied to another folder are being deleted here."""
+        return f"{self.backup_dir}.moved"
+
 
 class Site(Layout, frozen=True):
     """All that the agent knows of its member without being told in a request."""

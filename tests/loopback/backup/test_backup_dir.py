@@ -8,6 +8,7 @@ import pytest
 from etcdward.agent.backup import moving, operations
 from etcdward.core.service.site import site_of
 from etcdward.spec.file import load_spec
+from tests.support.site import site_with
 
 
 def listed(cluster):
@@ -79,3 +80,17 @@ def test_a_move_that_is_killed_anywhere_hides_no_backup_and_is_finished_by_the_n
         shutil.copytree(saved, usual)
         kills += 1
     assert kills > 10
+
+
+def test_a_second_way_to_the_same_folder_loses_no_backup_and_no_file_of_the_users(tmp_path, monkeypatch):
+    (usual := tmp_path / "usual").symlink_to(old := tmp_path / "old")
+    (old / "changes").mkdir(parents=True)
+    for name in ("20260101T000000Z-a.db", "changes-2025.txt"):
+        (old / name).write_text("kept")
+    (tmp_path / "mounted-again").symlink_to(old)
+    # As with a bind mount, the paths do not show that they meet.
+    monkeypatch.setattr(os.path, "realpath", str)
+    for wanted in ("mounted-again", "new"):
+        moving.move(site_with(backup_dir=str(usual), other_backup_dir=str(tmp_path / wanted)))
+        assert (usual / "20260101T000000Z-a.db").read_text() == "kept"
+    assert [path.name for path in old.iterdir()] == ["changes-2025.txt"]

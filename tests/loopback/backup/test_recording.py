@@ -97,7 +97,7 @@ def test_a_gap_is_told_closed_by_a_new_backup_and_never_bridged(loopback_cluster
     history.client.compact(history.go_on(10).revision - 1)
     os.kill(keeper.pid(), signal.SIGCONT)
     await_recording(cluster, lost.revision)
-    after = history.go_on(10)
+    within, after = history.go_on(5), history.go_on(5)
     await_recording(cluster, after.revision)
 
     (_, end_of_first), (start_of_second, _) = spans(cluster)
@@ -111,9 +111,12 @@ def test_a_gap_is_told_closed_by_a_new_backup_and_never_bridged(loopback_cluster
     assert_fetches(cluster, after)
 
     # The only copy of a segment rots.
-    flip(segments(cluster, "a")[-1], 230)
+    for place in segments(cluster, "a"):
+        if int(place.name.split("-")[2]) > start_of_second:
+            flip(place, 230)
     said = cluster.run("restore", "--at-revision", after.revision - 1, *CONFIRM, expect=3).stderr
     assert "does not match its checksum" in said
+    assert "cannot be read" in cluster.run("restore", "--at", within.at, *CONFIRM, expect=3).stderr
     assert "are damaged" in cluster.run("backup", "verify", "latest", expect=1).stderr
     await_recording(cluster, history.go_on(1).revision)
 
@@ -173,8 +176,11 @@ def age_key(cluster):
 
 def test_encrypted_changes_outlive_a_dead_destination_and_every_host(loopback_cluster, s3):
     cluster, secret = loopback_cluster("abc"), "only-the-key-reads-this"
-    recording(cluster, **age_key(cluster) | {"compress": False}, **s3.backup_keys)
-    history = History(client_of(cluster, "a"), 3)
+    history, plain = History(client_of(recording(cluster), "a"), 3), "from-before-encryption"
+    await_recording(cluster, history.client.put(plain, plain))
+    cluster.run("backup", "now")
+    cluster.spec["backup"] |= age_key(cluster) | {"compress": False} | s3.backup_keys
+    cluster.run("apply")
     history.client.put(secret, secret)
     cluster.run("backup", "now")
     s3.stop()
@@ -186,6 +192,7 @@ def test_encrypted_changes_outlive_a_dead_destination_and_every_host(loopback_cl
 
     places = [s3.folder, *(cluster.member_folder(name) / "backups" for name in "abc")]
     assert not [path for place in places for path in files_holding(secret, place) if ".trial" not in path.parts]
+    assert not files_holding(plain, s3.folder)
     assert not files_holding("AGE-SECRET-KEY-1", cluster.folder / "members")
     for name in "abc":
         end(watchdog.Watchdog(cluster, name).pid())

@@ -136,7 +136,7 @@ def test_what_could_not_be_compared_or_read_is_said(loopback_cluster):
     assert list(cluster.folder.glob(f"not-mounted/test/{newer}.db"))
     manifests = list(cluster.folder.rglob(f"{newer}.json"))
     sound = manifests[0].read_text()
-    for text, problem in ((sound[:40], "damaged"), (re.sub(r'"format": ?1', '"format": 2', sound), "too new")):
+    for text, problem in ((sound[:40], "damaged"), (re.sub(r'"format": ?1', '"format": 3', sound), "too new")):
         for manifest in manifests:
             manifest.write_text(text)
         assert re.search(f"{newer}.*{problem}", cluster.run("backup", "list").output)

@@ -4,6 +4,8 @@ import hashlib
 import json
 import ssl
 import struct
+from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -16,8 +18,9 @@ from etcdward.core.hosts.facts import read_facts, read_record
 from etcdward.core.times import timestamp
 from etcdward.core.x509 import pki
 from etcdward.errors import EtcdwardError, HostLostError, RefusedError
-from etcdward.features.backup import catalog as backups
+from etcdward.features.backup import fetching, newest_keys
 from etcdward.features.backup import sealing as ca_copy
+from etcdward.features.backup.archive import Archive
 from etcdward.features.recovery.snapshot_contents import read_snapshot
 from etcdward.protocol.backup import Manifest
 from etcdward.protocol.facts import Data, Report
@@ -174,7 +177,7 @@ def test_any_manifest_beside_a_snapshot_is_used_or_passed_over(tmp_path):
 
     def taken(stored):
         damage.store(snapshot.with_suffix(".json"), stored)
-        manifest = backups.fetch(None, None, str(snapshot), tmp_path, lambda event: None).manifest
+        manifest = fetching.fetch(None, None, str(snapshot), tmp_path, lambda event: None).manifest
         return manifest and timestamp(manifest.time)
 
     assert {None, timestamp(sound.time)} <= {*damage.outcomes(damage.texts(msgspec.to_builtins(sound)), taken).values()}
@@ -230,17 +233,20 @@ def switch_auth_off(tmp_path):
 
 
 def test_any_snapshot_is_read_or_refused(file_of, switch_auth_off):
-    assert read_snapshot(file_of(database()), b"") == (7, {b"k": (b"v", False)}, None)
+    assert read_snapshot(file_of(database())) == (7, None)
     cases = list(damage.scrambled(database(), 1500))
-    assert some_of_each(damage.outcomes(cases, lambda content: read_snapshot(file_of(content), b""), RefusedError))
+    assert some_of_each(damage.outcomes(cases, lambda content: read_snapshot(file_of(content)), RefusedError))
 
     assert some_of_each(damage.outcomes(cases, switch_auth_off, throwaway.BadData))
 
 
 @pytest.mark.parametrize("shape", [{"keys": (3,)}, {"keys": (4, 4)}, {"keys": (2**60,)}, {"stored": b"\x08\x01"}])
-def test_a_snapshot_whose_pages_are_no_tree_or_whose_key_is_a_number_is_refused(file_of, shape):
+def test_a_snapshot_whose_pages_are_no_tree_or_whose_key_is_a_number_is_refused(file_of, shape, tmp_path):
     with pytest.raises(RefusedError, match="is damaged"):
-        read_snapshot(file_of(database(**shape)), b"")
+        path = file_of(database(**shape))
+        Path(path).write_bytes(Path(path).read_bytes().ljust(4096, b"\0"))
+        with Archive(None, None, tmp_path, lambda event: None).history(str(path)) as (_, history), ExitStack() as stack:
+            stack.enter_context(newest_keys.table_of(history, tmp_path, b"k"))
 
 
 def test_pages_in_a_circle_do_not_crash_a_trial_restore(switch_auth_off):

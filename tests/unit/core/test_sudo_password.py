@@ -40,3 +40,16 @@ def test_a_secret_that_is_of_no_use_is_read_once_and_goes_nowhere(tmp_path, comm
     given, failed = offered(SudoPassword(), "abc", "abc", ssh)
     assert given == [] and all(said in failed[host] for host in "abc")
     assert (tmp_path / "reads").read_text() == "\n"
+
+
+def test_a_sudo_that_ends_in_place_of_asking_again_has_had_its_try():
+    password, given = SudoPassword("wrong"), []
+
+    def ends(text):
+        given.append(text)
+        raise HostLostError("sudo does not work", "", evidence=["sudo: 1 incorrect password attempt"])
+
+    for host in "abc":
+        with pytest.raises(HostLostError, match="sudo on a did not accept the password"):
+            password.offer(host, Ssh(), ends)
+    assert given == ["wrong"]

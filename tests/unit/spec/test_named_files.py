@@ -21,7 +21,7 @@ import pytest
 
 from etcdward.core.releases.fetch import fetch_release
 from etcdward.errors import EtcdwardError, RefusedError, SpecError
-from etcdward.features.backup import catalog as backups
+from etcdward.features.backup import fetching
 from etcdward.features.backup.scratch import scratch_folder
 from etcdward.features.recovery.snapshot_contents import read_snapshot
 from etcdward.protocol.backup import Manifest
@@ -61,7 +61,7 @@ def fetch(tmp_path):
         if isinstance(source, bytes):
             (tmp_path / name).write_bytes(source)
             source = tmp_path / name
-        return backups.fetch(None, None, str(source), tmp_path / "scratch", lambda event: None)
+        return fetching.fetch(None, None, str(source), tmp_path / "scratch", lambda event: None)
 
     return run
 

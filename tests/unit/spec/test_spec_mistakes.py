@@ -15,6 +15,7 @@ from etcdward.spec.file.shapes import tables
 HEAD = 'name = "main"\netcd.version = "3.5.30"\n'
 ONE = HEAD + 'members.a.address = "10.0.0.1"\n'
 LOCAL = HEAD + 'members.a.address = "127.0.0.1"\n'
+ON_HOSTS = ONE + 'tls.mode = "external"\ntls.files_on = "hosts"\ntls.ca = "/ca.crt"\ntls.key = "/a.key"\n'
 NEIGHBOUR = 'members.b = { address = "10.0.0.1", client_port = 1, peer_port = 2, '
 
 
@@ -45,6 +46,8 @@ MISTAKES = [
     (*setting("defaults.environment.ETCD_NAME", '"b"'), "`flags`"),
     (*setting("defaults.environment.DAEMON", '"/bin/sh"'), "the script that starts etcd"),
     (*setting("defaults.environment.A-B", '"1"'), "not the name of a variable"),
+    (*setting("defaults.backup_dir", '"/var/backups/etcd"'), "becomes a link"),
+    (*setting("tls.cert", '"/etc/etcd/pki/server.pem"', ON_HOSTS), "a file of its own"),
     (*setting("backup.environment.A", '"1\\n2"'), "newline"),
     (*setting("etcd.source", '"upstrem"'), 'Did you mean "upstream"?'),
     (*setting("etcd.source", '"ftp://m.example"'), "http, https or file"),

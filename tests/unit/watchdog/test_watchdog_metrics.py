@@ -43,7 +43,7 @@ def test_a_stage_that_never_ran_is_due_from_when_it_was_asked_for():
 
 def test_a_stalled_disk_neither_holds_up_the_watchdog_nor_piles_up_threads(tmp_path):
     # Reading a pipe that has no writer blocks as a stalled disk does.
-    os.mkfifo(stalled := tmp_path / "server.pem")
+    os.mkfifo(stalled := tmp_path / "trust-0.crt")
     site = site_with(
         name="a", config_dir=str(tmp_path), pki_dir=str(tmp_path), data_dir="/", ledger=f"{tmp_path}/ledger"
     )

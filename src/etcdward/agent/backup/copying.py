@@ -21,6 +21,8 @@ def copy(site: Site, settings: BackupSettings, there: store.Store, backup: str) 
     with state.job(site, "copy"):
         known = state.read(site)
         local = retention.sound(store.manifests(here), cluster)
+        # Those from before encryption was turned on stay on the host.
+        local = [manifest for manifest in local if manifest.encrypted or not settings.encrypt_to]
         newest = next((manifest for manifest in local if manifest.id == backup), None)
         if newest is None:
             raise Failure(f"{backup} is no longer on this host", "Take another: etcdward backup now")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import filecmp
 import os
 import re
+import shutil
+import tempfile
 
 from etcdward.agent.backup import contents, state, store, upkeep
 from etcdward.agent.failure import Failure
@@ -22,11 +24,11 @@ _OURS = re.compile(
 
 
 def move(site: Site) -> None:
-    usual, wanted, left = site.backup_dir, site.other_backup_dir, f"{site.backup_dir}.moved"
+    usual, wanted, left = site.backup_dir, site.other_backup_dir, site.moved_backup_dir
     assert wanted
     state.claim(site, wanted)
     _clear(site, left, wanted)
-    if os.path.realpath(usual) == os.path.realpath(wanted):
+    if _is_same_folder(usual, wanted):
         if not os.path.islink(usual):
             _refuse(usual, f"is the same folder as {wanted}")
         os.unlink(usual)
@@ -36,10 +38,10 @@ def move(site: Site) -> None:
             _copy(site, store.Folder(usual), store.Folder(wanted))
             _copy(site, store.Folder(usual).changes(), store.Folder(wanted).changes())
             files.rename(usual, left)
-        _clear(site, left, wanted)
     os.makedirs(os.path.dirname(usual), exist_ok=True)
     os.symlink(wanted, usual)
     files.sync(os.path.dirname(usual))
+    _clear(site, left, wanted)
 
 
 def _refuse(usual: str, why: str) -> None:
@@ -74,10 +76,16 @@ def _copy(site: Site, old: store.Folder, new: store.Folder) -> None:
 
 def _clear(site: Site, left: str, wanted: str) -> None:
     """A folder gets this name only once all its backups have been copied."""
-    if os.path.realpath(left) != os.path.realpath(wanted):
+    if not _is_same_folder(left, wanted):
         # The recorder went on writing until the folder was renamed.
         _copy(site, store.Folder(left).changes(), store.Folder(wanted).changes())
-        files.discard(os.path.realpath(left), *_FOLDERS, store.SCRATCH_PREFIX)
-        store.Folder(left).delete(*filter(_OURS.fullmatch, files.names_in(left)))
+        for path in (f"{left}/{name}" for name in files.names_in(left) if _OURS.fullmatch(name)):
+            (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
     if os.path.lexists(left):
         (os.unlink if os.path.islink(left) else os.rmdir)(left)
+
+
+def _is_same_folder(folder: str, wanted: str) -> bool:
+    """No path or inode shows that of an export that is mounted twice."""
+    with tempfile.NamedTemporaryFile(prefix=store.SCRATCH_PREFIX, dir=wanted) as probe:
+        return os.path.exists(f"{folder}/{os.path.basename(probe.name)}")

@@ -34,6 +34,8 @@ def configure(site: Site, settings: BackupSettings | None, ca_copy: SealedHeader
             files.unlink(state.ca_copy_path(site))
         if (known.settings and known.settings.to) != (settings and settings.to):
             known = replace(known, done=state.without(known.done, "copy"), off_host=True)
+        if settings and settings.encrypt_to not in ((), known.settings and known.settings.encrypt_to):
+            known = replace(known, done=state.without(known.done, "take"))
         if known.settings != settings:
             known = replace(known, since=time.time(), failed={}, offered=None)
         return replace(known, settings=settings, ca_copy=ca_copy)

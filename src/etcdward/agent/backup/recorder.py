@@ -9,7 +9,7 @@ import socket
 import ssl
 import time
 
-from etcdward.agent.backup import state, store
+from etcdward.agent.backup import contents, state, store
 from etcdward.agent.backup.shipping import Shipper
 from etcdward.agent.backup.spool import FULL_BYTES, Spool
 from etcdward.agent.failure import Failure
@@ -28,7 +28,7 @@ _SEAL_SECONDS = 4
 # rate they are fetched in batches.
 _BUSY_REVISIONS_A_SECOND, _BATCH_SECONDS = 100, 0.5
 _RETRY_SECONDS, _SURVEY_SECONDS = 1, 60
-_MOST_NEW_LEASES = 200
+_MOST_NEW_LEASES = 2000
 # Fields of a WatchResponse.
 _CANCELED, _COMPACTED = 4, 5
 
@@ -54,6 +54,8 @@ class Recorder:
         while state.read(self._site).settings == self._settings:
             try:
                 state.claim(self._site, state.folder(self._site))
+                # Or each try would have etcd send a growing backlog, only to throw it away.
+                contents.require_room(self._site, state.folder(self._site), 2 * FULL_BYTES)
                 with contextlib.closing(self), session.opened(self._site) as channel:
                     self._follow(channel)
                 continue
@@ -70,6 +72,7 @@ class Recorder:
     def close(self) -> None:
         """What has come is kept, even if the member is gone for good."""
         spool, self._spool, self._watch, self._compacted = self._spool, None, None, 0
+        self._leases = set()
         if spool:
             with contextlib.closing(spool):
                 spool.seal(self._settings, [])
@@ -80,19 +83,16 @@ class Recorder:
         while (known := state.read(self._site)).settings == self._settings:
             asked, before = time.time(), self._spool.position if self._spool else 0
             cluster_id, revision = session.head(channel)
+            if revision < before or known.rolled_back == cluster_id:
+                state.require_one_history(self._site, cluster_id, revision, before)
             self._survey(known.done["take"].id if "take" in known.done else "", cluster_id, revision)
-            if revision < before:
-                message = (
-                    f"the cluster's revision has fallen from {before} to {revision}, as after a rollback of its disks"
-                )
-                raise Failure(message, "Begin a new timeline: etcdward backup now && etcdward restore latest")
             spool, began = self._spool, time.monotonic()
             if spool and not self._compacted:
                 self._receive(channel, spool, _SEAL_SECONDS, revision)
             caught_up = spool is not None and spool.position >= revision
             if rang or not caught_up or began - sealed_at >= _SEAL_SECONDS - _BATCH_SECONDS / 2:
                 sealed_at = began
-                self._seal(channel, asked if caught_up else self._recorded)
+                self._seal(channel, asked if caught_up else 0)
             if spool is None or self._compacted:
                 rang = self._rang(_RETRY_SECONDS)
                 continue
@@ -156,7 +156,9 @@ class Recorder:
             raise ConnectionError("the member is not of the recorded cluster")
         here = store.Folder(state.folder(self._site))
         manifests = [each for each in store.manifests(here) if each.cluster == self._settings.cluster]
-        spans = segments.spans(manifests, store.segments_in(here))
+        held = store.segments_in(here)
+        state.require_one_history(self._site, cluster_id, revision, segments.newest(held, cluster_id))
+        spans = segments.spans(manifests, held)
         ends = [span.last for span in spans if span.cluster_id == cluster_id and span.last >= self._compacted]
         # From the earliest end, so that a gap is filled if etcd still has what is missing.
         if ends and (self._spool is None or self._compacted):
@@ -169,6 +171,7 @@ class Recorder:
         self._newest_backup, self._surveyed = newest_backup, time.monotonic()
 
     def _seal(self, channel: grpc.Channel, recorded: float) -> None:
+        """`recorded` is 0 unless the recording has caught up."""
         spool = self._spool
         if spool:
             leases = self._new_leases(channel) if spool.position > spool.sealed else []
@@ -182,7 +185,9 @@ class Recorder:
                 else span
                 for span in self._spans
             ]
-        self._recorded, self._problem = self._recorded if self._needs_backup else recorded, None
+            if spool.sealed > start and all(span.last != spool.sealed for span in self._spans):
+                self._surveyed = -float("inf")
+        self._recorded, self._problem = self._recorded if self._needs_backup else recorded or self._recorded, None
         status = session.ask(channel, "Maintenance/Status")
         self._shipper.tell(self._recorded, status.get(4) == protobuf_fields(status[1]).get(2))
         self._publish()
@@ -191,7 +196,8 @@ class Recorder:
         """A change names its key's lease, but not how long that is. Later ones have higher IDs."""
         listed = each_field(channel.call("Lease/LeaseLeases", b"") or b"")
         alive = {protobuf_fields(lease).get(1, 0) for number, lease in listed if number == 2}
-        new, self._leases = sorted(alive - self._leases)[-_MOST_NEW_LEASES:], alive
+        new = sorted(alive - self._leases)[-_MOST_NEW_LEASES:]
+        self._leases = self._leases & alive | set(new)
         replies = (channel.call("Lease/LeaseTimeToLive", field(1, lease)) for lease in new)
         return [reply for reply in replies if reply and protobuf_fields(reply).get(4)]
 

@@ -27,8 +27,9 @@ def _before_change(manifests: Sequence[Manifest]) -> list[Manifest]:
 def _by_tier(good: list[Manifest], settings: BackupSettings) -> list[list[Manifest]]:
     """What `keep` asks for, the shortest period first. A period without a backup does not count."""
     if settings.keep_seconds and good:
-        # Counted back from the newest, so that they do not all go while none can be taken. One more begins the span.
-        older = sum(each.time <= good[-1].time - settings.keep_seconds for each in good)
+        # Counted back from the last backup but one, so that they do not all go while none can be taken, or when one
+        # was taken by a clock that was ahead. One more begins the span.
+        older = sum(each.time <= min(good[-2:][0].time, time.time()) - settings.keep_seconds for each in good)
         return [good[max(older - 1, 0) :]]
     counts = dict(settings.keep_tiers)
     return [

@@ -5,12 +5,15 @@ The leader's host sends each as it is written. The others look now and then, and
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
 
 from etcdward.agent.backup import contents, retention, state, store, upkeep
 from etcdward.agent.failure import Failure
+from etcdward.agent.member import session
+from etcdward.protocol import segments
 from etcdward.protocol.backup import BackupSettings, JobFailure, Manifest
 from etcdward.protocol.segments import Segment
 from etcdward.protocol.site import Site
@@ -30,6 +33,8 @@ class Shipper:
         self._leads, self._recorded, self._looked = False, 0.0, -float("inf")
         self._there: list[Segment] = []
         self._manifests: list[Manifest] = []
+        # Those from before encryption was turned on, which stay on the host.
+        self._plain: set[Segment] = set()
         self._news = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -66,21 +71,31 @@ class Shipper:
             if isinstance(there, store.Folder):
                 state.claim(self._site, there.path)
             self._manifests, self._there = store.manifests(there), store.segments_in(there)
+            self._require_one_history()
         held = store.segments_in(here)
-        outdated = set(retention.expired_segments(held, self._manifests, self._settings))
-        missing = [each for each in retention.uncovered(held, self._there) if each not in outdated]
+        left_out = {*retention.expired_segments(held, self._manifests, self._settings), *self._plain}
+        missing = [each for each in retention.uncovered(held, self._there) if each not in left_out]
         sent = [each for each in missing if self._leads or each.ended / 1000 < time.time() - _PATIENCE_SECONDS]
         self._send(there, here, sent)
         if sent == missing:
             self.copied = recorded
-        if looking and self._leads:
-            self._replace_small_ones(there, here, held)
+        if looking:
+            self._replace_small_ones(there, here, [each for each in held if each not in self._plain])
+
+    def _require_one_history(self) -> None:
+        """If the hosts' backups were rolled back with their data, only the destination shows it."""
+        with contextlib.suppress(OSError, Failure), session.opened(self._site) as channel:
+            cluster_id, revision = session.head(channel)
+            state.require_one_history(self._site, cluster_id, revision, segments.newest(self._there, cluster_id))
 
     def _send(self, there: store.Store, here: store.Folder, wanted: list[Segment]) -> None:
         folder = here.changes().path
         damaged = [each for each in wanted if upkeep.flaw_of(folder, each)]
         upkeep.set_aside(here, damaged)
         sound = [each for each in wanted if each not in damaged]
+        if self._settings.encrypt_to:
+            self._plain |= {each for each in sound if not upkeep.is_encrypted(folder, each)}
+            sound = [each for each in sound if each not in self._plain]
         if sound and isinstance(there, store.Folder):
             contents.require_room(
                 self._site, there.path, sum(os.path.getsize(f"{folder}/{each.name}") for each in sound)
@@ -89,11 +104,15 @@ class Shipper:
         self._there = sorted({*self._there, *sound})
 
     def _replace_small_ones(self, there: store.Store, here: store.Folder, held: list[Segment]) -> None:
-        """They go only once the segment that was joined from them has been read back."""
-        for joined in [each for each in held if len(retention.within(each, self._there)) > 1][-2:]:
+        """They go only once the segment that was joined from them has been read back.
+
+        Another host's stay, since it may have seen in time the changes that this one caught up on later.
+        """
+        own = [each for each in self._there if each.member == self._site.name]
+        for joined in [each for each in held if len(retention.within(each, own)) > 1][-2:]:
             self._send(there, here, [joined])
             with there.changes().at_hand([joined.name], here.path) as folder:
                 is_whole = os.path.exists(f"{folder}/{joined.name}") and not upkeep.flaw_of(folder, joined)
-            needless = retention.within(joined, self._there) if is_whole else [joined]
+            needless = retention.within(joined, own) if is_whole else [joined]
             there.changes().delete(*(each.name for each in needless))
             self._there = sorted({*self._there} - {*needless})

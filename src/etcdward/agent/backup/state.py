@@ -130,3 +130,12 @@ def job(site: Site, name: str) -> Iterator[None]:
         raise Failure(f"the host refused to {name} a backup", "Correct that on the host.", [str(error)]) from None
     except PackingError as error:
         raise Failure(error.cause, error.remedy, error.evidence) from None
+
+
+def require_one_history(site: Site, cluster_id: str, revision: int, recorded: int) -> None:
+    """`recorded` must have been known before the cluster gave its `revision`."""
+    if revision < recorded:
+        update(site, lambda known: replace(known, rolled_back=cluster_id))
+    if read(site).rolled_back == cluster_id:
+        message = "the cluster's revision has fallen below what was recorded, as after a rollback of its disks"
+        raise Failure(message, "Begin a new timeline with `etcdward backup now`, and then `etcdward restore latest`.")

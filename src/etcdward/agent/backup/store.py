@@ -99,6 +99,10 @@ class Folder:
                 ):
                     self.delete(name)
 
+    def rename(self, name: str, new_name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            files.rename(f"{self.path}/{name}", f"{self.path}/{new_name}")
+
 
 class Remote:
     def __init__(self, path: str, config: str | None, environment: Flags = ()) -> None:
@@ -186,6 +190,9 @@ class Remote:
         """By filter, which does not mind if another host was first."""
         for chosen in _filters(names):
             self._text("delete", "--max-depth=1", *chosen, self.path)
+
+    def rename(self, name: str, new_name: str) -> None:
+        self._send(("moveto", f"{self.path}/{name}", f"{self.path}/{new_name}"), 0)
 
 
 Store = Union[Folder, Remote]

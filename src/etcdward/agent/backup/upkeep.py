@@ -13,6 +13,7 @@ from etcdward.agent.failure import Failure
 from etcdward.agent.os import files, lock, processes
 from etcdward.protocol import changes, segments
 from etcdward.protocol.backup import Manifest
+from etcdward.protocol.packing import AGE
 from etcdward.protocol.segments import Segment
 from etcdward.protocol.site import Site
 
@@ -48,13 +49,8 @@ def flaw_of(folder: str, segment: Segment) -> str | None:
 
 def set_aside(place: store.Store, damaged: Sequence[Segment]) -> None:
     """A host then sees the gap, and takes a backup. One at the destination is sent again by a host that has it."""
-    there = place.changes()
-    if isinstance(there, store.Remote):
-        there.delete(*(each.name for each in damaged))
-        return
     for each in damaged:
-        with contextlib.suppress(FileNotFoundError):
-            files.rename(f"{there.path}/{each.name}", f"{there.path}/{each.name}.damaged")
+        place.changes().rename(each.name, f"{each.name}.damaged")
 
 
 def check(place: store.Store, cluster_id: str, since: Manifest | None, scratch: str) -> None:
@@ -100,3 +96,8 @@ def _concatenate(folder: str, run: list[Segment]) -> None:
         joined.flush()
         os.fsync(joined.fileno())
     files.rename(joined.name, f"{folder}/{run[0]._replace(last=run[-1].last, ended=run[-1].ended).name}")
+
+
+def is_encrypted(folder: str, segment: Segment) -> bool:
+    with files.open_plain(f"{folder}/{segment.name}") as file:
+        return all(header.ending.endswith(AGE) for header in changes.blocks(file, os.fstat(file.fileno()).st_size))

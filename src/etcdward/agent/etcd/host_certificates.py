@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import pwd
+import signal
 from collections.abc import Sequence
 
 from etcdward.agent.os import account, files, http
 from etcdward.protocol.certificates import CertificateFile, HostFile
 from etcdward.protocol.site import Site
 from etcdward.protocol.values import replace
+
+# Only a dead network mount takes this long.
+_ACCESS_SECONDS = 5
 
 
 def report(site: Site, wanted: Sequence[CertificateFile]) -> dict[str, HostFile]:
@@ -66,6 +70,7 @@ def _closed(user: str | None, paths: list[str]) -> set[str]:
     if (child := os.fork()) == 0:
         bits = 0
         try:
+            signal.alarm(_ACCESS_SECONDS)
             os.setgroups(groups)
             os.setgid(gid)
             os.setuid(uid)

@@ -56,11 +56,16 @@ def move(site: Site, old: str, new: str) -> str:
     except OSError:
         _drop_copy(new)
         raise
-    data.set_aside(new)
+    stale = data.set_aside(new)
     files.move(incoming, f"{new}/member")
     aside = data.aside_name(old)
     data.write_ledger(site, member_id=member_id, data_dir=old, moving_to=new, aside=aside)
     files.move(f"{old}/member", aside)
+    # Whoever deletes what is set aside, with its log, must not be led to the log that is in use.
+    for link in (f"{folder}/wal" for folder in (stale, aside) if folder):
+        if wal_link.made_by_us(link) and os.path.realpath(link) == os.path.realpath(f"{new}/member/wal"):
+            with custody.pinned(os.path.dirname(link)) as held:
+                os.unlink(f"{held}/wal")
     data.write_ledger(site, member_id=member_id, data_dir=new)
     return aside
 

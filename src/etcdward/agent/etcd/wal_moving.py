@@ -15,7 +15,9 @@ from etcdward.agent.etcd.wal_link import (
     Target,
     log_folder,
     made_by_us,
+    target_of,
 )
+from etcdward.agent.failure import Failure
 from etcdward.agent.os import custody, files, room
 
 
@@ -112,3 +114,16 @@ def delete_set_aside(data_dir: str) -> None:
             with contextlib.suppress(OSError):
                 os.rmdir(target.wal_dir)
     files.discard(data_dir, ASIDE_PREFIX)
+
+
+def require_deletable(data_dir: str) -> None:
+    """The log holds keys and values, and only the link in the data folder leads to it."""
+    link = log_folder(data_dir)
+    if (target := target_of(link)) and not (made_by_us(link) and os.path.isdir(link)):
+        why = (
+            "is not there; is its volume mounted?"
+            if made_by_us(link)
+            else f"is named by {link}, which root does not own"
+        )
+        remedy = "Correct that on the host. Or leave out --delete-data, and delete the data and the log yourself."
+        raise Failure(f"its write-ahead log, {target.path}, {why}", remedy, kind="refused")

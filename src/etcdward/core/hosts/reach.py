@@ -67,7 +67,9 @@ def agent_command(member: Member, ssh: Ssh, with_password: bool = False) -> list
     if member.ssh == LOCAL and not (needs_root and os.geteuid()):
         return [sys.executable, *login.FLAGS, login.BOOT]
     if member.ssh == LOCAL:
-        return login.shell_command(sys.executable, needs_root, with_password)
+        # sudo may log its environment, which is where secrets of the spec can be.
+        bare = ["/usr/bin/env", "-i", f"PATH={os.environ.get('PATH', '')}"]
+        return [*bare, *login.shell_command(sys.executable, needs_root, with_password)]
     remote = shlex.join(["exec", *login.shell_command(ssh.python, needs_root, with_password)])
     return [*_ssh_argv(member, ssh), "-T", *(f"-o{option}" for option in _SSH_OPTIONS), "--", member.ssh, remote]
 

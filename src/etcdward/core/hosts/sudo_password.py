@@ -29,9 +29,15 @@ class SudoPassword:
         self._try(host, host if host in self._refused_by else None, lambda: accepts(text))
 
     def _try(self, host: str, refused_by: str | None, accepted: Callable[[], bool]) -> None:
-        if not refused_by and accepted():
-            self._accepted = True
-            return
+        try:
+            if not refused_by and accepted():
+                self._accepted = True
+                return
+        except HostLostError as error:
+            # sudo may end, or say nothing for long, in place of asking again. That counts as a try too.
+            if not any("incorrect password" in line for line in error.evidence):
+                self._refused_by.append(host)
+                raise
         self._refused_by.append(host)
         message = f"sudo on {refused_by or host} did not accept the password, which was tried once"
         check = "Correct ssh.sudo_password" if self._typed is None else "Check the password that you typed"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.observation import AuthState
+from etcdward.core.reports import Event
 from etcdward.core.runner import Runner
 from etcdward.core.service.host import private_file
 from etcdward.core.step import Step
@@ -33,6 +34,11 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
     if isinstance(step, au.ShareTokenKey):
         text = runner.shared(_token_keys)[step.source] if step.source else pki.key_text(pki.new_key())
         runner.agents.on(step.host).write_files([au.token_key_file(s.hosts[step.host].member, text)])
+        if step.source is None and any(
+            "jwt" in (f.process.flag("auth-token") or "") for f in s.facts.values() if f.process
+        ):
+            told = "etcd reads the key that signs login tokens only when it starts. Run `etcdward restart` after this."
+            runner.emit(Event("warning", told))
         return
     agents, logins, state = runner.agents, runner.shared(Logins), s.observation.auth
     logins.state = None

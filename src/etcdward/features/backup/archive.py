@@ -13,6 +13,7 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import BULK_SECONDS
 from etcdward.core.reports import Event
 from etcdward.core.request import Moment
+from etcdward.core.times import timestamp
 from etcdward.errors import EtcdwardError, FailedError, RefusedError
 from etcdward.features.backup import catalog, fetching, moments, newest_keys
 from etcdward.features.backup.catalog import Emit, Survey, Way
@@ -25,6 +26,11 @@ from etcdward.protocol.packing import AGE, PackingError
 from etcdward.protocol.protobuf import protobuf_fields
 from etcdward.protocol.segments import Segment
 
+_MOST_DISAGREEMENT_SECONDS = 5
+_DISAGREE = (
+    "The hosts disagree about this moment: one had seen revision {} by then, and {} saw it only at {}. A clock may "
+    "have been wrong. Check with `etcdward backup changes`, and name a revision with --at-revision."
+)
 _LATE = (
     "No host was recording when the changes after revision {} were made, so their times are not known. Some of them "
     "may be from before this moment, and are left out. `etcdward backup changes` lists them."
@@ -58,16 +64,21 @@ class Archive:
         revision = moment.revision or 0
         if moment.time is not None:
             span = moments.span_at(spans, moment.time, backups)
+            timeline = span.cluster_id
             backups = [each for each in backups if each.manifest.cluster_id == span.cluster_id]
             revision = self._revision_at(span, moment.time, backups)
         ways, live = moments.starting_points(backups, spans, revision), self._s.witness
         # Of two timelines that both have that revision, the present one.
         ways.sort(key=lambda each: each.manifest.cluster_id != self._s.cluster_id)
         history = [(max(live.compacted, 1), live.revision)] if live and timeline in (None, live.cluster_id) else []
-        if not ways and any(first <= revision <= last for first, last in history):
+        of_another = not ways or ways[0].manifest.cluster_id != self._s.cluster_id
+        if of_another and any(first <= revision <= last for first, last in history):
             ways, self._surveyed = [now(self._agents, self._s, None, self._emit, copied=False)], None
         if not ways:
             raise moments.out_of_reach(revision, [*_ranges(backups, spans), *history])
+        if not own and self._s.cluster_id not in (None, chosen := ways[0].manifest.cluster_id):
+            told = f"Revision {revision} is taken from an earlier timeline, that of the cluster with the ID {chosen}."
+            self._emit(Event("warning", told))
         return f"{ways[0].manifest.id}@{revision}"
 
     def _revision_at(self, span: Span, time: float, backups: Sequence[Listed]) -> int:
@@ -77,6 +88,12 @@ class Archive:
         seen += [each.manifest.last_revision or 0 for each in backups if 0 < each.manifest.finished <= time]
         revision, in_time = min(max(seen), span.last), False
         following = self.download([each for each in own if each.first <= revision + 1 <= each.last])
+        if revision < span.last and not following:
+            message = f"the changes after revision {revision} cannot be read, so the revision at that time is unknown"
+            remedy = (
+                f"Try again if a connection broke. The last that is known to be earlier is --at-revision {revision}"
+            )
+            raise RefusedError(message, remedy, evidence=self.problems[:5])
         for each in (
             *following,
             *self.download([each for each in own if each.began / 1000 <= time < each.ended / 1000]),
@@ -89,7 +106,16 @@ class Archive:
                 revision = max(revision, min(reached, span.last))
         if following and not in_time and revision < span.last and any(each.last > revision for each in following):
             self._emit(Event("warning", _LATE.format(revision)))
+        self._compare_hosts([each for each in own if each.first <= revision <= each.last], revision, time)
         return revision
+
+    def _compare_hosts(self, holding: Sequence[Segment], revision: int, time: float) -> None:
+        """A host whose clock is behind would bring in changes from after the moment."""
+        for each in self.download([each for each in holding if each.ended / 1000 > time + _MOST_DISAGREEMENT_SECONDS]):
+            found = (record for record in self.records([each]) if record.kind != changes.LEASE)
+            seen = next((r for r in found if (changes.completes(protobuf_fields(r.message)) or 0) >= revision), None)
+            if seen and seen.kind == changes.CHANGES and seen.time > time + _MOST_DISAGREEMENT_SECONDS:
+                self._emit(Event("warning", _DISAGREE.format(revision, each.member, timestamp(seen.time))))
 
     def download(self, wanted: Sequence[Segment]) -> list[Segment]:
         """Those of which some place has a sound copy. The others are struck from what was surveyed."""
@@ -203,6 +229,9 @@ class Archive:
             else:
                 sha256 = replay.write(file, history, history, compacted=False)
             partial.rename(path)
+        if history.unknown_leases:
+            told = f"The lengths of {history.unknown_leases} leases were not recorded. Unless they are renewed, "
+            self._emit(Event("warning", f"{told}their keys expire after {replay.UNKNOWN_LEASE_SECONDS} s."))
         with suppress(OSError):
             Path(base.path).unlink()
         made = replace(base, path=str(path), sha256=sha256, size=path.stat().st_size)

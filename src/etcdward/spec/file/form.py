@@ -61,11 +61,11 @@ Count = Annotated[int, Meta(ge=1, le=100_000)]
 
 
 class KeepTable(Table, frozen=True):
-    hourly: Count | None = None
-    daily: Count | None = None
-    weekly: Count | None = None
-    monthly: Count | None = None
-    yearly: Count | None = None
+    hourly: Annotated[Count | None, about("For how many hours to keep the last backup of each.")] = None
+    daily: Annotated[Count | None, about("For how many days to keep the last backup of each.")] = None
+    weekly: Annotated[Count | None, about("For how many weeks to keep the last backup of each.")] = None
+    monthly: Annotated[Count | None, about("For how many months to keep the last backup of each.")] = None
+    yearly: Annotated[Count | None, about("For how many years to keep the last backup of each.")] = None
 
 
 class BackupTable(Table, frozen=True):

@@ -106,6 +106,9 @@ def _check_folders_together(entry: MemberEntry, found: Findings) -> None:
     if member.home and _is_system_folder(member.home):
         message = f"{quoted(member.home)} is a system folder, and would be given to etcd's user"
         found.mistake(keys["home"], message, 'Use one of its own, such as "/var/etcd".')
+    if member.backup_dir and holds(usual := layout_of(member).backup_dir, member.backup_dir):
+        message = f"is in {quoted(usual)}, which becomes a link to it"
+        found.mistake(keys["backup_dir"], message, "Name a folder elsewhere, or leave `backup_dir` out.")
     if found.failed(keys["data_dir"], keys["wal_dir"]):
         return
     if member.wal_dir and (

@@ -10,7 +10,7 @@ from etcdward.spec.file.form import SpecFile
 from etcdward.spec.file.form_security import MemberTlsTable, TlsTable
 from etcdward.spec.file.security import resolve_secret
 from etcdward.spec.layout import layout_of
-from etcdward.spec.model import LOCAL, ExternalFiles, Member, Tls
+from etcdward.spec.model import LOCAL, PREFIX_OF, ExternalFiles, Member, Tls
 
 _REQUIRED = ("ca", "cert", "key", "admin_cert", "admin_key")
 
@@ -35,6 +35,11 @@ def resolve_tls(form: SpecFile, members: list[Member], version: Version, base: s
     named = tuple((name, _named(each, name)) for name, each in files.items())
     for member in members:
         own_files = files[member.name]
+        ours = {*map(layout_of(member).leaf, PREFIX_OF), layout_of(member).token_key}
+        for key, path in (shared | own[member.name]).values():
+            if on_hosts and path.replace("{name}", member.name) in ours:
+                suggestion = "Give the file another name, or give the members another `config_dir`."
+                found.mistake(key, "is where etcdward keeps a file of its own", suggestion)
         if on_hosts and member.monit_path and own_files.admin_cert != own_files.admin_key:
             found.mistake(
                 "tls.admin_key", "must be in the file of admin_cert, for monit_path", "Or remove `monit_path`."
