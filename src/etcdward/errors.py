@@ -60,6 +60,18 @@ class RefusedError(EtcdwardError):
     kind = "refused"
 
 
+class LockedError(RefusedError):
+    """Another command is changing the cluster."""
+
+
+class NotApprovedError(RefusedError):
+    """The answer to a plan was no."""
+
+    def __init__(self, begun: bool = False) -> None:
+        stage = "Nothing more" if begun else "Nothing"
+        super().__init__("the plan was not approved", f"{stage} was changed. Run the command again when ready.")
+
+
 class Problem(Struct, frozen=True):
     """One mistake in a spec, or one warning about it. `key` is a path such as `members.a.peer_port`."""
 

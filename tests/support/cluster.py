@@ -14,9 +14,9 @@ from tests.support.waiting import wait_until
 from tests.support.writer import MEASURING, Endpoint, Writer
 
 ASKS_FIRST = {"apply", "stop", "start", "restart", "restore", "recover", "defrag", "destroy"}
-ASKS_FIRST |= {"cert renew", "cert rotate-ca"}
+ASKS_FIRST |= {"cert renew", "cert revoke", "cert rotate-ca", "repair", "maintain", "leave"}
 WRITES_THE_SPEC = {"init", "adopt", "demo"}
-KEEPS_CLIENT_SETTINGS = {"stop", "start", "restart", "defrag"}
+KEEPS_CLIENT_SETTINGS = {"stop", "start", "restart", "defrag", "maintain"}
 # etcdctl's own limits are 2 s and 5 s, and a member that has just started can take 7 s to serve.
 _PATIENT = {"--dial-timeout": "ETCDCTL_DIAL_TIMEOUT", "--command-timeout": "ETCDCTL_COMMAND_TIMEOUT"}
 

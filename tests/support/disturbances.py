@@ -100,3 +100,10 @@ DISTURBANCES = {
     "empty-trust": _emptied("pki/*.crt"),
     "other-settings": Disturbance("drift", _other_settings),
 }
+
+
+def corrupt_value(cluster, name, old, new):
+    """In the database of a member that is stopped."""
+    path = cluster.data_dir(name) / "member/snap/db"
+    assert old in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(old, new))

@@ -15,13 +15,16 @@ _MOST_COMMANDS = 3
 _STEADY_LOOKS = 3
 # A busy machine can make one look of either side miss a member, but not this many.
 _TRIES_TO_AGREE = 5
+_NOT_FOR_REPAIR, _DECISIONS = {"drift", "not-adopted"}, {"restore", "recover", "rotate-ca", "--keep-cluster"}
 
 
 class Judge:
     """`files` are the CA, certificate and key of a client. Without them, it has one issued, as a user would."""
 
-    def __init__(self, cluster, files=None):
+    def __init__(self, cluster, files=None, repairs=False):
         self.cluster, self.files = cluster, files
+        # With this, `repair` stands in for each command that `status` advises.
+        self.repairs = os.environ.get("ETCDWARD_TEST_REPAIR", "1" if repairs else "0") == "1"
         if files is None:
             self.get_new_files()
         # By cluster ID, the keys whose writing it acknowledged.
@@ -131,13 +134,31 @@ class Judge:
             if found["command"]:
                 commands.append(found["command"])
                 assert len(commands) <= _MOST_COMMANDS, f"{commands} were not enough"
-                self.run(found["command"], "end in an error" in found["remedy"])
+                if not (self.repairs and self._repair(status)):
+                    self.run(found["command"], "end in an error" in found["remedy"])
             else:
                 assert by_hand, f"it asks for a person, who has nothing to do: {found}"
+                if self.repairs:
+                    assert "Next: " in self.cluster.run("repair", expect=(1, 3)).stderr
                 by_hand.pop(0)(found)
             status = self._settled()
         self.nothing_is_lost(status["cluster_id"])
         return first
+
+    def _repair(self, status):
+        """False if the first finding is not for `repair`, which must then leave it. Its exit 0 must be true."""
+        first = status["findings"][0]
+        is_its_job = first["code"] not in _NOT_FOR_REPAIR and _DECISIONS.isdisjoint(first["command"])
+        needs_a_person = any(
+            not found["command"] and "has to wait" not in found["remedy"] for found in status["findings"]
+        )
+        sure = is_its_job and not needs_a_person
+        if not self.cluster.run("repair", expect=0 if sure else (0, 1, 3)).returncode:
+            serving, writing = self.truth()
+            assert writing and {*serving} == {*self.cluster.members}
+        if not is_its_job:
+            assert first["code"] in [found["code"] for found in self.status()["findings"]]
+        return is_its_job
 
     def run(self, command, may_fail=False):
         __tracebackhide__ = True

@@ -16,9 +16,9 @@ from etcdward.agent.os.processes import Process
 from etcdward.agent.supervisors import service_files
 from etcdward.agent.watchdog import inspection
 from etcdward.agent.watchdog.places import Places
-from etcdward.protocol.certificates import HostFile
-from etcdward.protocol.facts import FileFact, Look, Machine, Platform, Report
-from etcdward.protocol.site import CA_FILE, Site
+from etcdward.protocol.certificates import HostFile, IssuedFile
+from etcdward.protocol.facts import FileFact, Look, Machine, Platform, Report, Reservation
+from etcdward.protocol.site import CA_FILE, DER, Site
 from etcdward.protocol.values import replace
 
 # A pipe takes this much without a reader, and a certificate is far smaller.
@@ -71,6 +71,9 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         taken_paths=tuple(places.taken),
         backups=state.read(site),
         recording=state.recording(site),
+        issued=(files.load(site.issued, IssuedFile) or IssuedFile()).certificates,
+        reservation=files.load(site.reservation, Reservation),
+        reserved_pid=files.read_pid(site.run_file("reserved")),
         unmounted=machine.unmounted(site),
         data_volume=machine.volume(site.data_dir, site.user),
         wal_volume=machine.volume(site.wal_dir, site.user) if site.wal_dir else None,
@@ -89,6 +92,7 @@ def _machine(site: Site, peers: list[str]) -> Machine:
     return Machine(
         arch=machine.arch(),
         clock=time.time(),
+        has_openssl=machine.has_program("openssl"),
         supervisors=tuple(available),
         platform=platform,
         resolved=machine.resolve(site.address),
@@ -117,6 +121,8 @@ def _files(site: Site) -> tuple[dict[str, FileFact], dict[str, str]]:
         named = re.fullmatch(CA_FILE, os.path.basename(path))
         if path.endswith(".crt") or (path.endswith(".pem") and _fits(path, path)):
             found[path] = replace(found[path], text=files.certificates_in(path))
+        elif path.endswith(DER):
+            found[path] = replace(found[path], text=files.base64_of(path))
         elif path == site.token_key:
             found[path] = replace(found[path], text=_token_key_digest(path))
         elif named and not _is_ca_key(site, path, named["fingerprint"]):

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from etcdward.agent import recovery, retiring
+from etcdward.agent import notes, recovery, retiring
 from etcdward.agent.adopt import handover, surveying
 from etcdward.agent.backup import moving, trial
 from etcdward.agent.backup import operations as backups
 from etcdward.agent.doctor import examination
 from etcdward.agent.etcd import releases
-from etcdward.agent.member import auth, certificates, exits, keyspace, lifecycle, logs, requests, transfer
+from etcdward.agent.member import (
+    auth,
+    certificates,
+    exits,
+    keyspace,
+    lifecycle,
+    logs,
+    maintenance,
+    requests,
+    transfer,
+    usage,
+)
 from etcdward.agent.observe import ObservingAgent
 from etcdward.agent.os import account, files, reach
 from etcdward.agent.watchdog import service as watchdog
@@ -54,6 +65,14 @@ class Agent(ObservingAgent, frozen=True):
     read_prefix = transfer.read_prefix
     read_history = transfer.read_history
     put_unchanged = transfer.put_unchanged
+    measure_usage = usage.measure
+    note_issued = notes.note_issued
+    read_commands = notes.read_commands
+    note_commands = notes.note_commands
+    read_progress = maintenance.progress
+    run_command = maintenance.run_command
+    reboot = maintenance.reboot
+    leave = retiring.leave
     replace_certificates = certificates.try_out
     read_auth = auth.read
     change_auth = auth.change

@@ -7,26 +7,27 @@ from typing import TYPE_CHECKING, Self
 
 from etcdward.api.backups import BackupMethods
 from etcdward.api.base import Confirm, Members
-from etcdward.core.hosts.agents import GLANCE_SECONDS, Agents
+from etcdward.api.planning import PlanningMethods
+from etcdward.api.upkeep import UpkeepMethods
+from etcdward.core.cluster.situation import Situation
+from etcdward.core.hosts.agents import CONNECT_SECONDS, GLANCE_SECONDS, Agents
+from etcdward.core.hosts.world import World
 from etcdward.core.reports import (
     CertificateStatus,
     ClientFiles,
     CommandOutput,
     Event,
     Pause,
-    Plan,
     Result,
     Status,
-    Verdict,
 )
 from etcdward.core.request import DEFAULT_TIMEOUT, Request
 from etcdward.errors import FailedError, UsageError
 from etcdward.features import planners
 from etcdward.features.clients import issuing as clients
 from etcdward.features.health import status
-from etcdward.features.health.findings.certificates import certificates_of
-from etcdward.features.members.maintenance import why_it_must_run
-from etcdward.features.runs import begin
+from etcdward.features.health.findings.certificates import certificates_of, issued_of
+from etcdward.features.history import keeping
 from etcdward.spec.file import load_spec
 
 if TYPE_CHECKING:
@@ -34,34 +35,13 @@ if TYPE_CHECKING:
 
     from etcdward.features.adopt.reports import Adoption
     from etcdward.features.clients.reports import Client, ClientSettings
-    from etcdward.features.health.reports import Checkup, Frame
+    from etcdward.features.health.reports import Checkup, Frame, Glance, Usage
 
-__all__ = [
-    "CONNECT_SECONDS",
-    "Catalog",
-    "Changes",
-    "Cluster",
-    "Confirm",
-    "Fetched",
-    "Listed",
-    "Members",
-    "Moment",
-    "Planner",
-    "Rebuild",
-    "Situation",
-    "Spec",
-    "Verification",
-    "World",
-    "backup_commands",
-    "backups",
-    "identity",
-    "moments",
-    "timestamp",
-]
+__all__ = ["Cluster"]
 _FOLLOW_SECONDS = 0.5
 
 
-class Cluster(BackupMethods):
+class Cluster(PlanningMethods, UpkeepMethods, BackupMethods):
     """The cluster that a spec describes. Get one from `Cluster.load`. Each call reads the hosts' state again.
 
     A method that changes the cluster first passes its plan to `confirm`, if you gave one, and goes ahead only if that
@@ -103,43 +83,6 @@ class Cluster(BackupMethods):
         from etcdward.features.adopt.spec_writing import adopt
 
         return adopt(hosts, path, name, source, ssh_user, ssh_config, port, files_on_hosts, ca_key)
-
-    def plan(
-        self,
-        *,
-        remove: Iterable[str] = (),
-        replace: Iterable[str] = (),
-        allow_downtime: bool = False,
-        allow_downgrade: bool = False,
-        keep_cluster: str | None = None,
-        retry: bool = False,
-    ) -> Plan:
-        """Return the steps that `apply(create=True)` would take with these options. No host is locked or changed."""
-        request = self._change(True, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry)
-        with Agents(self.spec, self._world) as agents:
-            return begin(agents, planners.APPLY, request, self._on_event, only_plans=True).plan()
-
-    def apply(
-        self,
-        *,
-        create: bool = False,
-        remove: Iterable[str] = (),
-        replace: Iterable[str] = (),
-        allow_downtime: bool = False,
-        allow_downgrade: bool = False,
-        keep_cluster: str | None = None,
-        retry: bool = False,
-    ) -> Result:
-        """Make the cluster match the spec, and return once it does and has accepted a write.
-
-        `create` allows a new cluster. `remove` names members that you deleted from the spec, and `replace` names
-        members to rebuild from the others. The other options are those of `etcdward apply`.
-        """
-        return self._run(
-            "apply",
-            planners.APPLY,
-            self._change(create, remove, replace, allow_downtime, allow_downgrade, keep_cluster, retry),
-        )
 
     def stop(self, member: Members = None, *, allow_downtime: bool = False) -> Result:
         """Stop members. If the cluster would lose its quorum, this is refused without `allow_downtime`."""
@@ -184,7 +127,11 @@ class Cluster(BackupMethods):
         from etcdward.features.watchdog.run import pause
 
         with Agents(self.spec, self._world) as agents:
-            return pause(agents, self._names(member), seconds)
+            pauses = pause(agents, self._names(member), seconds)
+            keeping.note(
+                agents, f"watchdog {'pause' if seconds else 'resume'}", ", ".join(each.member for each in pauses)
+            )
+            return pauses
 
     def status(self) -> Status:
         """Return the state of each member, and the problems that need attention."""
@@ -197,25 +144,25 @@ class Cluster(BackupMethods):
 
         return frames(self.spec, self._world, interval, self._look)
 
-    def doctor(self, *, ignore: Iterable[str] = ()) -> "Checkup":
-        """Check the cluster in depth, without locking or changing a host. `ignore` lists finding codes to leave out."""
+    def doctor(self, *, ignore: Iterable[str] = (), bundle: str | os.PathLike[str] | None = None) -> "Checkup":
+        """Check the cluster in depth, without locking or changing a host. `ignore` lists finding codes to leave out.
+
+        With `bundle`, all that a bug report needs is also written to that file, as a tar archive with no secret in it.
+        """
         from etcdward.features.health import examining as doctor
+        from etcdward.features.health.bundle import write_bundle
 
         codes = doctor.known_codes(ignore)
         with Agents(self.spec, self._world) as agents:
-            return doctor.check_up(agents, self._look(agents), codes, self._on_event)
-
-    def can_stop(self, member: str) -> Verdict:
-        """Say whether the cluster would keep its quorum if `member` stopped now, and why."""
-        self._names(member)
-        with self._looking() as (_, s):
-            reason = why_it_must_run(s, member, planners.RULES)
-            return Verdict(member, reason is None, reason or "the other voters keep a quorum")
+            checkup = doctor.check_up(agents, s := self._look(agents), codes, self._on_event)
+            if bundle:
+                write_bundle(agents, s, checkup, bundle)
+            return checkup
 
     def certificates(self) -> tuple[CertificateStatus, ...]:
         """Return the CAs and the members' certificates, with the dates on which they expire."""
         with self._looking() as (_, s):
-            return certificates_of(s)
+            return (*certificates_of(s), *issued_of(s))
 
     def issue_certificate(self, name: str, folder: str | os.PathLike[str], *, common_name: bool = True) -> ClientFiles:
         """Write a client's certificate, its private key and the CA certificate to `folder`.
@@ -267,3 +214,21 @@ class Cluster(BackupMethods):
                 self._world.sleep(_FOLLOW_SECONDS)
                 found, position = agents.on(member, 30).read_log(supervisor=None, after=position, lines=10_000)
                 yield from found
+
+    def usage(self, *, prefix: str = "", depth: int = 2) -> "Usage":
+        """Return the keys and bytes under each prefix, down to `depth` slashes, beside the size of the database."""
+        from etcdward.features.health.usage import usage_of
+
+        with self._looking() as (agents, s):
+            return usage_of(agents, s, prefix, depth)
+
+    @staticmethod
+    def overview(paths: Iterable[str | os.PathLike[str]], *, world: World | None = None) -> "tuple[Glance, ...]":
+        """Return one line for each spec in `paths`, which may be folders. The worst cluster comes first."""
+        from etcdward.features.health.overview import overview
+
+        def look(path: str) -> Situation:
+            with Cluster(load_spec(Path(path)), world=world)._looking(founded=False, hurry=CONNECT_SECONDS) as (_, s):
+                return s
+
+        return overview([paths] if isinstance(paths, str | os.PathLike) else paths, look)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from etcdward.api.base import ClusterBase, Time
 from etcdward.core.reports import (
@@ -14,9 +13,6 @@ from etcdward.features.backup import catalog as backups
 from etcdward.features.backup import commands as backup_commands
 from etcdward.features.backup import moments
 from etcdward.features.backup.reports import Catalog, Changes, Fetched, Listed, Verification
-
-if TYPE_CHECKING:
-    pass
 
 
 class BackupMethods(ClusterBase):
@@ -59,8 +55,10 @@ class BackupMethods(ClusterBase):
 
         wanted = Wanted(backup, self._moment(backup, at, at_revision), prefix, missing_only, show_values)
         self._need_name("restore", confirm_name)
-        with self._locking("restore --prefix") as agents:
-            return restore_prefix(agents, wanted, planners.RULES, self._on_event, self._confirm)
+        return self._recorded(
+            "restore --prefix",
+            lambda agents, confirm: restore_prefix(agents, wanted, planners.RULES, self._on_event, confirm),
+        )
 
     def recover(self, *, confirm_name: str, fenced: Iterable[str] = (), again: bool = False) -> Result:
         """Rebuild a cluster that has lost its quorum for good from its survivors. The options are as for `restore`."""

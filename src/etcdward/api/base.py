@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from etcdward.core.cluster import identity
 from etcdward.core.cluster.situation import Situation
@@ -21,11 +20,11 @@ from etcdward.core.times import timestamp
 from etcdward.errors import UsageError
 from etcdward.features import planners
 from etcdward.features.backup import moments
+from etcdward.features.clients.issuing import share_list
+from etcdward.features.history.keeping import Recorder
+from etcdward.features.plans.options import Options
 from etcdward.features.runs import begin
 from etcdward.spec.model import Spec
-
-if TYPE_CHECKING:
-    pass
 
 Confirm = Callable[[Plan], bool]
 
@@ -54,21 +53,26 @@ class ClusterBase:
 
     def _locking(self, command: str) -> Agents:
         since, run_id = timestamp(self._world.now()), self._world.token()[:6]
-        holder = f"`etcdward {command}` by {self._world.author()} (pid {os.getpid()}, run {run_id}) since {since}"
+        name, author = command.partition(" --")[0], self._world.author()
+        holder = f"`etcdward {name}` by {author} (pid {os.getpid()}, run {run_id}) since {since}"
         return Agents(self.spec, self._world, holder)
 
     def _run(self, command: str, planner: Planner, request: Request) -> Result:
-        with self._locking(command) as agents:
-            return begin(agents, planner, request, self._on_event).carry_out(self._confirm)
+        return self._recorded(command, lambda agents, confirm: self._carry_out(agents, planner, request, confirm))
 
     def _rebuild(self, asked: Rebuild, confirm_name: str) -> Result:
         from etcdward.features.recovery import sources as rebuild
 
         self._need_name(asked.kind, confirm_name)
         find_source = rebuild.with_snapshot if asked.kind == "restore" else rebuild.with_readings
-        with self._locking(asked.kind) as agents, find_source(agents, asked, self._on_event) as found:
-            request = Request(create=True, timeout=self._timeout, rebuild=found)
-            return begin(agents, planners.REBUILD, request, self._on_event).carry_out(self._confirm)
+
+        def work(agents: Agents, confirm: Confirm) -> Result:
+            with find_source(agents, asked, self._on_event) as found:
+                return self._carry_out(
+                    agents, planners.REBUILD, Request(create=True, timeout=self._timeout, rebuild=found), confirm
+                )
+
+        return self._recorded(asked.kind, work)
 
     def _need_name(self, command: str, confirm_name: str) -> None:
         if confirm_name != self.spec.name:
@@ -101,30 +105,23 @@ class ClusterBase:
         targets = self._names(member)
         return Request(targets=targets, stopping=stopping, allow_downtime=allow_downtime, timeout=self._timeout)
 
-    def _change(
-        self,
-        create: bool,
-        remove: Iterable[str],
-        replace: Iterable[str],
-        downtime: bool,
-        downgrade: bool,
-        keep: str | None,
-        retry: bool,
-    ) -> Request:
+    def _change(self, options: Options) -> Request:
         request = Request(
-            create,
-            frozenset(remove),
-            frozenset(replace),
-            downtime,
-            downgrade,
+            options.create,
+            frozenset(options.remove),
+            frozenset(options.replace),
+            options.allow_downtime,
+            options.allow_downgrade,
             self._timeout,
-            retry=retry,
-            keep_cluster=keep and keep.strip().lower(),
+            retry=options.retry,
+            keep_cluster=options.keep_cluster and options.keep_cluster.strip().lower(),
+            without=frozenset(self._names(options.without)),
         )
-        for name in request.replace:
-            self._names(name)
+        self._names(request.replace)
         for name in request.remove & set(self._names(None)):
             raise UsageError(f"{name} is still in the spec", f"Delete [members.{name}] from it, then use --remove.")
+        for name in request.replace & request.without:
+            raise UsageError(f"{name} cannot be both rebuilt and left out", "Give it to --replace or to --without.")
         return request
 
     def _need_tls(self, *modes: str) -> None:
@@ -137,3 +134,16 @@ class ClusterBase:
         if not (backup or moment):
             raise UsageError("no backup or moment was named", "Give an ID, `latest`, --at TIME or --at-revision N.")
         return moment
+
+    def _recorded(self, command: str, work: Callable[[Agents, Confirm], Result], plan_id: str | None = None) -> Result:
+        """Under the locks, and with an entry in the history."""
+        with self._locking(command) as agents:
+            recorder = Recorder(agents, command, self._confirm, self._on_event, plan_id)
+            return recorder.around(lambda confirm: work(agents, confirm))
+
+    def _carry_out(self, agents: Agents, planner: Planner, request: Request, confirm: Confirm) -> Result:
+        run = begin(agents, planner, request, self._on_event)
+        result = run.carry_out(confirm)
+        if result.changed:
+            share_list(agents, run.situation)
+        return result

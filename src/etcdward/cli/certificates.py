@@ -8,7 +8,7 @@ import click
 
 from etcdward.cli import lazy
 from etcdward.cli.changing import report
-from etcdward.cli.invocation import Invocation, allow_downtime, member_names, shared_options
+from etcdward.cli.invocation import Invocation, allow_downtime, member_names, shared_options, without
 
 if TYPE_CHECKING:
     from etcdward.features.clients.reports import Client
@@ -19,13 +19,13 @@ _CLIENTS = ("patroni", "kubeadm", "apisix", "prometheus")
 
 @click.group()
 def cert() -> None:
-    """List, issue, renew and rotate certificates."""
+    """List, issue, renew, revoke and rotate certificates."""
 
 
 @cert.command("list")
 @shared_options()
 def list_certificates(invocation: Invocation) -> None:
-    """List the CAs and the members' certificates."""
+    """List the CAs, and the members' and clients' certificates."""
     found = invocation.cluster().certificates()
     invocation.answer({"certificates": found}, lambda: lazy.text.certificates(found))
 
@@ -95,6 +95,25 @@ def renew(invocation: Invocation, members: tuple[str, ...]) -> None:
     """
     outcome = invocation.cluster().renew_certificates(members or None)
     report(invocation, outcome, f"{'Renewed' if outcome.changed else 'Nothing to renew'}: {outcome.summary}.")
+
+
+@cert.command()
+@click.argument("name")
+@without
+@allow_downtime
+@shared_options(changes=True)
+def revoke(invocation: Invocation, name: str, without: tuple[str, ...], allow_downtime: bool) -> None:
+    """Shut one client out.
+
+    NAME is a name from `etcdward cert list`, which means all of its certificates, or one certificate's serial number.
+    The members are restarted one at a time, which ends the connections that the client has open.
+    """
+    outcome = invocation.cluster().revoke_certificate(name, without=without, allow_downtime=allow_downtime)
+    report(
+        invocation,
+        outcome,
+        f"{name} is shut out{' on the hosts that can be reached' * bool(without)}: {outcome.summary}.",
+    )
 
 
 @cert.command("rotate-ca")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from etcdward.cli import lazy
-from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, allow_downtime, member_names, shared_options
+from etcdward.cli.invocation import NEEDS_ATTENTION, Invocation, allow_downtime, member_names, shared_options, without
 
 if TYPE_CHECKING:
     from etcdward.core.reports import Result
@@ -39,6 +39,10 @@ def _change_options(function: Callable[..., Any]) -> Callable[..., Any]:
             is_flag=True,
             help="Try the spec's settings again, although the watchdog undid them because etcd kept exiting.",
         ),
+        without,
+        click.option(
+            "--stepwise", is_flag=True, help="Go through the releases of etcd between the present one and the spec's."
+        ),
         click.option(
             "--keep-cluster",
             metavar="ID",
@@ -62,6 +66,12 @@ def report(invocation: Invocation, outcome: Result, headline: str) -> None:
     default=None,
     help="Show or hide the changes to files. Default: show the short ones, except for a new cluster.",
 )
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False),
+    metavar="FILE",
+    help="Save the plan, to run it later with `etcdward apply FILE`.",
+)
 @_change_options
 @shared_options()
 def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, **options: Any) -> int:
@@ -77,21 +87,30 @@ def plan(invocation: Invocation, check: bool, diff: bool | None, create: bool, *
     invocation.answer(planned, lambda: lazy.text.whole_plan(planned, diff))
     if planned.blocked:
         return _REFUSED
+    if options["out"]:
+        click.echo(f"The plan is saved. To run it: {lazy.command.typed(('apply', options['out']))}", err=True)
     return NEEDS_ATTENTION if check and (planned.changes or planned.assumes) else 0
 
 
 @click.command()
+@click.argument("saved", required=False, metavar="[PLAN]", type=click.Path())
 @_change_options
 @shared_options(changes=True)
-def apply(invocation: Invocation, **options: Any) -> None:
+def apply(invocation: Invocation, saved: str | None, **options: Any) -> None:
     """Create or change the cluster so that it matches the spec.
 
     It shows the plan and asks before it changes anything. At the end, it checks that the cluster accepts a write. If
-    it is interrupted, run it again.
+    it is interrupted, run it again. PLAN is a file from `etcdward plan --out`. It is run without a question, with the
+    spec and the options that it was made with, unless the cluster has been changed since.
     """
-    outcome = invocation.cluster(dial=True).apply(**options)
+    if saved and any(options.values()):
+        raise lazy.errors.UsageError("a saved plan has its own options", "Give them to `etcdward plan --out` instead.")
+    outcome = invocation.apply_plan(saved) if saved else invocation.cluster(dial=True).apply(**options)
     did = "now matches" if outcome.changed else "already matches"
-    report(invocation, outcome, f"Cluster {outcome.cluster} {did} the spec, and committed a write: {outcome.summary}.")
+    but = " on the hosts that can be reached" if options["without"] else ""
+    report(
+        invocation, outcome, f"Cluster {outcome.cluster} {did} the spec{but}, and committed a write: {outcome.summary}."
+    )
 
 
 @click.command()
@@ -158,4 +177,42 @@ def destroy(invocation: Invocation, confirm: str, delete_data: bool) -> None:
     report(invocation, outcome, f"Cluster {outcome.cluster} {did}.")
 
 
-COMMANDS = (plan, apply, stop, start, restart, destroy)
+@click.command()
+@click.argument("members", nargs=-1, metavar="[MEMBER]...", shell_complete=member_names)
+@click.option(
+    "--run", metavar="COMMAND", help="Run this shell command as root on each host while its member is stopped."
+)
+@click.option("--reboot", is_flag=True, help="Reboot each host, after the command if there is one.")
+@allow_downtime
+@shared_options(changes=True)
+def maintain(invocation: Invocation, members: tuple[str, ...], **options: Any) -> None:
+    """Patch or reboot the hosts, one at a time.
+
+    The leader's host comes last, and each member has caught up before the next is stopped. It halts at the first
+    failure. Run it again with the same arguments, and it goes on with the hosts that are left.
+    """
+    outcome = invocation.cluster().maintain(members or None, **options)
+    report(invocation, outcome, f"Every host has had its turn, and the cluster committed a write: {outcome.summary}.")
+
+
+@click.command()
+@click.option(
+    "--confirm", default="", metavar="CLUSTER_NAME", help="Confirm the command by giving the cluster's name. Required."
+)
+@shared_options(changes=True)
+def leave(invocation: Invocation, confirm: str) -> None:
+    """Take etcdward off the hosts, and leave etcd running.
+
+    This removes the watchdog, the records and etcdward's own login. etcd is not restarted. It stays under a plain
+    service with its data and certificates, and a README on each host says where they are.
+    """
+    outcome = invocation.cluster().leave(confirm_name=confirm)
+    did = (
+        "has left cluster {}, which is still running"
+        if outcome.changed
+        else "manages cluster {} on none of the spec's hosts"
+    )
+    report(invocation, outcome, f"etcdward {did.format(outcome.cluster)}.")
+
+
+COMMANDS = (plan, apply, stop, start, restart, maintain, destroy, leave)

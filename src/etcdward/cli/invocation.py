@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from etcdward.api import Cluster
     from etcdward.core.hosts.world import World
-    from etcdward.core.reports import Plan
+    from etcdward.core.reports import Plan, Result
     from etcdward.errors import EtcdwardError
     from etcdward.features.health.findings.vetting import Advice
     from etcdward.spec.model import Spec
@@ -40,6 +40,15 @@ class Invocation:
         confirm, timeout = self._confirm if asks else None, self._timeout or lazy.request.DEFAULT_TIMEOUT
         on_event = None if quiet and not self._verbose else self.progress.show
         return lazy.api.Cluster(spec, on_event=on_event, confirm=confirm, timeout=timeout, world=world)
+
+    def apply_plan(self, path: str) -> Result:
+        spec_path, timeout = (
+            None if self.file == DEFAULT_FILE else self.file,
+            self._timeout or lazy.request.DEFAULT_TIMEOUT,
+        )
+        return lazy.api.Cluster.apply_plan(
+            path, spec_path=spec_path, on_event=self.progress.show, timeout=timeout, world=self.world()
+        )
 
     def world(self, dialling: Spec | None = None) -> World:
         typed = click.prompt("sudo password", hide_input=True, err=True) if self._asks_sudo_password else None
@@ -148,4 +157,13 @@ def member_names(context: click.Context, parameter: click.Parameter, typed: str)
 
 allow_downtime = click.option(
     "--allow-downtime", is_flag=True, help="Go ahead even if the cluster will be unavailable to clients."
+)
+
+
+without = click.option(
+    "--without",
+    multiple=True,
+    metavar="NAME",
+    shell_complete=member_names,
+    help="Do what is safe although this member's host cannot be reached. Can be repeated.",
 )

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import msgspec
 
     from etcdward import api, errors
-    from etcdward.cli import backup_text, checkup, progress, text, watch
+    from etcdward.cli import backup_text, checkup, progress, survey_text, text, watch
     from etcdward.core import command, request
     from etcdward.core.hosts import world
     from etcdward.features.adopt import spec_writing
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "api", "backup_text", "checkup", "command", "errors", "file", "msgspec", "progress", "request", "shutil",
-    "spec_writing", "starter", "text", "watch", "world",
+    "spec_writing", "starter", "survey_text", "text", "watch", "world",
 ]  # fmt: skip
 _PACKAGES = {
     "etcdward.": ("api", "errors"),
-    "etcdward.cli.": ("backup_text", "checkup", "progress", "text", "watch"),
+    "etcdward.cli.": ("backup_text", "checkup", "progress", "survey_text", "text", "watch"),
     "etcdward.core.": ("command", "request"),
     "etcdward.core.hosts.": ("world",),
     "etcdward.features.adopt.": ("spec_writing",),

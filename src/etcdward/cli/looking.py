@@ -53,31 +53,47 @@ def _watch(invocation: Invocation, interval: float) -> int:
 
 @click.command()
 @click.option("--ignore", multiple=True, metavar="CODE", help="Leave out the findings with this code. Can be repeated.")
+@click.option(
+    "--bundle",
+    type=click.Path(dir_okay=False),
+    metavar="FILE",
+    help="Also write a .tar.gz for a bug report, with no secret in it.",
+)
 @shared_options()
-def doctor(invocation: Invocation, ignore: tuple[str, ...]) -> int:
+def doctor(invocation: Invocation, ignore: tuple[str, ...], bundle: str | None) -> int:
     """Check the cluster in depth, without changing anything.
 
     Besides the checks of `status`, it measures the disks, the network and the clocks, and compares the members' data.
     Before the cluster exists, it checks that the hosts are fit for it. Exits 4 if it has a critical finding or a
     warning.
     """
-    found = invocation.cluster().doctor(ignore=ignore)
+    found = invocation.cluster().doctor(ignore=ignore, bundle=bundle)
     found = lazy.msgspec.structs.replace(
         found, findings=invocation.completed(found.findings), advice=invocation.completed(found.advice)
     )
     invocation.answer(found, lambda: lazy.checkup.text(found))
+    if bundle:
+        click.echo(
+            f"Wrote {bundle}. It names your hosts, users and some keys, so look through it before you send it.",
+            err=True,
+        )
     return 0 if found.healthy else NEEDS_ATTENTION
 
 
 @click.command("can-stop")
 @click.argument("member", shell_complete=member_names)
+@click.option(
+    "--reserve",
+    metavar="TIME",
+    help="After a yes, say no to every other caller until the member is back, or for this long, such as 15m.",
+)
 @shared_options()
-def can_stop(invocation: Invocation, member: str) -> int:
+def can_stop(invocation: Invocation, member: str, reserve: str | None) -> int:
     """Check whether it is safe to stop a member now.
 
     Exits 0 if the cluster keeps its quorum without MEMBER, and 3 if it does not. It stops nothing.
     """
-    verdict = invocation.cluster().can_stop(member)
+    verdict = invocation.cluster().can_stop(member, reserve=None if reserve is None else lazy.file.seconds_in(reserve))
     invocation.answer(verdict, lambda: f"{member} {'can' if verdict.can_stop else 'must not'} stop: {verdict.reason}.")
     return 0 if verdict.can_stop else _REFUSED
 

@@ -5,7 +5,7 @@ import gc
 import click
 
 from etcdward import __version__
-from etcdward.cli import adopting, backups, certificates, changing, looking, repairing, starting, watchdog
+from etcdward.cli import adopting, backups, certificates, changing, looking, repairing, starting, surveying, watchdog
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -20,7 +20,7 @@ def cli() -> None:
     """
 
 
-for module in (starting, adopting, changing, looking, certificates, backups, repairing, watchdog):
+for module in (starting, adopting, changing, looking, surveying, certificates, backups, repairing, watchdog):
     for command in module.COMMANDS:
         cli.add_command(command)
 

@@ -107,4 +107,17 @@ def defrag(invocation: Invocation, compact: bool, allow_downtime: bool) -> None:
     report(invocation, outcome, f"{did}. The cluster committed a write: {outcome.summary}.")
 
 
-COMMANDS = (restore, recover, defrag)
+@click.command()
+@shared_options(changes=True)
+def repair(invocation: Invocation) -> None:
+    """Find what is wrong, and fix it if that loses nothing.
+
+    For each cause, it shows the plan and asks. It applies no change from the spec. Exits 3, and says what to do, if
+    something is left that needs a person, a restore or a recovery.
+    """
+    outcome = invocation.cluster().repair()
+    did = "is repaired" if outcome.changed else "needs no repair"
+    report(invocation, outcome, f"Cluster {outcome.cluster} {did}, and committed a write: {outcome.summary}.")
+
+
+COMMANDS = (repair, restore, recover, defrag)

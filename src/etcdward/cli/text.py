@@ -179,11 +179,26 @@ def status(state: Status) -> str:
 
 
 def certificates(found: Sequence[CertificateStatus]) -> str:
-    rows = [
+    own = [
         [c.member or "-", c.role, c.common_name or "-", c.expires[:10], str(c.days_left), ", ".join(c.names)]
         for c in found
+        if not c.serial
     ]
-    return table([["MEMBER", "ROLE", "COMMON NAME", "EXPIRES", "DAYS LEFT", "NAMES"], *rows]) if rows else "TLS is off."
+    issued = [
+        [
+            c.issued_to or "",
+            c.issued_by or "",
+            "env" if c.role == "env" else "cert issue",
+            "revoked" if c.revoked else c.expires,
+            c.serial,
+        ]
+        for c in found
+        if c.serial
+    ]
+    parts = (
+        [table([["MEMBER", "ROLE", "COMMON NAME", "EXPIRES", "DAYS LEFT", "NAMES"], *own])] if own else ["TLS is off."]
+    )
+    return "\n\n".join(parts + [table([["ISSUED TO", "BY", "WITH", "EXPIRES", "SERIAL"], *issued])] * bool(issued))
 
 
 def _backup_line(state: BackupStatus) -> str:

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
 from etcdward.cli.invocation import Invocation, member_names, shared_options
-
-if TYPE_CHECKING:
-    pass
 
 _member = click.argument("member", required=False, shell_complete=member_names)
 

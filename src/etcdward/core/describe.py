@@ -7,7 +7,7 @@ from etcdward.core.reports import Finding, Plan, PlannedStep
 from etcdward.core.step import Step
 from etcdward.core.steps import RestartMember, StartMember
 from etcdward.protocol.facts import FileFact
-from etcdward.protocol.site import Entry
+from etcdward.protocol.site import DER, Entry
 
 
 def planned(step: Step, tolerates: int | None = None, diff: str = "", lockouts: tuple[str, ...] = ()) -> PlannedStep:
@@ -48,11 +48,11 @@ def _diff(old: FileFact | None, new: Entry) -> str:
     if old is None:
         heading = f"+++ {new.path} (new {_attributes(new)})\n"
         # A bundle of CAs says nothing to a reader, and its name already shows its hash.
-        shown = new.text if new.kind == "file" and new.text and not new.path.endswith(".crt") else ""
+        shown = new.text if new.kind == "file" and new.text and not new.path.endswith((".crt", DER)) else ""
         return heading + "".join(f"+{line}\n" for line in shown.splitlines())
     was = _attributes(old if new.owner else FileFact(old.kind, old.mode, text=old.text))
     heading = f"+++ {new.path}" + (f" ({was} -> {_attributes(new)})" if was != _attributes(new) else "") + "\n"
-    if new.kind != "file" or new.text is None or new.path.endswith(".crt"):
+    if new.kind != "file" or new.text is None or new.path.endswith((".crt", DER)):
         return heading
     lines = list(difflib.unified_diff((old.text or "").splitlines(), new.text.splitlines(), n=1, lineterm=""))
     return heading + "".join(f"{line}\n" for line in lines[2:])

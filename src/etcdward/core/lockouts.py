@@ -43,7 +43,7 @@ def lockouts_of(s: Situation, old: RunConfig, new: RunConfig) -> Iterator[str]:
         )
         yield f"With this tls.client_auth, clients that {whom} will be shut out."
     for name, whom in _NARROWING.items():
-        if new.flag(name) and new.flag(name) != old.flag(name):
+        if new.flag(name) and new.flag(name) != old.flag(name) and name in dict(new.member.flags):
             yield f"The flag {name} will shut out {whom}."
     for name, default in _LIMITS.items():
         before, after = (int(text) if (text := each.flag(name) or "").isdecimal() else default for each in (old, new))

@@ -19,7 +19,7 @@ from etcdward.core.request import Request
 from etcdward.core.runner import Runner
 from etcdward.core.step import Step
 from etcdward.core.steps import LaunchStep, MemberExited
-from etcdward.errors import EtcdwardError, FailedError, HostLostError, PassingError, RefusedError
+from etcdward.errors import EtcdwardError, FailedError, HostLostError, NotApprovedError, PassingError
 
 # Members come back within a few hundred milliseconds, so the first looks come quickly; then they slow down.
 _FIRST_POLL, _LAST_POLL = 0.03, 0.5
@@ -36,7 +36,7 @@ class Run:
     def __init__(self, runner: Runner, planner: Planner, request: Request, observers: Sequence[Observer]) -> None:
         self._runner, self._agents, self._world, self._emit = runner, runner.agents, runner.agents.world, runner.emit
         self._planner, self._observers = planner, observers
-        self._request = replace(request, token=self._world.token(), author=self._world.author())
+        self._request = replace(request, token=request.token or self._world.token(), author=self._world.author())
         self._history: list[Step] = []
         self._approved: set[tuple[type[Step], str]] = set()
         self._waits: dict[str, float] = {}
@@ -48,6 +48,10 @@ class Run:
         # By host, the process last seen and whether it served. One that ends through a step of ours is dropped.
         self._processes: dict[str, tuple[int, bool]] = {}
         self._s = self._first = self._look()
+
+    @property
+    def situation(self) -> Situation:
+        return self._s
 
     def _look(self) -> Situation:
         began = self._world.monotonic()
@@ -105,8 +109,7 @@ class Run:
         if not predicted.steps:
             return
         if predicted.changes and confirm and not confirm(describe.plan_of(predicted, self._s, warnings)):
-            stage = "Nothing more" if self._history else "Nothing"
-            raise RefusedError("the plan was not approved", f"{stage} was changed. Run the command again when ready.")
+            raise NotApprovedError(bool(self._history))
         self._approved |= {(type(each.step), each.step.subject) for each in predicted.steps}
         self._runner.prepare((each.step for each in predicted.steps if each.step.downloads), self._s)
         # The question and the download took time, and the first look came before every lock was ours.

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.gate import gate
+from etcdward.core.observation import Observation
 from etcdward.core.outcomes import Blocked, Do, Wait
 from etcdward.core.planner import Planner, decide
 from etcdward.core.predicted_hosts import PredictedHosts
@@ -30,6 +31,8 @@ class Prediction(Struct, frozen=True):
     blocked: Blocked | None = None
     # What is not so now, and must come about by itself for the plan to hold.
     assumes: tuple[str, ...] = ()
+    # The hosts afterwards.
+    outcome: Observation | None = None
 
     @property
     def lockouts(self) -> tuple[str, ...]:
@@ -54,7 +57,9 @@ def predict(planner: Planner, s: Situation, first: Do | None = None, hopeful: bo
             outcome = gate(outcome.otherwise, s, rules)
             outcome = outcome.otherwise if isinstance(outcome, Wait) else outcome
         if not isinstance(outcome, (Do, Wait)):
-            return Prediction(tuple(steps), outcome if isinstance(outcome, Blocked) else None, tuple(assumes))
+            return Prediction(
+                tuple(steps), outcome if isinstance(outcome, Blocked) else None, tuple(assumes), s.observation
+            )
         hosts, taken = PredictedHosts(s), outcome.steps if isinstance(outcome, Do) else ()
         healed = isinstance(outcome, Wait)
         if isinstance(outcome, Wait):

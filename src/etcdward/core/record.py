@@ -71,6 +71,9 @@ class Authority(Struct, frozen=True):
     retiring: tuple[Certificate, ...] = ()
     # The signer, certified by its predecessor: clients that know only the old CA still accept new leaves.
     bridge: str | None = None
+    # The serial numbers of the clients' certificates that are revoked, and the same as a CRL, in base64.
+    revoked: tuple[str, ...] = ()
+    revocation_list: str | None = None
 
 
 class Applied(Struct, frozen=True):

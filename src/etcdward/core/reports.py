@@ -178,7 +178,11 @@ class Status(Struct, frozen=True):
 
 
 class CertificateStatus(Struct, frozen=True):
-    """A certificate and its expiry. For a CA, `member` is None and `role` is "ca" or "old-ca"."""
+    """A certificate and its expiry.
+
+    `member` is None where `role` is "ca" or "old-ca", "issued" for a client's, or "env" for an operator's. The last
+    four fields are set only for those last two roles.
+    """
 
     member: str | None
     role: str
@@ -187,6 +191,10 @@ class CertificateStatus(Struct, frozen=True):
     expires: str
     days_left: int
     fingerprint: str
+    issued_to: str | None = None
+    issued_by: str | None = None
+    serial: str | None = None
+    revoked: bool = False
 
 
 class ClientFiles(Struct, frozen=True):

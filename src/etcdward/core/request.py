@@ -77,8 +77,20 @@ class Request(Struct, frozen=True):
     keep_cluster: str | None = None
     # Try again the settings from which a watchdog has gone back.
     retry: bool = False
+    # Members whose hosts may be out of reach.
+    without: frozenset[str] = frozenset()
+    # The name or the serial number of the clients' certificates to revoke.
+    revoke: str | None = None
+    repair: bool = False
+    # The releases that an upgrade in steps goes through.
+    route: tuple[Version, ...] = ()
     # The engine fills in the rest, so that planning needs no randomness or I/O.
     token: str = ""
     author: str = ""
     external: ExternalCertificates | None = None
     rebuild: Rebuild | None = None
+
+    @property
+    def keeps_settings(self) -> bool:
+        """The command may restart members, and applies none of the spec's changes."""
+        return bool(self.rotate or self.revoke or self.repair)

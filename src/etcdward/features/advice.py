@@ -20,7 +20,7 @@ DAY = 86400
 def warnings(s: Situation) -> tuple[str, ...]:
     found = [str(problem) for problem in s.spec.warnings]
     found += costs(s)
-    others = [] if s.request.rotate or s.request.targets or s.request.defragment else other_versions(s)
+    others = [] if s.request.keeps_settings or s.request.targets or s.request.defragment else other_versions(s)
     if others or s.unfounded:
         found += version_rules.version_warnings(s.spec.version)
     for running in others:
@@ -39,6 +39,11 @@ def warnings(s: Situation) -> tuple[str, ...]:
         )
     if not s.request.keep_cluster and s.request.replace & s.replaced.keys() and (loss := succession.writes_since(s)):
         found.append(f"The data on {', '.join(s.replaced)} is of the other cluster, and is set aside. {loss}")
+    found += [
+        f"{name} is left out, and has none of the changes made without it. Run `etcdward apply` when its host is back."
+        for name in s.absent
+        if not s.request.repair
+    ]
     for key, host in s.hosts.items():
         if not host.trouble or host.lost_midway or s.spec.member(key):
             continue

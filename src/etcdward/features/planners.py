@@ -13,13 +13,15 @@ from etcdward.features.auth import plan as auth
 from etcdward.features.backup import plan as backups
 from etcdward.features.defrag import plan as defrag
 from etcdward.features.install import preflight, staging
-from etcdward.features.members import maintenance, membership, rollout, safety, starting, undoing, verdict
+from etcdward.features.leave import plan as leaving
+from etcdward.features.members import absence, maintenance, membership, rollout, safety, starting, undoing, verdict
 from etcdward.features.recovery import casualties as rebuild_casualties
 from etcdward.features.recovery import checks as rebuild_checks
 from etcdward.features.recovery import plan as rebuild
 from etcdward.features.recovery import safety as rebuild_safety
 from etcdward.features.replaced import plan as succession
 from etcdward.features.tls import plan as certificates
+from etcdward.features.tls import revoking
 from etcdward.features.versions import plan as versions
 from etcdward.features.watchdog import plan as watchdog
 
@@ -38,6 +40,7 @@ RULES: tuple[Rule, ...] = (
     safety.stop_after_an_exit,
     safety.keep_quorum,
     safety.one_voter_down_at_a_time,
+    safety.heed_the_reservation,
     safety.removal_keeps_quorum,
 )
 
@@ -100,6 +103,14 @@ def _take_over(s: Situation) -> Outcome | None:
     return decide(_TAKEOVER, s) if s.old_services else takeover.cluster_found(s)
 
 
+def _as_far_as_absence_allows(s: Situation) -> Outcome | None:
+    if (refusal := absence.left_undone(s)) is None or s.request.keeps_settings:
+        return refusal
+    return decide(
+        (auth.keep_auth, backups.keep_folder, backups.keep_backups, watchdog.keep_watchdog, lambda _: refusal), s
+    )
+
+
 APPLY = _planner(
     # Is this the right cluster, and can its hosts do what the spec asks?
     rebuild_safety.nothing_unfinished,
@@ -111,6 +122,8 @@ APPLY = _planner(
     identity.original_is_gone,
     preflight.hosts_qualify,
     certificates.tls_stays_on,
+    absence.could_catch_up,
+    revoking.flags_are_free,
     versions.version_allowed,
     verdict.quota_holds_the_data,
     identity.clear_stale_data,
@@ -121,6 +134,7 @@ APPLY = _planner(
     records.keep_records,
     certificates.keep_authority,
     certificates.keep_certificates,
+    revoking.keep_lists,
     certificates.files_are_readable,
     auth.keep_token_key,
     staging.keep_files,
@@ -147,6 +161,7 @@ APPLY = _planner(
     membership.remove_rest,
     versions.prepare_downgrade,
     rollout.roll,
+    _as_far_as_absence_allows,
     certificates.finish_rotation,
     membership.departed_were_retired,
     *_PROOF,
@@ -156,7 +171,13 @@ _KNOWN = (identity.one_cluster, identity.existing_cluster, identity.taken_over)
 _TARGETED = (rebuild_safety.nothing_unfinished, *_KNOWN, maintenance.targets_are_members, records.keep_records)
 _END = (maintenance.all_targets_reached, maintenance.done)
 
-_LAUNCHING = (*_TARGETED, identity.original_is_gone, preflight.peers_recognised, succession.clear_marks)
+_LAUNCHING = (
+    *_TARGETED,
+    identity.original_is_gone,
+    preflight.peers_recognised,
+    succession.clear_marks,
+    revoking.keep_lists,
+)
 
 STOP = _planner(maintenance.whole_stop_is_accepted, succession.stop_targets, *_TARGETED, maintenance.stop, *_END)
 START = _planner(*_LAUNCHING, maintenance.start, maintenance.await_targets, *_END)
@@ -175,6 +196,7 @@ ROTATE = _planner(
     records.keep_records,
     certificates.keep_authority,
     certificates.keep_certificates,
+    revoking.keep_lists,
     starting.let_catch_up,
     starting.start_members,
     starting.await_members,
@@ -189,6 +211,48 @@ ROTATE = _planner(
     verdict.takes_new_connections,
     verdict.finish,
 )
+# A leaked key cannot wait for a host that is away, so all that can be done without it comes first.
+REVOKE = _planner(
+    rebuild_safety.nothing_unfinished,
+    *_KNOWN,
+    succession.newer_is_known,
+    identity.spec_has_every_member,
+    identity.no_other_etcd,
+    revoking.flags_are_free,
+    certificates.can_rotate,
+    records.keep_records,
+    revoking.revoke,
+    revoking.keep_lists,
+    backups.keep_ca_copy,
+    starting.start_members,
+    starting.await_members,
+    undoing.undo_and_give_up,
+    identity.unreachable_host,
+    rollout.roll,
+    absence.left_undone,
+    verdict.stays_up,
+    verdict.takes_new_connections,
+    verdict.finish,
+)
+# Before an upgrade in steps begins, each of its releases is installed and tried with its flags.
+REHEARSE = _planner(
+    *_KNOWN,
+    identity.no_other_etcd,
+    preflight.hosts_qualify,
+    staging.prepare_hosts,
+    staging.check_settings,
+    maintenance.done,
+)
+# `apply`, less all that brings a change from the spec. The spec that it is given is that of the running members.
+_ON_REPAIR: dict[Concern, Concern | None] = {
+    backups.keep_backups: backups.mend_backups,
+    watchdog.keep_watchdog: watchdog.mend_watchdog,
+    _take_over: identity.taken_over,
+    **dict.fromkeys((certificates.keep_authority, certificates.finish_rotation, auth.keep_auth, backups.keep_folder)),
+    **dict.fromkeys((versions.version_allowed, versions.snapshot_first, versions.prepare_downgrade)),
+    **dict.fromkeys((watchdog.dismiss_watchdog, staging.prune, records.record_applied)),
+}
+REPAIR = _planner(*filter(None, (_ON_REPAIR.get(concern, concern) for concern in APPLY.concerns)))
 DESTROY = _planner(
     maintenance.all_hosts_reached,
     identity.one_cluster,
@@ -199,6 +263,23 @@ DESTROY = _planner(
 )
 
 
+LEAVE = Planner(
+    (
+        rebuild_safety.nothing_unfinished,
+        maintenance.all_hosts_reached,
+        identity.one_cluster,
+        identity.taken_over,
+        maintenance.all_named_in_spec,
+        leaving.all_is_well,
+        leaving.give_up_own_login,
+        leaving.leave_hosts,
+        maintenance.done,
+    ),
+    # It stops nothing, and a run that was killed has no record left on some hosts.
+    (),
+    leaving.warnings,
+    lambda _: (),
+)
 DEFRAG = _planner(
     rebuild_safety.nothing_unfinished,
     identity.one_cluster,
@@ -242,6 +323,7 @@ REBUILD = _planner(
     rebuild.adopt_authority,
     rebuild.keep_authority,
     certificates.keep_certificates,
+    revoking.keep_lists,
     certificates.files_are_readable,
     auth.keep_token_key,
     staging.check_settings,

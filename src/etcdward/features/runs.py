@@ -12,6 +12,7 @@ from etcdward.core.runner import Runner
 from etcdward.features.auth import plan as auth
 from etcdward.features.auth.logins import Logins
 from etcdward.features.backup import plan as backups
+from etcdward.features.leave import plan as leaving
 from etcdward.features.tls import plan as certificates
 from etcdward.spec.secrets import AbsentSecretError
 
@@ -39,6 +40,6 @@ def begin(
             if not_compared is None:
                 raise
             not_compared["the passphrase of the hosts' copies of the CA"] = error.cause
-    if auth.keep_auth in concerns:
+    if concerns & {auth.keep_way_in, leaving.give_up_own_login}:
         observers.append((Logins(agents, not_compared) if only_plans else runner.shared(Logins)).amend)
     return Run(runner, planner, request, observers)

@@ -37,6 +37,8 @@ class AuthQuestion(Struct, frozen=True):
     administrators: tuple[str, ...] = ()
     users: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
+    # Every user and role that etcd has, in place of those two.
+    everyone: bool = False
 
 
 class AuthAnswer(Struct, frozen=True):

@@ -1,9 +1,11 @@
 """Certificates, as records store them and as planning compares them."""
 
-from typing import Literal, Optional
+from collections.abc import Iterable
+from typing import Annotated, Literal, Optional
 
-from etcdward.protocol.limits import Moment
-from etcdward.protocol.values import Struct
+from etcdward.protocol.lifetimes import backdating, renewal_time
+from etcdward.protocol.limits import Moment, Name, Printable
+from etcdward.protocol.values import Meta, Struct
 
 LeafRole = Literal["server", "peer", "admin", "client", "peer-client"]
 # Every member has these. It has one of the others only to dial with, in place of the certificate that it serves with.
@@ -40,8 +42,15 @@ class Certificate(Struct, frozen=True, cache_hash=True):
     not_after: Moment
 
     def due(self, now: float) -> bool:
-        """A third of its life is left, or less."""
-        return self.not_after - now <= (self.not_after - self.not_before) / 3
+        return now >= renewal_time(self.not_before, self.not_after)
+
+    def overdue(self, now: float) -> bool:
+        """Half of the time for its renewal has passed too."""
+        return now >= (renewal_time(self.not_before, self.not_after) + self.not_after) / 2
+
+    def outlasts(self, seconds: float) -> bool:
+        """Whether it was made for a longer life than that."""
+        return self.not_after - self.not_before > seconds + backdating(seconds) + 2
 
 
 class Leaf(Struct, frozen=True):
@@ -54,3 +63,27 @@ class Leaf(Struct, frozen=True):
     # The fingerprints of the certificates that are sent along with it.
     intermediates: tuple[str, ...] = ()
     for_clients: bool = True
+
+
+class Issued(Struct, frozen=True):
+    """A certificate that was given to a client, or by `env` to an operator. `serial` is in hexadecimal."""
+
+    name: Name
+    role: Literal["issued", "env"]
+    serial: Annotated[str, Meta(pattern=r"^[0-9a-f]{1,40}\Z")]
+    common_name: Optional[Name]
+    fingerprint: Name
+    not_before: Moment
+    not_after: Moment
+    author: Printable
+
+
+class IssuedFile(Struct, frozen=True):
+    certificates: tuple[Issued, ...] = ()
+    format: Literal[1] = 1
+
+
+def still_listed(certificates: Iterable[Issued], now: float) -> tuple[Issued, ...]:
+    """Oldest first. A client's stays for a month after it has expired, to explain why that client is shut out."""
+    kept = {c.serial: c for c in certificates if now < c.not_after + (30 * 86400 if c.role == "issued" else 0)}
+    return tuple(sorted(kept.values(), key=lambda each: (each.not_before, each.serial)))

@@ -3,8 +3,8 @@
 from typing import Literal, Optional
 
 from etcdward.protocol.backup import BackupState, Recording
-from etcdward.protocol.certificates import HostFile
-from etcdward.protocol.limits import Flags, Moment
+from etcdward.protocol.certificates import HostFile, Issued
+from etcdward.protocol.limits import Flags, Moment, Name, Printable
 from etcdward.protocol.values import Struct
 from etcdward.protocol.version import Version
 from etcdward.protocol.watchdog import WatchdogFacts
@@ -38,6 +38,7 @@ class Machine(Struct, frozen=True):
     # The host has the address at which the member last served. A copy of that host does not.
     has_recorded_address: bool = True
     clock: Optional[Moment] = None
+    has_openssl: bool = True
 
 
 class Volume(Struct, frozen=True):
@@ -247,6 +248,16 @@ class OldService(Struct, frozen=True):
     paths: tuple[str, ...] = ()
 
 
+class Reservation(Struct, frozen=True):
+    """Someone was told that this member may stop. Every host has a copy, and `until` is by the hosts' clocks."""
+
+    member: Name
+    by: Printable
+    made: Moment
+    until: Moment
+    format: Literal[1] = 1
+
+
 class Report(Struct, frozen=True):
     """`record_text` and `process` are None when absent."""
 
@@ -281,6 +292,10 @@ class Report(Struct, frozen=True):
     backups: BackupState = BackupState()
     recording: Optional[Recording] = None
     staged: Optional[Staged] = None
+    issued: tuple[Issued, ...] = ()
+    reservation: Optional[Reservation] = None
+    # The member's process when it was reserved, unless the host has booted since.
+    reserved_pid: Optional[int] = None
     # A volume that the spec requires.
     unmounted: Optional[str] = None
     # Where the spec wants the data and the log; and of those that hold them now, the one that is worse off.

@@ -7,13 +7,17 @@ from etcdward.protocol.values import Struct
 from etcdward.protocol.version import Version
 
 ADMIN_USER = "etcdward"
+# Only certificates with the common name of the role "peer" open the peer port.
+COMMON_NAMES: dict[LeafRole, str] = {"server": "etcdward-server", "peer": "etcdward-peer", "admin": ADMIN_USER}
 PROGRAMS = ("etcd", "etcdctl", "etcdutl")
 # Every service file of ours has this, and no other tool's does.
 MANAGED = "# Managed by etcdward."
 # etcd keeps its next log file ready, and needs room for another as soon as it begins on that one.
 LEAST_FREE_BYTES = 128_000_000
 # The names of the CAs' files. The folder may hold the user's own too, with names such as ca-key.pem.
-CA_FILE = r"ca-(?P<fingerprint>[0-9a-f]{16})\.key|trust-[0-9a-f]{16}\.crt"
+CA_FILE = r"ca-(?P<fingerprint>[0-9a-f]{16})\.key|trust-[0-9a-f]{16}\.crt|revoked-[0-9a-f]{16}\.der"
+# Such a file is binary, and its `text` is in base64.
+DER = ".der"
 
 
 class Entry(Struct, frozen=True, cache_hash=True):
@@ -94,6 +98,28 @@ class Layout(Struct, frozen=True):
     def moved_backup_dir(self) -> str:
         """Exists while the backups that have been copied to another folder are being deleted here."""
         return f"{self.backup_dir}.moved"
+
+    @property
+    def issued(self) -> str:
+        return f"{self.config_dir}/issued.json"
+
+    @property
+    def reservation(self) -> str:
+        return f"{self.config_dir}/reservation.json"
+
+    @property
+    def maintenance(self) -> str:
+        return f"{self.config_dir}/maintenance.json"
+
+    @property
+    def history(self) -> str:
+        return f"{self.config_dir}/history.json"
+
+    @property
+    def notes(self) -> list[str]:
+        """What etcdward knows of the member. The record, which says that the rest is ours, comes last."""
+        own = [self.issued, self.reservation, self.maintenance, self.history, self.takeover_note, self.probation]
+        return [*own, self.run_file("reserved"), self.run_file("notes.lock"), self.replaced, self.ledger, self.record]
 
 
 class Site(Layout, frozen=True):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Optional
 
-from etcdward.protocol.certificates import CertificateFile
+from etcdward.protocol.certificates import Certificate, CertificateFile
 from etcdward.protocol.limits import AbsolutePath, Count, Moment, Name, Seconds
 from etcdward.protocol.site import Service
 from etcdward.protocol.values import Meta, Struct
@@ -71,6 +71,19 @@ class RecordedPeer(Struct, frozen=True):
 class RecordedReplaced(Struct, frozen=True):
     cluster_id: Annotated[str, Meta(pattern=r"^[0-9a-f]+\Z")]
     peer_urls: tuple[Name, ...]
+
+
+class RecordedAuthority(Struct, frozen=True):
+    signer: Certificate
+    retiring: tuple[Certificate, ...] = ()
+
+
+class RecordedAuthorityOnly(Struct, frozen=True):
+    authority: Optional[RecordedAuthority] = None
+
+
+class RecordWithAuthority(Struct, frozen=True, rename={"cluster": "charter"}):
+    cluster: RecordedAuthorityOnly
 
 
 class RecordedCluster(Struct, frozen=True, rename={"peers": "seats"}):

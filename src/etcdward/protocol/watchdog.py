@@ -78,6 +78,8 @@ class WatchdogSettings(Struct, frozen=True, omit_defaults=True):
     # A Site, with the fields of the etcdward that wrote it. Only the program that was installed with it reads this.
     site: dict[str, object]
     metrics_file: Optional[str] = None
+    # The life of the certificates that the host renews, if it does.
+    certificate_seconds: Optional[Seconds] = None
 
 
 class InstalledCode(Struct, frozen=True):

@@ -8,6 +8,7 @@ from etcdward.errors import Problem
 from etcdward.protocol.auth import Access
 from etcdward.protocol.backup import Defrag, Period
 from etcdward.protocol.certificates import CertificateFile, LeafRole
+from etcdward.protocol.lifetimes import LEAF_SECONDS
 from etcdward.protocol.limits import Flags
 from etcdward.protocol.version import Version
 
@@ -95,6 +96,17 @@ class Tls(Struct, frozen=True):
     on_hosts: bool = False
     # By member.
     files: tuple[tuple[str, ExternalFiles], ...] = ()
+    # None unless the spec gives it.
+    lifetime: int | None = None
+    operator_seconds: int = LEAF_SECONDS
+
+    @property
+    def seconds(self) -> int:
+        return self.lifetime or LEAF_SECONDS
+
+    @property
+    def key_is_on_hosts(self) -> bool:
+        return self.mode == "auto" and self.ca_key is None
 
 
 class Adopt(Struct, frozen=True):
@@ -248,10 +260,19 @@ class Spec(Struct, frozen=True, cache_hash=True):
     defrag: Defrag | None = None
     adopt: Adopt | None = None
     rollout: Rollout = Rollout()
+    # The file, one setting on each line: those that may be shown and stored, and those that may hold a secret.
+    public_lines: tuple[str, ...] = ()
+    private_lines: tuple[str, ...] = ()
 
     @property
     def has_scheduled_jobs(self) -> bool:
-        return self.backup.enabled or self.defrag is not None or self.watchdog.metrics_dir is not None
+        renews = self.tls.key_is_on_hosts and self.tls.lifetime is not None
+        return self.backup.enabled or self.defrag is not None or self.watchdog.metrics_dir is not None or renews
+
+    @property
+    def hosts_renew(self) -> bool:
+        """Whether each host renews its own certificates."""
+        return self.tls.key_is_on_hosts and (self.watchdog.enabled or self.has_scheduled_jobs)
 
     def member(self, name: str) -> Member | None:
         return next((member for member in self.members if member.name == name), None)

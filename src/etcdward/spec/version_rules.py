@@ -17,6 +17,7 @@ __all__ = [
     "known_bad",
     "merge_flags",
     "needs_raft_snapshot",
+    "route",
     "start_environment",
     "uses_downgrade_protocol",
     "version_warnings",
@@ -163,12 +164,8 @@ def _downgrade_objection(running: Version, target: Version) -> Objection | None:
 
 
 def _follow(running: Version, target: Version) -> str:
-    low, high = sorted((running.line, target.line))
-    stops = [LINES[line].newest for line in sorted(LINES, reverse=target < running) if low < line < high]
-    if running < target and running < LINES[running.line].leave_from:
-        stops.insert(0, LINES[running.line].newest)
-    route = " -> ".join(map(str, (running, *stops, target)))
-    return f"Set each version in turn and run `etcdward apply` after each: {route}."
+    way = " -> ".join(map(str, (running, *route(running, target))))
+    return f"Add --stepwise, which goes through the releases between: {way}."
 
 
 def _has_v2_store(version: Version) -> bool:
@@ -185,3 +182,12 @@ def _above(line: Line) -> Line:
 
 def _name(line: Line) -> str:
     return f"{line[0]}.{line[1]}"
+
+
+def route(running: Version, target: Version) -> tuple[Version, ...]:
+    """The releases to go through, and then `target`."""
+    low, high = sorted((running.line, target.line))
+    stops = [LINES[line].newest for line in sorted(LINES, reverse=target < running) if low < line < high]
+    if running.line < target.line and running.line in LINES and running < LINES[running.line].leave_from:
+        stops.insert(0, LINES[running.line].newest)
+    return (*stops, target)

@@ -91,6 +91,7 @@ ADVISORIES = {
 
 MEMBER_LIST_NEEDS_LOGIN = _since((4, 42), (5, 28), (6, 9))
 SAFE_DEFRAGMENTATION = _since((5, 23), (6, 5))
+ADDS_BESIDE_A_DEAD_VOTER = _since((7, 0))
 BUMPS_REVISION = _since((4, 27), (5, 10), (6, 0))
 
 ALWAYS = _since((4, 0))

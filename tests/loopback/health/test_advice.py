@@ -39,7 +39,7 @@ def test_each_fault_of_one_host_comes_first_and_is_put_right(loopback_cluster):
 
 def test_seeded_pairs_of_faults_are_put_right(loopback_cluster):
     cluster = created(loopback_cluster("abc"))
-    judge = Judge(cluster)
+    judge = Judge(cluster, repairs=True)
     for rng in map(Random, PAIRS):
         names = rng.sample(list(DISTURBANCES), 2)
         print(f"disturbances: {names}")

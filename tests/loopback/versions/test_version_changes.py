@@ -93,10 +93,16 @@ def test_a_cluster_goes_through_every_line_with_hardly_a_write_between(loopback_
     first, *later = mirror.newest_of_each_line
     cluster = created(loopback_cluster("abc", first))
     cluster.etcdctl("put", "kept", "yes")
-    for version in later:
-        cluster.spec["etcd"]["version"] = version
-        cluster.run("apply")
-        assert (running_versions(cluster), cluster_lines(cluster)) == ([version] * 3, {line_of(version)})
+    cluster.spec["etcd"]["version"] = later[-1]
+    if later[1:]:
+        assert "--stepwise" in cluster.run("apply", expect=3).stderr
+    steps = cluster.json("plan", "--stepwise")["steps"]
+    assert [step["action"] for step in steps if step["irreversible"] or step["action"] == "save-snapshot"] == [
+        "save-snapshot",
+        "restart-member",
+    ] * len(later)
+    run_with_kills(cluster, "apply", "--stepwise", at=["restart: etcd", "hand leadership"][: len(later) - 1])
+    assert (running_versions(cluster), cluster_lines(cluster)) == ([later[-1]] * 3, {line_of(later[-1])})
     cluster.run("apply", "--replace", "b")
     assert cluster.keys("kept", member="b") == {"kept": "yes"}
     assert not any("snapshot-count" in command_of(cluster, name) for name in "abc")

@@ -15,7 +15,7 @@ from etcdward.agent.os import commands, files, http, machine
 from etcdward.agent.os.alterable import alterable_part
 from etcdward.agent.os.processes import Process
 from etcdward.protocol.facts import Alarm
-from etcdward.protocol.site import ADMIN_USER, Site
+from etcdward.protocol.site import ADMIN_USER, COMMON_NAMES, Site
 
 if TYPE_CHECKING:
     import subprocess
@@ -99,7 +99,7 @@ def _endpoint(process: Process) -> tuple[str, str | None]:
     local, authority = endpoints.local_url(process, "client"), process.flag("trusted-ca-file")
     if not (authority and process.settings is None and local.startswith("https")):
         return local, None
-    if _has_common_name(process.flag("cert-file") or "", f"{ADMIN_USER}-server"):
+    if _has_common_name(process.flag("cert-file") or "", COMMON_NAMES["server"]):
         loopback = re.search(r"https://127\.0\.0\.1:\d+", process.flag("listen-client-urls") or "")
         return loopback[0] if loopback else local, authority
     advertised = (process.flag("advertise-client-urls") or "").split(",")[0]

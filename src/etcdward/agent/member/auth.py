@@ -60,9 +60,10 @@ def read(site: Site, question: AuthQuestion) -> AuthAnswer:
         seen = {name: answer for name, future in tried.items() if (answer := future.result())}
         if right is not None:
             seen[ADMIN_USER] = own[right] or {}
-        existing = [name for name in question.users if name in listed.get("users", [])]
-        held = pool.map(lambda name: seen.get(name) or ask(login, "user", "get", name) or {}, existing)
-        granted = pool.map(lambda name: ask(login, "role", "get", name), roles)
+        existing = [name for name in listed.get("users", []) if question.everyone or name in question.users]
+        roles = (ask(login, "role", "list") or {}).get("roles", []) if question.everyone else roles
+        held = pool.map(lambda name: seen.get(name) or ask(login, "user", "get", "--", name) or {}, existing)
+        granted = pool.map(lambda name: ask(login, "role", "get", "--", name), roles)
         return AuthAnswer(
             enabled,
             right,

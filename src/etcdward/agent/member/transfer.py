@@ -26,20 +26,25 @@ def _turned_down(site: Site, what: str) -> Failure:
     return Failure(f"etcd did not {what}", f"See `etcdward status` and `etcdward logs {site.name}`, then try again.")
 
 
-def read_prefix(site: Site, prefix: bytes, download: Download) -> None:
-    """As of one revision."""
+def pages(site: Site, prefix: bytes) -> Iterator[bytes]:
+    """etcd's replies, as of one revision."""
     with session.opened(site) as channel:
         revision, limit, keys = session.head(channel)[1], _FIRST_PAGE_KEYS, session.keys_under(prefix)
         while (
             page := channel.call("KV/Range", keys + field(3, limit) + field(4, revision), _PAGE_SECONDS)
         ) is not None:
-            download(changes.framed(0, 0, page))
+            yield page
             reply = protobuf_fields(page)
             if not reply.get(3):
                 return
             keys = field(1, protobuf_fields(reply[2])[1] + b"\0") + field(2, prefix_end(prefix))
             limit = max(min(4 * limit, limit * _PAGE_BYTES // len(page), _MOST_PAGE_KEYS), 1)
     raise _turned_down(site, "list the keys")
+
+
+def read_prefix(site: Site, prefix: bytes, download: Download) -> None:
+    for page in pages(site, prefix):
+        download(changes.framed(0, 0, page))
 
 
 def read_history(site: Site, prefix: bytes, download: Download) -> None:

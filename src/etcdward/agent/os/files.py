@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import errno
 import json
@@ -16,7 +17,7 @@ from etcdward.agent.os.commands import attempt
 from etcdward.agent.os.custody import pinned
 from etcdward.protocol.facts import FileFact
 from etcdward.protocol.limits import Pid
-from etcdward.protocol.site import Entry, Site
+from etcdward.protocol.site import DER, Entry, Site
 from etcdward.protocol.stored import Versioned
 from etcdward.protocol.values import convert, to_builtins
 
@@ -34,6 +35,12 @@ def read_text(path: str) -> str | None:
             return file.read(_READ_LIMIT)
     except (FileNotFoundError, NotADirectoryError):
         return None
+
+
+def base64_of(path: str) -> str | None:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        return binascii.b2a_base64(file.read(_READ_LIMIT), newline=False).decode()
+    return None
 
 
 def understood(text: str | bytes | None, kind: type[T]) -> T | None:
@@ -127,8 +134,9 @@ def write(site: Site, entries: Sequence[Entry]) -> None:
             continue
         owner = account.ids_of(entry.owner, entry.group)
         # Leaving equal content alone lets a member go back to its old settings even on a full disk.
-        if text is not None and (os.path.islink(path) or read_text(path) != text):
-            replace(path, text, entry.mode, owner)
+        is_binary = path.endswith(DER)
+        if text is not None and (os.path.islink(path) or (base64_of if is_binary else read_text)(path) != text):
+            replace(path, binascii.a2b_base64(text) if is_binary else text, entry.mode, owner)
             continue
         os.chown(path, *owner)
         os.chmod(path, entry.mode)
@@ -175,11 +183,11 @@ def _temporary(path: str) -> str:
     return temporary
 
 
-def replace(path: str, text: str, mode: int = 0o600, owner: tuple[int, int] = (-1, -1)) -> None:
+def replace(path: str, text: str | bytes, mode: int = 0o600, owner: tuple[int, int] = (-1, -1)) -> None:
     temporary = _temporary(path)
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-            file.write(text)
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(text.encode() if isinstance(text, str) else text)
             file.flush()
             os.fchown(file.fileno(), *owner)
             os.fchmod(file.fileno(), mode)

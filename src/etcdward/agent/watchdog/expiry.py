@@ -1,4 +1,4 @@
-"""When a member's certificates expire. The standard library reads none from a file, so this finds the three fields."""
+"""When a member's certificates expire. The standard library reads none from a file, so this finds the few fields."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ class Certificate(NamedTuple):
     issuer: bytes
     subject: bytes
     not_after: int
+    not_before: int = 0
 
 
 def expiries(site: Site) -> dict[str, int]:
@@ -49,21 +50,15 @@ def _needed(sent: list[Certificate], trusted: list[Certificate]) -> list[Certifi
 
 
 def _read(path: str) -> list[Certificate]:
-    try:
-        return [_parse(base64.b64decode(body)) for body in files.certificates_in(path).split("-----")[2::4]]
-    except (ValueError, IndexError):
-        return []
+    return parsed(files.certificates_in(path))
 
 
 def _parse(der: bytes) -> Certificate:
     """The order of the fields is that of RFC 5280, section 4.1."""
     signed = _values(_values(der)[0])[0]
     issuer, validity, subject = _values(signed)[3 if signed[0] == _VERSION_TAG else 2 :][:3]
-    digits = _values(validity)[1].decode().removesuffix("Z")
-    # Years from 1950 to 2049 have two digits.
-    year = int(digits[:-10]) if len(digits) > 12 else 1950 + (int(digits[:2]) + 50) % 100
-    month, day, hour, minute, second = (int(digits[-10:][at : at + 2]) for at in range(0, 10, 2))
-    return Certificate(issuer, subject, calendar.timegm((year, month, day, hour, minute, second)))
+    not_before, not_after = map(_time, _values(validity))
+    return Certificate(issuer, subject, not_after, not_before)
 
 
 def _values(der: bytes) -> list[bytes]:
@@ -76,3 +71,18 @@ def _values(der: bytes) -> list[bytes]:
         values.append(der[at : at + size])
         at += size
     return values
+
+
+def parsed(pem: str) -> list[Certificate]:
+    try:
+        return [_parse(base64.b64decode(body)) for body in pem.split("-----")[2::4]]
+    except (ValueError, IndexError):
+        return []
+
+
+def _time(value: bytes) -> int:
+    digits = value.decode().removesuffix("Z")
+    # Years from 1950 to 2049 have two digits.
+    year = int(digits[:-10]) if len(digits) > 12 else 1950 + (int(digits[:2]) + 50) % 100
+    month, day, hour, minute, second = (int(digits[-10:][at : at + 2]) for at in range(0, 10, 2))
+    return calendar.timegm((year, month, day, hour, minute, second))

@@ -18,6 +18,7 @@ from etcdward.agent.watchdog.going_back import Probation
 from etcdward.agent.watchdog.jobs import Jobs
 from etcdward.agent.watchdog.journal import Journal
 from etcdward.agent.watchdog.places import Places, read
+from etcdward.agent.watchdog.renewal import Renewer
 from etcdward.agent.watchdog.sensing import Sensor
 from etcdward.protocol.site import Site
 from etcdward.protocol.values import convert, to_builtins
@@ -69,6 +70,8 @@ class Watchdog:
         self._backups = schedule.Jobs(self._site, self._announce)
         self._notifier = succession.Notifier(self._site)
         self._probation = Probation(self._site, self._sensor)
+        self._renewer = Renewer(self._site, settings.certificate_seconds) if settings.certificate_seconds else None
+        self._renewal_fails = False
         self._troubles: frozenset[str] = frozenset()
         self._memory = policy.Memory()
         self._condition: policy.Condition = "well"
@@ -85,6 +88,7 @@ class Watchdog:
                 due = time.monotonic() + self._interval
                 try:
                     self._notifier.tick()
+                    self._renew()
                     if self._watching:
                         self._watch()
                     self._backups.tick()
@@ -102,6 +106,26 @@ class Watchdog:
         finally:
             self._jobs.end()
             self._backups.end()
+
+    def _renew(self) -> None:
+        """Even while paused: it restarts nothing."""
+        if not (self._renewer and self._renewer.is_due()):
+            return
+        held = lock.take(self._site.lock, "the host's watchdog", yielding=True)
+        if not isinstance(held, int):
+            return
+        try:
+            self._beat(_BEAT_WITHIN_ACTING)
+            if self._renewer.renew():
+                self._renewal_fails = False
+                self._announce("renewed", "the member's certificates were renewed")
+        except (Failure, OSError) as error:
+            why = "; ".join([error.message, *error.evidence[-1:]]) if isinstance(error, Failure) else error
+            if not self._renewal_fails:
+                self._announce("renewal-failed", f"the member's certificates could not be renewed: {why}")
+            self._renewal_fails = True
+        finally:
+            os.close(held)
 
     def _watch(self) -> None:
         sample = self._sensor.sample()

@@ -17,8 +17,12 @@ from etcdward.spec.model import Member
 def unreachable_host(s: Observed) -> Blocked | None:
     for member in s.spec.members:
         trouble = s.hosts[member.name].trouble
-        if trouble:
-            remedy = f"{trouble.remedy} {if_gone_for_good(s, member.name)}".strip()
+        if trouble and member.name not in s.absent:
+            meanwhile = f"To do what is safe meanwhile, add `--without {member.name}`."
+            can_do_without = s.witness and not (s.request.rotate or s.request.rebuild)
+            remedy = " ".join(
+                filter(None, (trouble.remedy, meanwhile if can_do_without else "", if_gone_for_good(s, member.name)))
+            )
             return Blocked(trouble.message, remedy, member.name, trouble.evidence, after_repairs=not s.unfounded)
     return None
 

@@ -268,3 +268,8 @@ class Observed:
         names = ", ".join(peer.name for peer in self.serving_voters)
         count = f"{len(self.serving_voters)} of {len(self.voters)} voters are serving{f' ({names})' if names else ''}"
         return f"{count}; it has a quorum" if self.witness else f"{count}; no quorum was seen"
+
+    @cached_property
+    def absent(self) -> list[str]:
+        """Those that the command was told to go on without, and whose hosts are indeed out of reach."""
+        return [name for name in sorted(self.request.without) if self.cluster_id and self.hosts[name].trouble]

@@ -24,9 +24,8 @@ class Situation(Observed):
         """How each reachable member should run next. While TLS is changing, that is a stage on the way."""
         configs = {}
         for member, facts in self.present:
-            # A rotation of the CA applies none of the spec's other changes.
-            if self.request.rotate and (current := running_config(self, member.name) or self.good(member.name)):
-                configs[member.name] = with_trust(current, self.trust.stage)
+            if self.request.keeps_settings and (kept := self._as_it_is(member.name)):
+                configs[member.name] = kept
                 continue
             machine, member = facts.machine, self.trust.with_usable_files(member)
             if member.supervisor == "auto":
@@ -77,6 +76,17 @@ class Situation(Observed):
     def unmet(self, key: str, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
         files = self.facts[key].files
         return tuple(entry for entry in entries if not meets(files.get(entry.path), entry))
+
+    def _as_it_is(self, key: str) -> RunConfig | None:
+        """With today's CAs and revocations, which do not come from the spec. One that fails is as it last served."""
+        running, good, peer = running_config(self, key), self.good(key), self.peer_on(key)
+        failing = self.request.repair and not (peer and self.serving(peer))
+        config = (good or running) if failing else (running or good)
+        return (
+            with_trust(config, self.trust.stage)
+            if config and self.spec.tls.mode == "auto" and self.trust.authority
+            else config
+        )
 
 
 def meets(fact: FileFact | None, entry: Entry) -> bool:

@@ -14,8 +14,8 @@ from etcdward.core.cluster.observed import Observed
 from etcdward.core.cluster.running import running_config
 from etcdward.core.observation import Facts
 from etcdward.core.record import RunConfig
-from etcdward.core.service.flags import TlsStage
-from etcdward.core.service.host import bundle_name
+from etcdward.core.service.flags import TlsStage, with_revocations
+from etcdward.core.service.host import bundle_name, revocation_name
 from etcdward.protocol.certificates import DIALS_FOR, Certificate, Leaf, LeafRole
 from etcdward.spec.layout import leaf_files
 from etcdward.spec.model import Member
@@ -138,8 +138,11 @@ class Trust:
         return all(self._s.host_of(peer) in self._s.facts for peer in self._s.peers if peer.joined)
 
     def accepted_everywhere(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
+        return self._all_seen and self.accepted_by_the_seen(role, signed_by, common_name)
+
+    def accepted_by_the_seen(self, role: LeafRole, signed_by: frozenset[str], common_name: str | None) -> bool:
         port = PORT_OF[role]
-        return self._all_seen and all(
+        return all(
             any(ca.fingerprint in signed_by for ca in self.bundle(config, port))
             and (port != "peer" or config.flag("peer-cert-allowed-cn") in (None, common_name))
             for _, config in self._configs
@@ -200,4 +203,9 @@ class Trust:
             self.peer_scheme,
             restrict_peers=self._s.spec.tls.mode == "auto" and ours and not self._others_may_dial,
             client_auth=self._s.spec.tls.client_auth,
+            revocations=revocation_name(self.authority),
         )
+
+    def enforcing(self, config: RunConfig) -> RunConfig:
+        """Invariant: a member that was away is never started without the revocations that it missed."""
+        return with_revocations(config, revocation_name(self.authority))

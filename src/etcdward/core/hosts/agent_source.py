@@ -26,8 +26,8 @@ from etcdward.protocol.site import Site
 # The first parcel. An observation that needs more, as of another tool's etcd, is repeated with all of the agent.
 _FIRST = re.compile(
     r"etcdward(\.protocol(?!\.(bolt_writing|changes|packing|replay|segments)).*|\.agent(\.(serve|crash|failure|observe|adopt(\.old_service)?|backup(\.state)?"
-    r"|os(?!\.(children|reach|room|yaml_subset)).*|etcd(?!\.(flag_table|relocate|running|settings|throwaway|wal_moving)).*"
-    r"|supervisors(?!\.(foreign|kubelet)).*|member(?!\.(auth|certificates|keyspace|lifecycle|session|transfer)).*"
+    r"|os(?!\.(children|openssl|reach|room|yaml_subset)).*|etcd(?!\.(flag_table|relocate|running|settings|throwaway|wal_moving)).*"
+    r"|supervisors(?!\.(foreign|kubelet)).*|member(?!\.(auth|certificates|keyspace|lifecycle|maintenance|session|transfer|usage)).*"
     r"|watchdog(\.(inspection|places))?))?)?"
 )
 

@@ -9,7 +9,7 @@ from etcdward.core.hosts.facts import read_facts
 from etcdward.core.hosts.remote import SenselessError, remote
 from etcdward.core.hosts.world import BULK_SECONDS, Link, World
 from etcdward.core.observation import Host, Observation, former_key
-from etcdward.errors import EtcdwardError, HostLostError, RefusedError
+from etcdward.errors import EtcdwardError, HostLostError, LockedError
 from etcdward.protocol.facts import KeyHash, Look, Report, Trouble
 from etcdward.protocol.operations import Operations
 from etcdward.spec.model import Member, Spec
@@ -126,7 +126,7 @@ class Agents:
             first = next(key for key, look in looks.items() if look.busy or look.report)
             if not tries_left or (key == first and not rival.yielding):
                 remedy = "Wait for it to finish, then run the command again. Its lock ends with it."
-                raise RefusedError(f"another run holds the lock: {rival.holder}", remedy, host=key)
+                raise LockedError(f"another run holds the lock: {rival.holder}", remedy, host=key)
             yielding = [key for key in busy if busy[key].yielding]
             self._looks(yielding or list(busy), _YIELDING_SECONDS if yielding else _RIVAL_SECONDS)
             looks = self._looks(keys, 0)
@@ -174,3 +174,10 @@ class Agents:
         if self._holder and not look.busy:
             self._locked.add(key)
         return look
+
+    def forget(self, key: str) -> None:
+        """So that the host is dialled anew. Only for a caller that goes on holding the locks of a majority."""
+        self._links.pop(key).close()
+        del self.members[key]
+        self._troubles.pop(key, None)
+        self._locked.discard(key)

@@ -1,5 +1,6 @@
 """The command line of a member."""
 
+import re
 from functools import lru_cache
 from ipaddress import ip_address
 
@@ -11,6 +12,7 @@ from etcdward.core.record import RunConfig
 from etcdward.protocol.certificates import LeafRole
 from etcdward.protocol.facts import Platform, Process
 from etcdward.protocol.limits import Flags
+from etcdward.protocol.site import CA_FILE
 from etcdward.protocol.version import Version
 from etcdward.spec.layout import layout_of, leaf_files
 from etcdward.spec.model import ClientAuth, Member
@@ -20,6 +22,7 @@ from etcdward.spec.version_flags import merge_flags
 LOOPBACK = "127.0.0.1"
 _DEFAULT_QUOTA = 2 << 30
 _FLAG_PREFIX: dict[LeafRole, str] = {"server": "", "client": "client-", "peer": "peer-", "peer-client": "peer-client-"}
+CRL_FLAGS = ("client-crl-file", "peer-crl-file")
 _OUR_PEERS = f"--peer-cert-allowed-cn={PEER_NAME}"
 
 
@@ -38,6 +41,7 @@ class TlsStage(Struct, frozen=True):
     peer_scheme: str = "http"
     restrict_peers: bool = False
     client_auth: ClientAuth = "login"
+    revocations: str | None = None
 
 
 @lru_cache(maxsize=256)
@@ -96,7 +100,8 @@ def _tls_flags(member: Member, stage: TlsStage) -> dict[str, str]:
         del flags["client-cert-auth"]
     if stage.client_auth == "none":
         del flags["trusted-ca-file"]
-    return {**flags, "peer-cert-allowed-cn": PEER_NAME} if stage.restrict_peers else flags
+    flags |= {"peer-cert-allowed-cn": PEER_NAME} if stage.restrict_peers else {}
+    return flags | (dict.fromkeys(CRL_FLAGS, f"{layout.pki_dir}/{stage.revocations}") if stage.revocations else {})
 
 
 def _name_of(arg: str) -> str:
@@ -105,7 +110,11 @@ def _name_of(arg: str) -> str:
 
 def _is_tuning(arg: str) -> bool:
     """It says nothing of the member's place, addresses or certificates."""
-    return owned_flag_advice(_name_of(arg), auto_tls=True) is None
+    return owned_flag_advice(_name_of(arg), auto_tls=True) is None and not _names_revocations(arg)
+
+
+def _names_revocations(arg: str) -> bool:
+    return _name_of(arg) in CRL_FLAGS and re.fullmatch(CA_FILE, arg.rpartition("/")[2]) is not None
 
 
 @lru_cache(maxsize=256)
@@ -155,7 +164,17 @@ def with_trust(config: RunConfig, stage: TlsStage) -> RunConfig:
         name = _name_of(arg)
         args.append(f"--{name}={pki_dir}/{bundles[name]}" if bundles.get(name) else arg)
         args += [_OUR_PEERS] if name == "peer-client-cert-auth" and stage.restrict_peers else []
-    return replace(config, args=tuple(args))
+    return with_revocations(replace(config, args=tuple(args)), stage.revocations)
+
+
+def with_revocations(config: RunConfig, name: str | None) -> RunConfig:
+    """The flags go where `config_of` puts them."""
+    if name is None or not config.flag("peer-client-cert-auth"):
+        return config
+    args = [arg for arg in config.args if _name_of(arg) not in CRL_FLAGS]
+    at = 1 + max(at for at, arg in enumerate(args) if arg == _OUR_PEERS or _name_of(arg) == "peer-client-cert-auth")
+    ours = (f"--{flag}={layout_of(config.member).pki_dir}/{name}" for flag in CRL_FLAGS)
+    return replace(config, args=(*args[:at], *ours, *args[at:]))
 
 
 def quota_of(config: RunConfig) -> float:

@@ -6,9 +6,9 @@ from hashlib import sha256
 import msgspec
 from msgspec.structs import replace
 
-from etcdward.core.record import Record, RunConfig
+from etcdward.core.record import Authority, Record, RunConfig
 from etcdward.protocol.certificates import Certificate, LeafRole
-from etcdward.protocol.site import PROGRAMS, Entry
+from etcdward.protocol.site import DER, PROGRAMS, Entry
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
 from etcdward.spec.version_rules import has_etcdutl
@@ -77,3 +77,12 @@ def ca_key_file(member: Member, ca: Certificate, text: str | None = None) -> Ent
 def record_file(member: Member, record: Record) -> Entry:
     text = msgspec.json.format(msgspec.json.encode(record), indent=1).decode()
     return private_file(member, layout_of(member).record, f"{text}\n")
+
+
+def revocation_name(authority: Authority | None) -> str | None:
+    """etcd reads the list at each handshake. A new name makes it restart, which ends the connections that are open."""
+    return (
+        f"revoked-{sha256(repr(authority.revoked).encode()).hexdigest()[:16]}{DER}"
+        if authority and authority.revoked
+        else None
+    )

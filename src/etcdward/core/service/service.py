@@ -58,3 +58,8 @@ def service_of(config: RunConfig) -> Service:
     member = config.member
     data, wal = host.data_folder(member), host.wal_folder(member)
     return Service(member.supervisor, service_files(config), data, member.require_mount, wal, member.require_wal_mount)
+
+
+def plain_files(config: RunConfig) -> tuple[Entry, ...]:
+    """Files that run the member with nothing of etcdward's. Empty where its own files, less their header, do that."""
+    return systemd.plain_files(config) if _renderers(config.member)[config.member.supervisor] is systemd else ()

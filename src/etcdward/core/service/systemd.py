@@ -1,9 +1,11 @@
 """The systemd unit of a member."""
 
+import re
 from posixpath import dirname
 
 from etcdward.core.record import RunConfig
 from etcdward.core.service.launcher import HEADER, launcher_files
+from etcdward.protocol.facts import ENVIRONMENT_MARK
 from etcdward.protocol.site import Entry
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
@@ -23,11 +25,30 @@ def files(config: RunConfig) -> tuple[Entry, ...]:
     return (*launcher_files(config), Entry(paths(config.member)[0], "file", 0o644, "root", "root", _unit(config)))
 
 
+def plain_files(config: RunConfig) -> tuple[Entry, ...]:
+    """With etcd's whole command line in the unit. Without --initial-cluster, etcd itself does not start empty."""
+    member = config.member
+    words = [
+        word if re.fullmatch(r"[\w=/.,:@+-]+", word) else quoted(word.replace("$", "$$"))
+        for word in (config.program, *config.args)
+    ]
+    variables = (
+        f"Environment={quoted(f'{name}={value}')}\n"
+        for name, value in config.environment.items()
+        if name != ENVIRONMENT_MARK
+    )
+    checks = (
+        f"ExecStartPre=+/usr/bin/nsenter --target 1 --mount mountpoint -q {quoted(mount)}\n" for mount in member.mounts
+    )
+    start = "".join([*variables, *checks, "UMask=0077\nExecStart=", " \\\n    ".join(words), "\n"])
+    return (Entry(paths(member)[0], "file", 0o644, "root", "root", _unit(config, start).removeprefix(f"{HEADER}\n")),)
+
+
 def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
-def _unit(config: RunConfig) -> str:
+def _unit(config: RunConfig, start: str | None = None) -> str:
     member = config.member
     launcher = layout_of(member).launcher
     log_dirs = [dirname(path) for path in (config.flag("log-outputs") or "").split(",") if path.startswith("/")]
@@ -36,6 +57,7 @@ def _unit(config: RunConfig) -> str:
     uses_tmp = any(f"{path}/".startswith(("/tmp/", "/var/tmp/")) for path in used)
     # ReadWritePaths makes the data folder a mount point, even for a "+" command, so only init's view can be trusted.
     outside = "/usr/bin/nsenter --target 1 --mount " if member.mounts else ""
+    start = start or f"ExecStartPre=+{outside}/bin/sh {launcher} check\nExecStart=/bin/sh {launcher}\n"
     return f"""{HEADER}
 [Unit]
 Description=etcd member {member.name}
@@ -51,9 +73,7 @@ StartLimitIntervalSec=0
 Type=simple
 User={member.user}
 Group={member.user}
-ExecStartPre=+{outside}/bin/sh {launcher} check
-ExecStart=/bin/sh {launcher}
-SyslogIdentifier={member.service}
+{start}SyslogIdentifier={member.service}
 # Not always: a removed member exits 0, and must stay down.
 Restart=on-failure
 # A TERM that systemd did not send, such as the watchdog's, is no order to stay down.

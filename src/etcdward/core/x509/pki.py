@@ -1,5 +1,6 @@
 """Making and reading certificates. Keys are P-256, which every etcd client speaks and which is quick to make."""
 
+import base64
 import os
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -11,17 +12,16 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from etcdward.core.certificate import CA_SECONDS, LEAF_SECONDS
+from etcdward.core.certificate import CA_SECONDS
 from etcdward.core.record import Authority
 from etcdward.core.x509 import chain
 from etcdward.core.x509.link import Link, read_link, signed
 from etcdward.core.x509.pem import blocks
 from etcdward.protocol.certificates import Certificate, Leaf
+from etcdward.protocol.lifetimes import LEAF_SECONDS, backdating
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey
 CERTIFICATE_LABELS = ("CERTIFICATE", "X509 CERTIFICATE")
-# A host whose clock is behind must not find a new certificate to be from the future.
-_BACKDATE_SECONDS = 86400
 
 
 @lru_cache(maxsize=256)
@@ -85,7 +85,7 @@ def _build(subject: x509.Name, key: Key, now: float, seconds: float, *, ca: bool
         .subject_name(subject)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(datetime.fromtimestamp(now - _BACKDATE_SECONDS, UTC))
+        .not_valid_before(datetime.fromtimestamp(now - backdating(seconds), UTC))
         .not_valid_after(datetime.fromtimestamp(now + seconds, UTC))
         .add_extension(x509.BasicConstraints(ca, None), critical=True)
         .add_extension(usage, critical=True)
@@ -139,3 +139,17 @@ def general_name(name: str) -> x509.GeneralName:
         return x509.IPAddress(ip_address(name))
     except ValueError:
         return x509.DNSName(name)
+
+
+def serial_of(pem: str) -> str:
+    return f"{load(pem)[0].parsed.serial_number:x}"
+
+
+def revocation_list(serials: tuple[str, ...], ca: Certificate, key: Key, now: float) -> str:
+    """In base64, of DER: from 3.6 on, etcd reads no other form."""
+    when = datetime.fromtimestamp(now, UTC)
+    entries = [x509.RevokedCertificateBuilder(int(serial, 16), when).build() for serial in serials]
+    until = datetime.fromtimestamp(max(ca.not_after, now + 1), UTC)
+    builder = x509.CertificateRevocationListBuilder(load(ca.pem)[0].parsed.subject, when, until, [], entries)
+    digest = None if isinstance(key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    return base64.b64encode(builder.sign(key, digest).public_bytes(serialization.Encoding.DER)).decode()

@@ -72,7 +72,7 @@ class Logins:
     def _copy_on(self, s: Situation, key: str) -> str:
         return (self._agents.on(key).read_secret(layout_of(s.hosts[key].member).admin_password) or "").strip()
 
-    def read(self, s: Situation, host: str) -> AuthState:
+    def read(self, s: Situation, host: str, everyone: bool = False) -> AuthState:
         wanted, keys = s.spec.auth or Auth(), hosts_with_password(s)
         copies = dict(zip(keys, self._agents.world.each(lambda key: self._copy_on(s, key), keys), strict=True))
         candidates = sorted({copy for copy in copies.values() if copy and copy.isprintable()})
@@ -84,6 +84,7 @@ class Logins:
             ),
             users=tuple(sorted({ROOT, ADMIN_USER, *(user.name for user in wanted.users)})),
             roles=tuple(role.name for role in wanted.roles),
+            everyone=everyone,
         )
         found = self._agents.on(host).read_auth(question)
         if found.enabled:

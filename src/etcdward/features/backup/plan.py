@@ -79,6 +79,7 @@ def choose(backups: tuple[Listed, ...], reference: str, cluster: str) -> Listed 
 def digest_of(authority: Authority) -> str:
     """Its signer, then all else that a rotation changes."""
     rest = repr(([ca.fingerprint for ca in authority.retiring], authority.bridge))
+    rest += "".join(authority.revoked)
     return f"{authority.signer.fingerprint[:16]}.{sha256(rest.encode()).hexdigest()[:8]}"
 
 
@@ -128,6 +129,13 @@ def keep_backups(s: Observed) -> Outcome | None:
         if (found.settings, held) != (settings, digest):
             steps.append(ConfigureBackups(key, settings, digest if held != digest else None, held == digest))
     return Do(tuple(steps)) if steps else None
+
+
+def mend_backups(s: Observed) -> Outcome | None:
+    """Only for a host that has lost its settings, and only if the others have the spec's."""
+    held, settings = {key: found.settings for key, found in _ours(s).items()}, _wanted(s)[0]
+    lost = [key for key in held if held[key] is None] if settings and {*held.values()} == {None, settings} else []
+    return Do(tuple(ConfigureBackups(key, settings, None, True) for key in lost)) if lost else None
 
 
 def takers(s: Observed) -> list[str]:

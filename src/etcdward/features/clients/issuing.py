@@ -2,15 +2,17 @@
 
 from pathlib import Path
 
-from etcdward.core.certificate import PEER_NAME
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.folders import state_folder
-from etcdward.core.hosts.agents import Agents
+from etcdward.core.hosts.agents import CALL_SECONDS, Agents
 from etcdward.core.record import Authority
 from etcdward.core.reports import ClientFiles
 from etcdward.core.service.host import bundle_text
-from etcdward.errors import RefusedError, UsageError
-from etcdward.protocol.site import ADMIN_USER
+from etcdward.errors import FailedError, RefusedError, UsageError
+from etcdward.features.tls import revoking
+from etcdward.protocol.certificates import Issued
+from etcdward.protocol.lifetimes import LEAF_SECONDS
+from etcdward.protocol.site import ADMIN_USER, COMMON_NAMES
 from etcdward.spec.secrets import write_private
 
 
@@ -50,14 +52,31 @@ def write_cas(s: Situation, folder: Path) -> Path:
     return folder / "ca.crt"
 
 
-def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: str | None) -> ClientFiles:
+def _issue(agents: Agents, s: Situation, folder: Path, name: str | None, common_name: str | None) -> ClientFiles:
+    """With no `name`, for the operator. It is listed on the hosts before it exists here, so that it can be revoked."""
     from etcdward.core.x509 import pki
     from etcdward.features.tls.keyring import Keyring
 
-    authority = _authority(s)
-    certificate, key = pki.issue(common_name, (), authority, Keyring(agents).get(s, authority.signer), s.hosts_time)
+    authority, author, stem = _authority(s), agents.world.author(), name or "admin"
+    ca_key, seconds = Keyring(agents).get(s, authority.signer), LEAF_SECONDS if name else s.spec.tls.operator_seconds
+    pem, key = pki.issue(common_name, (), authority, ca_key, s.hosts_time, seconds)
+    made = pki.read_certificates(pem)[0]
+    entry = Issued(
+        name or author,
+        "issued" if name else "env",
+        pki.serial_of(pem),
+        common_name,
+        made.fingerprint,
+        made.not_before,
+        made.not_after,
+        author,
+    )
+    listed = share_list(agents, s, entry)
+    # In an outage, an administrator needs a way in more than a record of it.
+    if name and not listed:
+        raise FailedError("no host could note the certificate, so it was not issued", "See `etcdward status`.")
     write_private(folder / f"{stem}.key", key)
-    write_private(folder / f"{stem}.crt", certificate)
+    write_private(folder / f"{stem}.crt", pem)
     write_cas(s, folder)
     return files_in(s, folder, stem)
 
@@ -65,7 +84,7 @@ def _issue(agents: Agents, s: Situation, folder: Path, stem: str, common_name: s
 def check_name(name: str) -> None:
     if not (0 < len(name.encode()) <= 64 and name.isprintable()) or "/" in name or name.startswith(".") or name == "ca":
         raise UsageError(f"{name!r} cannot name a certificate", 'Use up to 64 bytes, with no "/", other than "ca".')
-    if name in (ADMIN_USER, PEER_NAME, f"{ADMIN_USER}-server"):
+    if name in COMMON_NAMES.values():
         raise UsageError(f"{name} is a name that etcdward's own certificates use", "Choose another name.")
 
 
@@ -92,7 +111,15 @@ def operator_files(agents: Agents, s: Situation) -> ClientFiles:
     )
     leaf = pki.read_leaf(certificate, frozenset(trust))
     current = leaf and leaf.issuer == authority.signer.fingerprint and not leaf.certificate.due(s.hosts_time)
-    if not (leaf and current and pki.key_of(leaf.certificate, key)):
-        return _issue(agents, s, folder, "admin", ADMIN_USER)
+    current = leaf and current and not leaf.certificate.outlasts(s.spec.tls.operator_seconds)
+    if not (leaf and current and pki.key_of(leaf.certificate, key)) or pki.serial_of(certificate) in authority.revoked:
+        return _issue(agents, s, folder, None, ADMIN_USER)
     write_cas(s, folder)
     return files_in(s, folder, "admin")
+
+
+def share_list(agents: Agents, s: Situation, *new: Issued) -> bool:
+    """Give the list of clients' certificates to each host that lacks some of it. True if one took it."""
+    whole = (*revoking.issued(s), *new)
+    lacking = [key for key, facts in s.facts.items() if s.record(key) and not set(whole) <= set(facts.issued)]
+    return bool(agents.ask_each(lacking, CALL_SECONDS, lambda agent: agent.note_issued(whole)))

@@ -65,4 +65,5 @@ def has_room(s: Situation) -> Blocked | None:
         remedy = "Drop the history of the keys too: etcdward defrag --compact"
         return Blocked(f"the database is still {sizes}", remedy, kind="failed", after_repairs=True)
     remedy = "Raise `quota-backend-bytes` in etcd.flags and apply; or delete keys and run `etcdward defrag --compact`."
+    remedy += " `etcdward usage` shows which keys take the room."
     return Blocked(f"the live data itself is {sizes}", remedy, kind="failed", after_repairs=True)

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import BULK_SECONDS
-from etcdward.core.reports import Event, Plan
+from etcdward.core.reports import Event, Finding, Plan
 from etcdward.core.request import Request
 from etcdward.errors import EtcdwardError, UsageError
 from etcdward.features import planners
+from etcdward.features.auth.logins import Logins
+from etcdward.features.auth.plan import auth_reader
 from etcdward.features.health import doctor
 from etcdward.features.health.doctor import network, storage, upkeep
 from etcdward.features.health.reports import CODES, Checkup, Examinations
@@ -55,7 +57,25 @@ def check_up(agents: Agents, s: Situation, ignore: Collection[str], emit: Callab
             unchecked += [gap.removeprefix("Not compared: ") for gap in plan.not_compared]
     except EtcdwardError as error:
         unchecked.append(f"what `apply` would do: {error.message}. {error.remedy}")
+    try:
+        if s.spec.auth and (host := auth_reader(s)):
+            s = s.amended(replace(s.observation, auth=Logins(agents, {}).read(s, host, everyone=True)))
+    except EtcdwardError as error:
+        unchecked.append(f"etcd's users and roles: {error.message}")
     return doctor.checkup(s, seen, plan, sorted(unchecked), ignore)
+
+
+def differing_data(agents: Agents, s: Situation, emit: Callable[[Event], None]) -> list[Finding]:
+    """The members whose hash is not that of a majority."""
+    if not (keys := storage.hashable(s)):
+        return []
+    emit(Event("wait", "comparing the members' data"))
+    counters = agents.ask_each(keys, BULK_SECONDS, lambda agent: agent.read_counters())
+    seen = _with_hashes(agents, s, {key: Examination(last=last) for key, last in counters.items()})
+    return [
+        Finding(each.message, each.remedy, each.host, each.evidence, each.code, each.command)
+        for each in storage.hashes(s, seen)
+    ]
 
 
 def _examine(agents: Agents, s: Situation, key: str) -> Examination:

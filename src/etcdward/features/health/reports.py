@@ -7,6 +7,7 @@ from msgspec import Struct
 from etcdward.core.command import Command
 from etcdward.core.reports import Status
 from etcdward.protocol.doctor import Examination
+from etcdward.protocol.usage import Branch
 
 Severity = Literal["critical", "warning", "advice"]
 SEVERITIES = ("critical", "warning", "advice")
@@ -40,6 +41,7 @@ CODES = (
     "went-back",
     "bad-version",
     "cannot-create",
+    "revocation",
     "slow-fsync",
     "quota",
     "disk-space",
@@ -47,12 +49,14 @@ CODES = (
     "leader-churn",
     "clock-skew",
     "certificate-expiring",
+    "no-renewal",
     "watchdog",
     "backup",
     "backup-on-host",
     "monit-stopped",
     "plaintext",
     "open-access",
+    "unknown-login",
     "no-compaction",
     "fragmented",
     "gateway",
@@ -118,3 +122,33 @@ class Frame(Struct, frozen=True):
     status: Status
     writes_per_second: float | None = None
     fsync_ms: dict[str, float | None] = {}
+
+
+class Usage(Struct, frozen=True):
+    """What fills one member's database, in bytes. The first of `branches` is the total of the keys asked about.
+
+    `history` is what is in use besides the present keys: their earlier versions, and the database's own bookkeeping.
+    It is None if only a prefix was read. `free` is what a defragmentation would give back.
+    """
+
+    cluster: str
+    member: str
+    branches: tuple[Branch, ...]
+    size: int
+    free: int
+    history: int | None
+    quota: int
+
+
+class Glance(Struct, frozen=True):
+    """One line of `overview`. `problem` is the first finding, or why the cluster could not be asked."""
+
+    spec: str
+    health: Literal["down", "unknown", "needs-attention", "healthy"]
+    problem: str | None = None
+    cluster: str | None = None
+    versions: tuple[str, ...] = ()
+    failures_tolerated: int | None = None
+    backup_age_seconds: int | None = None
+    next_expiry: str | None = None
+    drift: bool | None = None

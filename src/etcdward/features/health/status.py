@@ -12,9 +12,11 @@ from etcdward.core.times import timestamp
 from etcdward.features.advice import defragmentation_warnings, reminders
 from etcdward.features.backup import plan as backups
 from etcdward.features.health.findings import findings
+from etcdward.features.health.findings.certificates import no_renewal
 from etcdward.features.health.findings.cluster import has_quorum, overriding, quorum_is_unknown
 from etcdward.features.health.findings.members import names
 from etcdward.features.members.connections import refuses_clients
+from etcdward.features.tls.revoking import expiry_warnings
 from etcdward.features.watchdog import plan as watchdog
 
 
@@ -29,7 +31,14 @@ def status_of(s: Situation) -> Status:
         failures_tolerated=max(s.tolerates, 0),
         members=tuple(_member(s, name) for name in names(s)),
         findings=found,
-        warnings=(*map(str, s.spec.warnings), *_not_compared(s), *reminders(s), *backups.warnings(s), *defragmenting),
+        warnings=(
+            *map(str, s.spec.warnings),
+            *_not_compared(s),
+            *reminders(s),
+            *_of_certificates(s),
+            *backups.warnings(s),
+            *defragmenting,
+        ),
         backups=None if overriding(s) else backups.summary(s),
         takes_writes=_takes_writes(s),
         other_etcds=_other_etcds(s),
@@ -117,3 +126,9 @@ def _not_compared(s: Situation) -> Iterator[str]:
     if problems and not s.spec.tls.on_hosts:
         more = f", and {len(problems) - 1} more" if len(problems) > 1 else ""
         yield f"The members' certificates could not all be compared with the spec's files ({problems[0]}{more})."
+
+
+def _of_certificates(s: Situation) -> Iterator[str]:
+    if found := no_renewal(s):
+        yield f"{found.message[0].upper()}{found.message[1:]}. {found.remedy}"
+    yield from expiry_warnings(s)

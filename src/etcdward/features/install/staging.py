@@ -36,7 +36,7 @@ def prepare_hosts(s: Situation) -> Outcome | None:
 
 
 def _release(s: Situation, member: Member, facts: Facts) -> list[Step]:
-    version, arch = s.spec.version, facts.machine.arch
+    version, arch = s.desired[member.name].version, facts.machine.arch
     release = facts.releases.get(version.release_name(arch))
     pinned = s.spec.source.checksum_for(arch)
     if release and release.intact and (pinned is None or release.digests.get(pinned.algorithm) == pinned.digest):
@@ -96,6 +96,7 @@ def prune(s: Situation) -> Outcome | None:
         configs = [s.desired[member.name], *([record.previous] if record and record.previous else [])]
         configs += [tried.fallback] if (tried := running_probation(s, member.name)) else []
         kept = {config.version.release_name(config.arch) for config in configs}
+        kept |= {version.release_name(facts.machine.arch) for version in s.request.route if version > s.spec.version}
         releases = tuple(name for name in facts.releases if name not in kept)
         linked = {entry.path for entry in host.links(configs[0])}
         stale = [

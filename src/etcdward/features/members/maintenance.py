@@ -95,7 +95,7 @@ def start(s: Situation) -> Outcome | None:
             return exited(peer, key)
         if not (good and s.holds_own_data(key)):
             return _cannot_run(s, peer)
-        steps.append(StartMember(key, good))
+        steps.append(StartMember(key, s.trust.enforcing(good)))
     return Do(tuple(steps)) if steps else None
 
 
@@ -135,7 +135,7 @@ def restart(s: Situation) -> Outcome | None:
     config = s.good(peer.name) or s.running(peer.name)
     if config is None or not s.holds_own_data(peer.name):
         return _cannot_run(s, peer)
-    step = Do((RestartMember(peer.name, config, "on request"),))
+    step = Do((RestartMember(peer.name, s.trust.enforcing(config), "on request"),))
     if s.witness is None and s.health(peer.name):
         # An election looks like a lost quorum, and may need this member's vote.
         return Wait("leader", "a leader", min(SETTLE_SECONDS, s.request.timeout), step)

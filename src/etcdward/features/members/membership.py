@@ -5,6 +5,7 @@ from etcdward.core.observation import former_key
 from etcdward.core.outcomes import Blocked, Do, Outcome
 from etcdward.core.record import Peer
 from etcdward.core.steps import RetireHost
+from etcdward.features.members import absence
 from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, UpdatePeerUrl
 from etcdward.features.members.verdict import corrupt_members
 from etcdward.features.tls.plan import newcomers_accepted
@@ -111,7 +112,7 @@ def grow(s: Situation) -> Outcome | None:
     # They are restarted first.
     target = s.spec.version
     in_the_way = (v.line > target.line or needs_raft_snapshot(v, target) for v in other_versions(s))
-    if not newcomers_accepted(s) or any(in_the_way):
+    if not newcomers_accepted(s) or any(in_the_way) or absence.forbids_growth(s):
         return None
     for member, _ in s.present:
         if s.peer(member.name) is None:

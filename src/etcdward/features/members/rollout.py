@@ -6,6 +6,7 @@ from etcdward.core.observation import lasting
 from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.core.record import Peer, RunConfig
 from etcdward.core.steps import RestartMember
+from etcdward.features.members import absence
 from etcdward.features.members.membership import hand_over
 from etcdward.features.members.starting import last_good
 from etcdward.features.members.steps import Soak
@@ -23,7 +24,7 @@ def roll(s: Situation) -> Outcome | None:
     behind = [
         peer for peer in s.peers if peer.name in s.facts and not s.leaving(peer) and not s.runs_desired(peer.name)
     ]
-    if not behind:
+    if not behind or absence.forbids_restarts(s):
         return None
     peer = next_in_turn(s, behind)
     key, desired = peer.name, s.desired[peer.name]

@@ -18,11 +18,13 @@ from etcdward.core.steps import (
     StartMember,
     StopMember,
 )
+from etcdward.core.times import timestamp
 from etcdward.features.members.steps import AddLearner, PromoteLearner, RemoveMember
 from etcdward.features.members.verdict import corrupt_members, corruption
 from etcdward.features.replaced import plan as succession
 from etcdward.features.replaced.steps import StopReplaced
 from etcdward.features.versions.steps import EnableDowngrade
+from etcdward.protocol.facts import Reservation
 
 
 def stop_after_an_exit(step: Step, s: Situation) -> Blocked | None:
@@ -42,8 +44,8 @@ def _unless_it_passes(s: Situation, condition: str, refusal: Blocked) -> Blocked
     return Wait("gate", condition, min(SETTLE_SECONDS, s.request.timeout), refusal) if hopeful else refusal
 
 
-def _idle_voters(s: Situation, but: str) -> tuple[str, ...]:
-    return tuple(f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if not s.serving(v) and v.name != but)
+def _idle_voters(s: Situation, *but: str) -> tuple[str, ...]:
+    return tuple(f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if not s.serving(v) and v.name not in but)
 
 
 def hold_the_locks(step: Step, s: Situation) -> Blocked | None:
@@ -122,11 +124,34 @@ def one_voter_down_at_a_time(step: Step, s: Situation) -> Blocked | Wait | None:
     peer = s.peer_on(step.host)
     if not step.interrupts or peer is None or peer.learner or not s.serving(peer):
         return None
-    idle = _idle_voters(s, peer.name)
+    idle = _idle_voters(s, peer.name, *s.absent)
     if not idle or s.request.allow_downtime:
         return None
     refusal = Blocked("another voter is down, so it was not restarted", "Bring that one back first.", step.host, idle)
     return _unless_it_passes(s, "every voter to serve", refusal)
+
+
+def standing_reservation(s: Situation) -> Reservation | None:
+    """It ends when its time is up, or when the member serves with another process."""
+    held = (facts.reservation for facts in s.facts.values() if facts.reservation)
+    found = max(held, key=lambda each: each.made, default=None)
+    peer = s.peer(found.member) if found else None
+    if not (found and peer) or found.until <= s.hosts_time:
+        return None
+    facts = s.facts.get(found.member)
+    is_back = facts and facts.process and s.serving(peer) and facts.process.pid != facts.reserved_pid
+    return None if is_back else found
+
+
+def heed_the_reservation(step: Step, s: Situation) -> Blocked | None:
+    """A member that someone was told they may stop counts as down already."""
+    peer, found = s.peer_on(step.host), standing_reservation(s)
+    takes_down = step.interrupts or isinstance(step, StopMember)
+    if not (found and takes_down and peer in s.serving_voters) or step.host == found.member or s.request.allow_downtime:
+        return None
+    reason = f"{found.by} has reserved the stop of {found.member} until {timestamp(found.until)}"
+    remedy = f"Wait until it is back. If nobody is going to stop it, `etcdward restart {found.member}` ends that."
+    return Blocked(reason, remedy, step.host)
 
 
 def removal_keeps_quorum(step: Step, s: Situation) -> Blocked | Wait | None:

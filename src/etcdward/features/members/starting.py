@@ -102,7 +102,7 @@ def last_good(s: Situation, key: str) -> RunConfig | None:
     same_address = good is not None and (good.member.address, good.member.listen) == (member.address, member.listen)
     in_place = good is not None and (good.member.data_dir, good.member.wal_dir) == (data.path, data.wal_dir)
     usable = good and good.member.supervisor in s.facts[key].machine.supervisors and can_run(s, key, good)
-    return good if same_address and in_place and usable else None
+    return s.trust.enforcing(good) if good and same_address and in_place and usable else None
 
 
 def _first_start(s: Situation, peer: Peer, key: str) -> Step | None:

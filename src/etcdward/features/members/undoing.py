@@ -69,7 +69,7 @@ def _what_is_left(s: Situation) -> str:
     before = {step.host: step.undo for step in reversed(s.done(RestartMember)) if step.undo}
     kept = sorted(key for key, undo in before.items() if key not in s.facts or s.current(key) != undo)
     earlier = versions.other_versions(s.first)
-    if len(s.versions) == 1 and min(s.versions) in earlier and not s.request.rotate:
+    if len(s.versions) == 1 and min(s.versions) in earlier and not s.request.keeps_settings:
         return f"Every member is on etcd {min(s.versions)} again."
     if s.versions == {s.spec.version} and any(old.line < s.spec.version.line for old in earlier):
         return f"Every member runs etcd {s.spec.version} now, so it is too late to go back to {earlier[0]}."

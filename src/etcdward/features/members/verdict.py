@@ -17,7 +17,7 @@ _ROOM = 0.9
 
 NO_SPACE_REMEDY = (
     "Run `etcdward defrag --compact`, which drops the earlier versions of the keys; or raise `quota-backend-bytes` in "
-    "etcd.flags and apply. Either clears the alarm."
+    "etcd.flags and apply. Either clears the alarm. `etcdward usage` shows what fills the database."
 )
 UNDECIDED_REMEDY = (
     "Bring back any member that is down. If no majority agrees then, save each copy with `etcdward ctl --member NAME "

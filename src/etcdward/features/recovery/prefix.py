@@ -13,7 +13,7 @@ from etcdward.core.outcomes import Blocked, Do
 from etcdward.core.releases.cache import default_cache
 from etcdward.core.reports import Event, Plan, PlannedStep, Result
 from etcdward.core.request import Moment, Request
-from etcdward.errors import FailedError, RefusedError, UsageError
+from etcdward.errors import FailedError, NotApprovedError, RefusedError, UsageError
 from etcdward.features.backup import moments, newest_keys
 from etcdward.features.backup.archive import Archive
 from etcdward.features.backup.catalog import Emit
@@ -58,7 +58,7 @@ def restore_prefix(
         description = f"put back keys from {source}: {found.missing} missing (+), {found.differing} to overwrite (~)"
         steps = (PlannedStep("put-keys", host, host, description, diff=found.diff),)
         if confirm and not confirm(Plan(name, True, steps, warnings=found.warnings)):
-            raise RefusedError("the plan was not approved", "Nothing was changed.")
+            raise NotApprovedError
         # The download and the question took time.
         host = _writing_host(s.seeing(agents.observe(dial=False)), rules)
         agents.announce(host, f"put back {found.puts} keys under {wanted.prefix} from {source}")

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.hosts.agents import Agents
-from etcdward.core.record import Authority
 from etcdward.core.service import host
 from etcdward.core.x509 import pki
 from etcdward.errors import RefusedError
@@ -96,7 +95,7 @@ class Keyring:
         signer = pki.create_ca(s.spec.name, key, now)
         self._keys[signer.fingerprint] = key
         bridge = pki.cross_sign(signer, key, old, old_key, now) if old and old_key and old.not_after > now else None
-        authority = Authority(signer, (old,) if old else step.still_trusted, bridge)
+        authority = replace(step.succeeded_by(signer), bridge=bridge)
         cluster = replace(step.record.cluster, authority=authority, serial=step.record.cluster.serial + 1, written=now)
         record = host.record_file(s.hosts[step.host].member, replace(step.record, cluster=cluster))
         return [record] if self._secret else [self.key_entry(s, step.host, signer), record]
@@ -107,7 +106,9 @@ class Keyring:
             host.leaf_file(
                 member,
                 order.role,
-                "".join(pki.issue(order.common_name, order.sans, step.authority, key, s.hosts_time)),
+                "".join(
+                    pki.issue(order.common_name, order.sans, step.authority, key, s.hosts_time, s.spec.tls.seconds)
+                ),
             )
             for order in step.orders
         ]

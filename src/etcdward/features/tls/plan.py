@@ -5,7 +5,7 @@ from ipaddress import ip_address
 
 from msgspec.structs import replace
 
-from etcdward.core.certificate import MOST_SKEW_SECONDS, PEER_NAME
+from etcdward.core.certificate import LEAST_SKEW_SECONDS, PEER_NAME
 from etcdward.core.cluster.identity import unreachable_host
 from etcdward.core.cluster.records import wanted_cluster_record, wanted_record
 from etcdward.core.cluster.situation import Situation
@@ -25,8 +25,9 @@ from etcdward.features.tls.steps import (
     LeafOrder,
     WithdrawAuthorityKey,
 )
-from etcdward.protocol.certificates import DIALS_FOR, Leaf
-from etcdward.protocol.site import ADMIN_USER, CA_FILE
+from etcdward.protocol.certificates import DIALS_FOR, Certificate, Leaf
+from etcdward.protocol.lifetimes import backdating
+from etcdward.protocol.site import ADMIN_USER, CA_FILE, COMMON_NAMES
 from etcdward.spec.layout import layout_of, leaf_files
 from etcdward.spec.model import Member
 
@@ -78,12 +79,12 @@ def authority_key(s: Situation, member: Member, facts: Facts) -> list[Step]:
         return []
     path = layout_of(member).ca_key(authority.signer.fingerprint)
     if s.spec.tls.ca_key:
-        return [WithdrawAuthorityKey(member.name, authority)] if path in facts.files else []
+        return [WithdrawAuthorityKey(member.name, authority)] if path in facts.files and not s.request.repair else []
     if path in facts.files:
         unmet = s.unmet(member.name, (host.private_file(member, path),))
         return [WriteFiles(member.name, unmet)] if unmet else []
     # If every copy is lost, a rotation is the way out and must not be held up.
-    copies = _key_is_held(s, authority) or s.request.rotate != "begin"
+    copies = _key_is_held(s, authority) or not (s.request.rotate == "begin" or s.request.repair)
     return [CopyAuthorityKey(member.name, authority)] if copies else []
 
 
@@ -97,7 +98,7 @@ def can_rotate(s: Situation) -> Blocked | None:
     for member, _ in s.present:
         current = s.current(member.name) if s.peer_on(member.name) else None
         if current is None or not current.flag("cert-file"):
-            reason = "it does not run under etcdward with TLS yet, and a rotation applies nothing else from the spec"
+            reason = "it does not run under etcdward with TLS yet, and this command applies nothing else from the spec"
             return Blocked(reason, "Run `etcdward apply` first.", member.name)
     return None
 
@@ -133,7 +134,8 @@ def files_are_in_use(s: Situation) -> Blocked | None:
 def clocks_agree(step: Step, s: Situation) -> Blocked | None:
     """Nothing is issued that a host would take to be from the future, or to have expired."""
     clocks = s.observation.clocks if isinstance(step, CreateAuthority | IssueCertificates) else {}
-    wrong = [key for key, clock in clocks.items() if abs(clock - s.hosts_time) > MOST_SKEW_SECONDS]
+    most = max(backdating(s.spec.tls.seconds) / 2, LEAST_SKEW_SECONDS)
+    wrong = [key for key, clock in clocks.items() if abs(clock - s.hosts_time) > most]
     if not wrong:
         return None
     evidence = tuple(f"{key}: {timestamp(clock)}" for key, clock in clocks.items())
@@ -169,6 +171,10 @@ def keep_certificates(s: Situation) -> Outcome | None:
             replacing += _own_certificates(s, member, facts, s.request.external.leaves[member.name])
         elif s.trust.authority and not s.request.external:
             replacing += _issued_certificates(s, member, facts, s.trust.authority)
+    if s.request.repair:
+        replacing = [
+            step for step in replacing if not _has_working_certificates(s, step.host) or needs_renewal(s, step.host)
+        ]
     # What does not work now cannot be made worse. Members that are stopped can prove nothing, and so come last.
     working = [step for step in replacing if _has_working_certificates(s, step.host)]
     steps += [step for step in replacing if step not in working]
@@ -207,11 +213,25 @@ def _file_of(leaf: Leaf) -> tuple[str, ...]:
     return (leaf.certificate.fingerprint, *leaf.intermediates)
 
 
+def renews_itself(s: Situation, key: str) -> bool:
+    return s.spec.hosts_renew and s.facts[key].machine.has_openssl
+
+
+def _is_left_to_us(s: Situation, key: str, certificate: Certificate) -> bool:
+    """A host that renews its own is given time for that."""
+    return (certificate.overdue if renews_itself(s, key) else certificate.due)(s.hosts_time)
+
+
+def needs_renewal(s: Situation, key: str) -> list[Certificate]:
+    return [leaf.certificate for leaf in s.trust.leaves(key).values() if _is_left_to_us(s, key, leaf.certificate)]
+
+
 def _issued_certificates(s: Situation, member: Member, facts: Facts, authority: Authority) -> list[IssueCertificates]:
     signer = authority.signer.fingerprint
     due = {}
     for order in _orders(s, member, facts):
         old = facts.leaves.get(order.role)
+        order = replace(order, sans=old.certificate.sans) if old and s.request.repair else order
         reason = _why_reissue(s, member, old, order, signer)
         if reason and s.trust.may_install(order.role, old, frozenset([signer]), order.common_name):
             due[order] = reason
@@ -229,7 +249,7 @@ def _orders(s: Situation, member: Member, facts: Facts) -> list[LeafOrder]:
     # etcd checks a peer's certificate against the address that its connection comes from.
     peer_names = [*names, *facts.machine.sources]
     return [
-        LeafOrder("server", f"{ADMIN_USER}-server", tuple(dict.fromkeys(names))),
+        LeafOrder("server", COMMON_NAMES["server"], tuple(dict.fromkeys(names))),
         LeafOrder("peer", PEER_NAME, tuple(dict.fromkeys(peer_names))),
         LeafOrder("admin", ADMIN_USER),
     ]
@@ -240,8 +260,10 @@ def _why_reissue(s: Situation, member: Member, old: Leaf | None, order: LeafOrde
         return "new"
     if old.issuer != signer or old.certificate.common_name != order.common_name:
         return "new CA"
-    if old.certificate.due(s.hosts_time):
+    if _is_left_to_us(s, member.name, old.certificate):
         return "expired" if old.certificate.not_after <= s.hosts_time else "near expiry"
+    if old.certificate.outlasts(s.spec.tls.seconds) and not s.request.keeps_settings:
+        return "shorter lifetime"
     if not set(order.sans) <= set(old.certificate.sans):
         return "new names"
     return "on request" if s.request.renew and not s.done(IssueCertificates, member.name) else None
@@ -251,14 +273,15 @@ def newcomers_accepted(s: Situation) -> bool:
     """A new member's certificate comes from the newest CA, which running members may not trust yet."""
     held = (facts.leaves_of(member) for member, facts in s.present if not s.peer_on(member.name))
     leaves = (each[role] for each in held for role in ("peer", "peer-client") if role in each)
-    return all(s.trust.accepted_everywhere("peer", f.signed_by, f.certificate.common_name) for f in leaves)
+    accepted = s.trust.accepted_by_the_seen if s.absent else s.trust.accepted_everywhere
+    return all(accepted("peer", each.signed_by, each.certificate.common_name) for each in leaves)
 
 
 def unused_files(s: Situation, member: Member, facts: Facts) -> list[str]:
     layout, authority = layout_of(member), s.trust.authority
     used = {host.bundle(member, trust).path for trust in s.trust.wanted.values()}
     if authority:
-        used.add(layout.ca_key(authority.signer.fingerprint))
+        used |= {layout.ca_key(authority.signer.fingerprint), f"{layout.pki_dir}/{host.revocation_name(authority)}"}
     ours = re.compile(rf"{re.escape(layout.pki_dir)}/({CA_FILE})")
     used |= {file.cert for file in leaf_files(s.desired[member.name].member).values()}
     own = [layout.leaf(role) for role in PORT_OF]

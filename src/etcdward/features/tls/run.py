@@ -4,6 +4,7 @@ from etcdward.core.cluster.situation import Situation
 from etcdward.core.runner import Runner
 from etcdward.core.service import host
 from etcdward.core.step import Step
+from etcdward.core.x509 import pki
 from etcdward.features.tls.keyring import Keyring
 from etcdward.features.tls.own_certificates import OwnFiles
 from etcdward.features.tls.steps import (
@@ -11,13 +12,14 @@ from etcdward.features.tls.steps import (
     CreateAuthority,
     InstallCertificates,
     IssueCertificates,
+    RevokeCertificates,
     WithdrawAuthorityKey,
 )
 from etcdward.spec.layout import layout_of
 
 
 def prepare(step: Step, s: Situation, runner: Runner) -> None:
-    if isinstance(step, CopyAuthorityKey | WithdrawAuthorityKey | IssueCertificates):
+    if isinstance(step, CopyAuthorityKey | WithdrawAuthorityKey | IssueCertificates | RevokeCertificates):
         runner.shared(Keyring).get(s, step.authority.signer)
 
 
@@ -27,6 +29,10 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
     match step:
         case CreateAuthority():
             agent.write_files(keyring.create(s, step))
+        case RevokeCertificates(authority=authority):
+            ca, serials = authority.signer, (*authority.revoked, *step.serials)
+            listed = pki.revocation_list(serials, ca, keyring.get(s, ca), s.hosts_time)
+            agent.write_files([host.record_file(member, step.recorded(listed, s.observation.now))])
         case CopyAuthorityKey():
             agent.write_files([keyring.key_entry(s, key, step.authority.signer)])
         case WithdrawAuthorityKey():

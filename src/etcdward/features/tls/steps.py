@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from etcdward.core.certificate import CA_SECONDS, LEAF_SECONDS
+from etcdward.core.certificate import CA_SECONDS
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.predicted_hosts import PredictedHosts
 from etcdward.core.record import Authority, Record
@@ -37,11 +37,42 @@ class CreateAuthority(Step, frozen=True):
     def predict(self, hosts: PredictedHosts) -> None:
         now, cluster = hosts.s.hosts_time, self.record.cluster
         signer = Certificate(NEW_CA, "new", None, (), now, now + CA_SECONDS)
-        authority = Authority(signer, (self.replaces.signer,) if self.replaces else self.still_trusted)
+        authority = self.succeeded_by(signer)
         cluster = replace(cluster, authority=authority, serial=cluster.serial + 1)
         hosts.set(self.host, record=replace(self.record, cluster=cluster))
         if not hosts.s.spec.tls.ca_key:
             hosts.write(self.host, host.ca_key_file(hosts.member(self.host), signer))
+
+    def succeeded_by(self, signer: Certificate) -> Authority:
+        """What was revoked stays so, since the old CA is still trusted."""
+        old = self.replaces
+        return (
+            replace(old, signer=signer, retiring=(old.signer,), bridge=None)
+            if old
+            else Authority(signer, self.still_trusted)
+        )
+
+
+class RevokeCertificates(Step, frozen=True):
+    """Add them to the CA's list, in the record of one host; the other hosts then copy from that one."""
+
+    record: Record
+    authority: Authority
+    serials: tuple[str, ...]
+    name: str
+
+    def describe(self) -> str:
+        return f"revoke the certificate{'s' * (len(self.serials) > 1)} of {self.name}: {', '.join(self.serials)}"
+
+    def recorded(self, revocation_list: str, now: float) -> Record:
+        revoked, cluster = (*self.authority.revoked, *self.serials), self.record.cluster
+        authority = replace(self.authority, revoked=revoked, revocation_list=revocation_list)
+        return replace(
+            self.record, cluster=replace(cluster, authority=authority, serial=cluster.serial + 1, written=now)
+        )
+
+    def predict(self, hosts: PredictedHosts) -> None:
+        hosts.set(self.host, record=self.recorded("(the new list)", hosts.s.observation.now))
 
 
 class CopyAuthorityKey(Step, frozen=True):
@@ -81,7 +112,7 @@ class IssueCertificates(Step, frozen=True):
     def predict(self, hosts: PredictedHosts) -> None:
         issuer, now = self.authority.signer.fingerprint, hosts.s.hosts_time
         for order in self.orders:
-            certificate = Certificate("", "new", order.common_name, order.sans, now, now + LEAF_SECONDS)
+            certificate = Certificate("", "new", order.common_name, order.sans, now, now + hosts.s.spec.tls.seconds)
             _install(hosts, self.host, order.role, Leaf(certificate, frozenset([issuer]), issuer))
 
     def lockouts(self, s: Situation) -> Iterator[str]:

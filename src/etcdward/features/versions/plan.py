@@ -57,7 +57,9 @@ def version_allowed(s: Situation) -> Blocked | None:
 def v2_checker(s: Situation, key: str) -> Version | None:
     """3.6 will not start on v2 keys, and only 3.5's etcdutl can look for them."""
     current = s.current(key)
-    return current.version if current and current.version.line == (3, 5) < s.spec.version.line else None
+    if not (current and current.version.line <= (3, 5) < s.spec.version.line):
+        return None
+    return next((version for version in (*s.request.route, current.version) if version.line == (3, 5)), None)
 
 
 def snapshot_first(s: Situation) -> Outcome | None:

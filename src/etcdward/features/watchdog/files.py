@@ -31,7 +31,8 @@ def files(spec: Spec, member: Member, platform: Platform) -> tuple[Entry, ...]:
     paths, root, wanted = _paths(member), layout_of(member).root, spec.watchdog
     metrics_file = wanted.metrics_dir and f"{wanted.metrics_dir}/etcdward-{spec.name}-{member.name}.prom"
     site = to_builtins(site_of(member))
-    settings = WatchdogSettings(1, spec.name, wanted.enabled, wanted.hang_seconds, site, metrics_file)
+    lifetime = spec.tls.seconds if spec.hosts_renew else None
+    settings = WatchdogSettings(1, spec.name, wanted.enabled, wanted.hang_seconds, site, metrics_file, lifetime)
     texts = [(paths.settings, 0o600, json.dumps(to_builtins(settings), indent=1) + "\n")]
     if wanted.on_event:
         texts.append((paths.on_event, 0o600, wanted.on_event.replace("\r\n", "\n") + "\n"))

@@ -40,14 +40,31 @@ def keep_watchdog(s: Situation) -> Outcome | None:
     return Do(tuple(steps)) if steps else None
 
 
-def _fault(s: Situation, key: str, found: WatchdogFacts) -> str | None:
-    wanted, init = {entry.path: fingerprint(entry) for entry in wanted_files(s, key)}, wanted_init(s, key)
+def mend_watchdog(s: Situation) -> Outcome | None:
+    """Only one that does not work, and only with settings that the hosts have already."""
+    steps = []
+    for key, found in _our_hosts(s) if s.spec.watchdog.enabled or s.spec.has_scheduled_jobs else ():
+        if found is None:
+            steps.append(InstallWatchdog(key, None, s.spec.watchdog.enabled))
+        elif (not found.running or found.silent) and not _differing(s, key, found):
+            steps.append(InstallWatchdog(key, _fault(s, key, found), s.spec.watchdog.enabled))
+    has_changes = any(found and found.running and _differing(s, key, found) for key, found in _our_hosts(s))
+    return Do(tuple(steps)) if steps and not has_changes else None
+
+
+def _differing(s: Situation, key: str, found: WatchdogFacts) -> list[str]:
+    wanted = {entry.path: fingerprint(entry) for entry in wanted_files(s, key)}
     # Without root, files belong to whoever runs etcdward.
     anyones = s.hosts[key].member.folder is not None
     there = {path: replace(fact, owner=None) if anyones else fact for path, fact in found.files.items()}
+    return sorted(path for path in {*wanted, *there} if wanted.get(path) != there.get(path))
+
+
+def _fault(s: Situation, key: str, found: WatchdogFacts) -> str | None:
+    init = wanted_init(s, key)
     if not found.code_current:
         return "its program is missing, altered or from another version of etcdward"
-    if differing := sorted(path for path in {*wanted, *there} if wanted.get(path) != there.get(path)):
+    if differing := _differing(s, key, found):
         return f"write {', '.join(differing)}"
     if not found.running or found.silent:
         return "it has stopped working" if found.running else "it is not running"

@@ -4,15 +4,19 @@ import os
 import tomllib
 from typing import Any
 
-from etcdward.errors import Problem, SpecError
+from msgspec.structs import replace
+
+from etcdward.errors import Problem, SpecError, UsageError
 from etcdward.spec import named_files
+from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings, TooManyMistakesError
 from etcdward.spec.file.form import FORMAT
+from etcdward.spec.file.lines import lines_of
 from etcdward.spec.file.reader import read_form
 from etcdward.spec.file.resolve import resolve
 from etcdward.spec.model import LOCAL, Spec
 
-__all__ = ["json_schema", "load_spec"]
+__all__ = ["MAX_BYTES", "json_schema", "load_spec", "private_lines_in", "seconds_in"]
 
 MAX_BYTES = 256 * 1024
 # tomllib's time and memory grow with the square of the number of parts in a dotted key.
@@ -30,6 +34,7 @@ def load_spec(path: str | os.PathLike[str], text: str | None = None) -> Spec:
         message = f"this spec needs a newer etcdward; this one reads format {FORMAT}"
         raise SpecError(shown, [Problem("format", message, "Upgrade etcdward.")])
     found = Findings()
+    as_written = dict(document)
     named_after_host = _name_after_host(document, found)
     # However its folder is reached, a spec must give the same paths, or they would look like changes.
     folder, name = os.path.split(shown)
@@ -44,7 +49,13 @@ def load_spec(path: str | os.PathLike[str], text: str | None = None) -> Spec:
         )
     if found.mistakes:
         raise SpecError(shown, list(found.mistakes.values()))
-    return spec
+    public, private = lines_of(as_written)
+    return replace(spec, public_lines=public, private_lines=private)
+
+
+def private_lines_in(path: str) -> tuple[str, ...]:
+    """Even of a spec that has mistakes."""
+    return lines_of(_parse(_decode(_read(path), path), path))[1]
 
 
 def _name_after_host(document: dict[str, Any], found: Findings) -> str | None:
@@ -106,3 +117,11 @@ def _parse(text: str, path: str) -> dict[str, Any]:
     except (RecursionError, ValueError):
         message = "The file has a value that is nested too deeply, or a number that is too long"
         raise _unreadable(path, message, "Check that -f names the spec.") from None
+
+
+def seconds_in(text: str) -> int:
+    """A length of time on the command line, written as in a spec."""
+    seconds = values.seconds(text, "", found := Findings())
+    for problem in found.mistakes.values():
+        raise UsageError(problem.message, problem.suggestion)
+    return seconds

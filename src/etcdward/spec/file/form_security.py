@@ -29,6 +29,18 @@ class TlsTable(Table, frozen=True):
             "member's host."
         ),
     ] = None
+    lifetime: Annotated[
+        str | None,
+        about(
+            "In mode `auto`, how long the members' certificates last. The hosts renew them when a third of that is "
+            "left. Default: three years.",
+            "90d",
+        ),
+    ] = None
+    operator_lifetime: Annotated[
+        str | None,
+        about("In mode `auto`, how long the certificate that `env` writes lasts. Default: three years.", "12h"),
+    ] = None
     files_on: Annotated[
         Literal["operator", "hosts"],
         about(

@@ -3,6 +3,7 @@
 from msgspec.structs import asdict, replace
 
 from etcdward.protocol.certificates import USUAL_ROLES, CertificateFile
+from etcdward.protocol.lifetimes import LEAF_SECONDS
 from etcdward.protocol.version import Version
 from etcdward.spec.file import values
 from etcdward.spec.file.findings import Findings, child
@@ -12,6 +13,7 @@ from etcdward.spec.file.security import resolve_secret
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import LOCAL, PREFIX_OF, ExternalFiles, Member, Tls
 
+_SHORTEST_SECONDS = 30
 _REQUIRED = ("ca", "cert", "key", "admin_cert", "admin_key")
 
 
@@ -22,13 +24,21 @@ def resolve_tls(form: SpecFile, members: list[Member], version: Version, base: s
         return Tls()
     if ca_key and table.mode != "auto":
         found.mistake("tls.ca_key", f'has no use in mode "{table.mode}"', 'Remove it, or set mode = "auto".')
+    own_seconds, operators = (_lifetime(table, key, found) for key in ("lifetime", "operator_lifetime"))
     on_hosts, shared = table.files_on == "hosts", _given("tls", table) | _given("defaults.tls", form.defaults.tls)
     own = {name: _given(f"{child('members', name)}.tls", each.tls) for name, each in form.members.items()}
     if table.mode != "external":
         keys = [key for given in (shared, *own.values()) for key, _ in given.values()]
         for key in [*keys, *(["tls.files_on"] if on_hosts else [])]:
             found.mistake(key, f'has no use in mode "{table.mode}"', 'Set mode = "external", or remove it.')
-        return Tls(table.mode, ca_key, None, table.client_auth)
+        return Tls(
+            table.mode,
+            ca_key,
+            None,
+            table.client_auth,
+            lifetime=own_seconds,
+            operator_seconds=operators or LEAF_SECONDS,
+        )
     start = None if on_hosts and any(member.ssh != LOCAL for member in members) else base
     files = {m.name: _files(shared | own[m.name], on_hosts, version, start, found) for m in members}
     first = next(iter(files.values()), None) or _files(shared, on_hosts, version, start, found)
@@ -95,3 +105,16 @@ def with_certificate_files(member: Member, tls: Tls) -> Member:
         return replace(member, certificate_files=files.leaves, ca_files=tuple(dict.fromkeys((files.ca, files.peer_ca))))
     paths = {each.role: layout_of(member).leaf(each.role) for each in files.leaves if each.role not in USUAL_ROLES}
     return replace(member, certificate_files=tuple(CertificateFile(role, path, path) for role, path in paths.items()))
+
+
+def _lifetime(table: TlsTable, name: str, found: Findings) -> int | None:
+    if (text := getattr(table, name)) is None:
+        return None
+    seconds = values.seconds(text, key := f"tls.{name}", found)
+    if table.mode != "auto":
+        found.warn(key, f'has no effect in mode "{table.mode}"', "Remove it.")
+    elif seconds and not _SHORTEST_SECONDS <= seconds <= 3650 * 86400:
+        found.mistake(key, "must be from 30 seconds to ten years", 'Write it like "90d".')
+    elif name == "lifetime" and 0 < seconds < 7 * 86400:
+        found.warn(key, "leaves little time to act if a renewal fails", 'Use "90d" unless you are testing.')
+    return seconds

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.reports import Plan
-from etcdward.features.health.doctor import certificates, disk, exposure, network, storage, upgrades, upkeep
+from etcdward.features.health.doctor import certificates, disk, exposure, logins, network, storage, upgrades, upkeep
 from etcdward.features.health.findings.cluster import overriding
 from etcdward.features.health.findings.vetting import vetted
 from etcdward.features.health.reports import CODES, Checkup, Diagnosis, Examinations, Measurement
@@ -55,6 +55,7 @@ def _of_a_cluster(s: Situation, seen: Examinations, plan: Plan | None) -> Iterat
     if overriding(s):
         return
     yield from upkeep.drift(s, plan)
+    yield from logins.findings(s)
     for check in (
         upkeep.monit,
         network.peers,

@@ -9,7 +9,7 @@ from etcdward.features import advice
 from etcdward.features.backup import plan as backups
 from etcdward.features.health.doctor.wording import mebibytes
 from etcdward.features.health.findings import findings
-from etcdward.features.health.findings.certificates import certificates_of
+from etcdward.features.health.findings.certificates import certificates_of, no_renewal
 from etcdward.features.health.reports import SERVING_CODES, Diagnosis, Examinations, Severity
 
 _CRITICAL = SERVING_CODES - {"damaged-files", "peer-unreachable", "client-unreachable"}
@@ -33,6 +33,15 @@ def from_status(s: Situation) -> Iterator[Diagnosis]:
     if own_disk := backups.not_off_host(s):
         evidence = ("its file system is not a network one",)
         yield Diagnosis("backup-on-host", "warning", own_disk.message, own_disk.remedy, None, evidence)
+    if by_hand := no_renewal(s):
+        yield Diagnosis(
+            "no-renewal",
+            "advice" if s.spec.tls.ca_key else "warning",
+            by_hand.message,
+            by_hand.remedy,
+            None,
+            tuple(_evidence(s, "certificate-expiring", s.present[0][0].name)),
+        )
     if reminder:
         evidence = tuple(_evidence(s, "certificate-expiring", None))
         yield Diagnosis("ca-rotation", "advice", reminder.message, reminder.remedy, None, evidence)

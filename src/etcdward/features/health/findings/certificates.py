@@ -10,8 +10,10 @@ from etcdward.core.reports import CertificateStatus, Finding
 from etcdward.core.times import timestamp
 from etcdward.features.advice import DAY
 from etcdward.features.members import connections
-from etcdward.features.tls.plan import closed_files, keep_certificates, open_them
+from etcdward.features.tls import revoking
+from etcdward.features.tls.plan import closed_files, keep_certificates, needs_renewal, open_them
 from etcdward.protocol.certificates import Certificate
+from etcdward.protocol.lifetimes import renewal_time
 from etcdward.spec.model import Member
 
 CA_NOTICE_DAYS, LEAF_NOTICE_DAYS = 90, 21
@@ -26,6 +28,9 @@ def findings(s: Situation) -> Iterator[Finding]:
     yield from (
         found for member, facts in s.present if member.name not in expired for found in _host_files(s, member, facts)
     )
+    for member, _ in s.present:
+        if revoking.lets_revoked_in(s, member.name) and s.peer_on(member.name) and member.name not in s.replaced:
+            yield advised("revocation", "it may still let in a certificate that was revoked", APPLY, member.name)
     for fault in connections.faults(s):
         by_hand = Finding(fault.message, connections.remedy(s, fault), fault.host, fault.evidence, fault.code)
         if fault.code != "certificate-mismatch":
@@ -77,9 +82,8 @@ def _leaves(s: Situation, key: str) -> Iterator[Finding]:
     now, own, name = s.hosts_time, s.spec.tls.mode == "auto", s.hosts[key].member.name
     if s.peer_on(key) is None or key in s.old_services or key in s.replaced:
         return
-    certificates = [leaf.certificate for leaf in s.trust.leaves(key).values()]
     # Ours are due at a third of their life. Others renew on their own schedule, often with only weeks to go.
-    due = [c.not_after for c in certificates if c.due(now) and (own or c.not_after - now < LEAF_NOTICE_DAYS * DAY)]
+    due = [c.not_after for c in needs_renewal(s, key) if own or c.not_after - now < LEAF_NOTICE_DAYS * DAY]
     if not due:
         return
     days = int((min(due) - now) // DAY)
@@ -88,7 +92,9 @@ def _leaves(s: Situation, key: str) -> Iterator[Finding]:
         code, message = "certificate-expired", "its certificates have expired"
     signer = s.trust.authority.signer if own and s.trust.authority else None
     if signer:
-        yield advised(code, message, _ROTATE if signer.not_after <= now else renewal(s), name)
+        events = found.events if (found := s.facts[key].watchdog) else ()
+        evidence = tuple(entry.message for entry in events if entry.event == "renewal-failed")[-1:]
+        yield advised(code, message, _ROTATE if signer.not_after <= now else renewal(s), name, evidence)
     elif s.spec.tls.on_hosts:
         yield Finding(message, _RENEW_ON_HOST, name, (), code)
     elif s.request.external and not s.request.external.problems and keep_certificates(s):
@@ -116,3 +122,43 @@ def certificates_of(s: Situation) -> tuple[CertificateStatus, ...]:
         for role, leaf in sorted(s.trust.leaves(m.name).items())
     ]
     return tuple(rows)
+
+
+def no_renewal(s: Situation) -> Finding | None:
+    """Why the members' certificates will not be renewed unless someone runs a command."""
+    due = [
+        renewal_time(c.not_before, c.not_after)
+        for key in s.facts
+        for leaf in s.trust.leaves(key).values()
+        if (c := leaf.certificate)
+    ]
+    if s.spec.tls.mode != "auto" or s.old_services or not due:
+        return None
+    by_hand = f"run `etcdward cert renew` by {timestamp(min(due))}, and again each time."
+    if s.spec.tls.ca_key:
+        return Finding(
+            "the CA's key is not on the hosts, so renewing their certificates needs an operator", f"You must {by_hand}"
+        )
+    if lacking := [key for key, facts in s.facts.items() if s.spec.hosts_renew and not facts.machine.has_openssl]:
+        message = f"openssl is not installed on {', '.join(lacking)}, so the certificates there do not renew themselves"
+        return Finding(message, f"Install it, or {by_hand}")
+    return None
+
+
+def issued_of(s: Situation) -> tuple[CertificateStatus, ...]:
+    return tuple(
+        CertificateStatus(
+            None,
+            each.role,
+            each.common_name,
+            (),
+            timestamp(each.not_after),
+            int((each.not_after - s.hosts_time) // DAY),
+            each.fingerprint,
+            each.name,
+            each.author,
+            each.serial,
+            each.serial in revoking.revoked(s),
+        )
+        for each in revoking.issued(s)
+    )

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.command import Command, each, typed
 from etcdward.core.outcomes import Blocked
+from etcdward.core.planner import Planner
 from etcdward.core.prediction import Prediction, predict
 from etcdward.core.remedies import WAITS
 from etcdward.core.reports import Finding
@@ -28,7 +29,7 @@ def vetted(s: Situation, ranked: Sequence[Advice]) -> list[Advice]:
     """Invariant: no finding has a command that would be refused, and the first says what can be done now."""
     predict_command = cache(lambda command: _predict(s, command))
     rebuilt: set[str] = {name for found in ranked for name in _named(found.command or (), "--replace")}
-    premature = any(map(_comes_before_apply, ranked))
+    premature = any(_comes_before_apply(found) for found in ranked if found.host not in s.absent)
     results: list[tuple[Advice, Prediction | None]] = []
     for found in ranked:
         if found.command and found.command[0] == "apply":
@@ -89,10 +90,20 @@ def _named(command: Command, flag: str) -> frozenset[str]:
 
 
 def _predict(s: Situation, command: Command) -> Prediction:
-    name, rest, external = command[0], command[1:], s.request.external
+    name, external = command[0], s.request.external
     if external and external.problems and name in ("apply", "cert", "restore", "recover"):
         remedy = "Correct the files that the spec's [tls] table names, or ask someone who has them to go on from here."
         return Prediction((), Blocked(external.problems[0], remedy))
+    if (meant := run_of(s, command)) is None:
+        unable = name == "backup" and not s.serving_voters
+        return Prediction((), Blocked("no member is serving", "Bring the members back first.") if unable else None)
+    planner, request = meant
+    return predict(planner, Situation(s.spec, replace(request, external=external), s.observation), hopeful=False)
+
+
+def run_of(s: Situation, command: Command) -> tuple[Planner, Request] | None:
+    """None for a command that does not run the loop."""
+    name, rest = command[0], command[1:]
     if name in _TARGETED:
         planner, request = _TARGETED[name], Request(targets=rest, stopping=name == "stop")
     elif command[:2] == ("cert", "renew"):
@@ -101,13 +112,13 @@ def _predict(s: Situation, command: Command) -> Prediction:
     elif name == "cert":
         planner, request = planners.ROTATE, Request(rotate="begin")
     elif name == "apply":
-        planner, request = planners.APPLY, Request(replace=_named(command, "--replace"))
+        planner = planners.REPAIR if s.request.repair else planners.APPLY
+        request = Request(replace=_named(command, "--replace"), without=s.request.without)
     elif name == "defrag":
         planner, request = planners.DEFRAG, Request(defragment=True, compact="--compact" in rest)
     elif name in ("restore", "recover") and s.cluster and (begun := s.cluster.procedure):
         resumed = Rebuild(begun.kind, _named(command, "--fenced"), False, begun.asked, begun.source, begun.sha256)
         planner, request = planners.REBUILD, Request(create=True, rebuild=resumed)
     else:
-        unable = name == "backup" and not s.serving_voters
-        return Prediction((), Blocked("no member is serving", "Bring the members back first.") if unable else None)
-    return predict(planner, Situation(s.spec, replace(request, external=external), s.observation), hopeful=False)
+        return None
+    return planner, replace(request, repair=s.request.repair)

@@ -1,0 +1,1 @@
+"""Who changed the cluster, when, and with which spec."""

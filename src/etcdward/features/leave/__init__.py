@@ -1,0 +1,1 @@
+"""Taking etcdward off the hosts, and leaving etcd running."""

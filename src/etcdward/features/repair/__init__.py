@@ -1,0 +1,1 @@
+"""`repair`: doing what `status` advises, as far as that loses nothing and changes no setting."""
