@@ -35,7 +35,16 @@ UNKNOWN_FLAG = ("no-such-flag", "1")
 DEFAULT_QUOTA = 2 << 30
 # These leave the host and the cluster as they were.
 READING = {"observe", "explain_log", "exit_was_fatal", "read_auth", "read_secret", "hash_keys_as_peer"}
-READING |= {"listen_as_etcd", "dial", "recognise", "check_settings", "rehearse", "await_loaded"}
+READING |= {
+    "listen_as_etcd",
+    "dial",
+    "recognise",
+    "check_settings",
+    "rehearse",
+    "await_loaded",
+    "read_counters",
+    "read_commands",
+}
 # These are requests to etcd, which may time out.
 ASKING_ETCD = {name for name in vars(Requests) if hasattr(Changing, name) and not name.startswith("_")}
 
@@ -181,8 +190,18 @@ class Agent(Rebuilding, TakingOver, Upkeep, Changing):
 
     def hash_keys_as_peer(self, revision):
         data = self.host.data
-        # A simulated alarm stops the writes, but not the log.
-        return data and {"revision": 1, "compacted": 0, "hash": hash((data.log.writes, data.corrupt and data.id))}
+        # Past revisions are not kept, so the writes count only while an alarm has stopped them.
+        return data and {
+            "revision": 1,
+            "compacted": 0,
+            "hash": hash((data.log.alarms and data.log.writes, data.corrupt and data.id)),
+        }
+
+    def read_commands(self):
+        return {}
+
+    def read_counters(self):
+        return {"revision": 1, "compacted": 0}
 
     def compact(self, revision):
         """History takes no room of its own here."""

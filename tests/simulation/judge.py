@@ -11,7 +11,7 @@ from etcdward.errors import FailedError
 from etcdward.features import planners
 from tests.simulation import tls
 from tests.simulation.disturbances import DISTURBANCES
-from tests.simulation.host import RECORD
+from tests.simulation.host import RECORD, SETTINGS
 from tests.simulation.promises import Violation, require
 from tests.simulation.rebuild_promises import RebuildWatch
 from tests.simulation.scenarios import SECURE, founded
@@ -21,6 +21,7 @@ TRUE, WORKS, NO_LOSS = "status is true", "advice works", "advice loses no write"
 _MOST_COMMANDS = 3
 # Long enough for a member that is killed every 25 s to show it, and for one that is left alone to prove steady.
 _SETTLE_SECONDS = 70
+_DECISIONS = {"restore", "recover", "rotate-ca", "--keep-cluster"}
 _METHODS = {("cert", "renew"): "renew_certificates", ("cert", "rotate-ca"): "rotate_ca"}
 
 
@@ -65,7 +66,8 @@ def as_call(words):
 class Trial:
     """`blows` are pairs of a disturbance's name and a host's."""
 
-    def __init__(self, *blows, seed=1, rules=planners.RULES, before=SECURE):
+    def __init__(self, *blows, seed=1, rules=planners.RULES, before=SECURE, repairs=False):
+        self.repairs = repairs
         self.spec, self.sim, self.retired = before, founded(before).copy(seed, rules), []
         self.sim.etcd.snapshots = {}
         self.sim.watch = self.sim.etcd.watch = _Books(self.sim.watch, self.sim.etcd)
@@ -160,7 +162,9 @@ class Trial:
             first = status.findings[0]
             self.firsts.append(first)
             require(len(self.firsts) < 12, WORKS, "it does not end")
-            if first.command:
+            if self.repairs and self._repaired(status):
+                commands = 0
+            elif first.command:
                 commands += 1
                 require(commands <= _MOST_COMMANDS, WORKS, "three commands were not enough")
                 self._run_unattended(first, status)
@@ -185,6 +189,34 @@ class Trial:
             require(excused or unseen, WORKS, f"`{typed(finding.command)}` ended in: {outcome}")
             if unseen:
                 self._mend(unseen[0])
+        self._nothing_went_out_of_use()
+
+    def _repaired(self, status):
+        """Whether `repair` got rid of the first finding. It must, if that has a command and nothing needs a person."""
+        first, settings = status.findings[0], self._settings()
+        outcome = self.sim.run(self.spec, "repair")
+        # A restore that was cut off has set the old data aside already.
+        if "unfinished" not in [each.code for each in status.findings]:
+            self._nothing_went_out_of_use()
+        require(self._settings() <= settings, WORKS, "repair applied a change from the spec")
+        # Moving a member to a copy of its host is a change in the spec.
+        moves = "cloned-member" in [each.code for each in status.findings]
+        if not (isinstance(outcome, BaseException) or moves):
+            require(all(map(self._serves, self._hosts().values())), TRUE, "repair succeeded, and a member is down")
+        self.wait(_SETTLE_SECONDS)
+        gone = (first.code, first.host) not in [(each.code, each.host) for each in self.status().findings]
+        is_its_job = first.command and first.code != "drift" and not moves and _DECISIONS.isdisjoint(first.command)
+        require(gone or not is_its_job or self._unmended, WORKS, f"repair left {first.code}, and ended in: {outcome}")
+        return gone
+
+    def _settings(self):
+        """Those that members run, and those that they last served with."""
+        hosts = self.sim.etcd.hosts.values()
+        texts = [" ".join(host.server.command.argv) for host in hosts if host.server]
+        texts += [text for host in hosts for path, text in host.files.items() if path in (RECORD, SETTINGS)]
+        return {found for text in texts for found in re.findall(r"--(?:max-txn-ops|snapshot-count)=\d+", text)}
+
+    def _nothing_went_out_of_use(self):
         books, hosts = self.sim.watch, self.sim.etcd.hosts.values()
         in_use = [host.data.log for host in hosts if host.data]
         for cluster_id, acked in books.acked_by.items():

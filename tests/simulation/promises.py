@@ -71,7 +71,7 @@ class Watch:
         sound = self._corrupt_voters() and not host.data.corrupt
         require(not sound, "corruption is contained", f"{host.name} was stopped while a corrupt member votes")
         up = {other.data.id for other in etcd.hosts.values() if etcd.leader_of(other)}
-        alone = not restarting or up >= set(self.log.voters)
+        alone = not restarting or up >= set(self.log.voters) or self.actor.asked("without")
         require(alone, "one voter down at a time", f"{host.name} was restarted while another voter was down")
 
     def touching_the_service(self, host):

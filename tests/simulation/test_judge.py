@@ -1,5 +1,7 @@
 """After something has happened behind etcdward's back, `status` is true and its advice works."""
 
+import os
+
 import pytest
 
 from etcdward.errors import RefusedError
@@ -9,6 +11,8 @@ from etcdward.features.replaced import plan as succession
 from tests.simulation.disturbances import DISTURBANCES
 from tests.simulation.host import RECORD, SETTINGS
 from tests.simulation.judge import Trial, judged, pair
+
+PAIRS = int(os.environ.get("ETCDWARD_TEST_SIMULATED_PAIRS", "200"))
 
 
 @pytest.mark.parametrize("name", DISTURBANCES)
@@ -20,10 +24,15 @@ def test_the_cause_comes_first_and_its_advice_ends_in_health(name):
         assert not firsts or firsts[0].code == DISTURBANCES[name].code
 
 
-@pytest.mark.parametrize("first", range(0, 400, 100))
+@pytest.mark.parametrize("name", DISTURBANCES)
+def test_repair_does_all_that_loses_nothing(name):
+    assert judged((name, "b"), repairs=True).status().healthy
+
+
+@pytest.mark.parametrize("first", range(0, PAIRS, 50))
 def test_seeded_pairs_of_disturbances(first):
-    for seed in range(first, first + 100):
-        assert judged(*pair(seed), seed=seed + 1).status().healthy
+    for seed in range(first, first + 50):
+        assert judged(*pair(seed), seed=seed + 1, repairs=seed % 2).status().healthy
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,15 @@ class Simulation:
         for member in spec.members:
             self.watch.names[member.address] = member.name
         self.watch.create_asked |= bool(operator.asked("create"))
+        if command == "repair":
+            hosts = self.etcd.hosts.items()
+            operator.rebuilds = [
+                name
+                for name, host in hosts
+                if not self.etcd.leader_of(host)
+                or host.data.corrupt
+                or host.data.log.cluster_id != self.watch.log.cluster_id
+            ]
         self.watch.ending |= command == "destroy"
         self.tell(f"{name} runs {command} {options or ''}")
         self.operators.append(operator)
@@ -129,7 +138,7 @@ class Simulation:
             self.tell(f"{name} succeeds")
             if command in ("apply", "rotate_ca", "restore", "recover"):
                 require(operator.proved, "success is true", "no write was committed")
-                if not operator.surprised:
+                if not operator.surprised and not operator.asked("without"):
                     self.watch.matches(self.etcd, spec)
             if not operator.surprised and command not in ("stop", "destroy", "status"):
                 self.watch.none_left_down(self.etcd, operator.seen_serving, operator.lost)
@@ -139,6 +148,10 @@ class Simulation:
 
 class _Cluster(Cluster):
     """With the simulation's choice of safety rules."""
+
+    def _recorded(self, command, work, plan_id=None):
+        with Agents(self.spec, self._world, self._world.name) as agents:
+            return work(agents, None)
 
     def _run(self, command, planner, request):
         with Agents(self.spec, self._world, self._world.name) as agents:
@@ -172,12 +185,14 @@ class Operator(World):
         self.sim, self.name, self.spec, self.options, self.cut_off = sim, name, spec, options, cut_off
         self.surprised = self.overtaken = self.acted = self.passed = self.proved = False
         self.versions_found = {n: h.server.command.version for n, h in sim.etcd.hosts.items() if sim.etcd.leader_of(h)}
+        # The members that `repair` may rebuild without being told: those that do not serve, or are corrupt.
+        self.rebuilds = ()
         self.nap, self.warnings, self.lost = 0.0, [], set()
         # The hosts whose members were serving at its first look at each.
         self.seen_serving, self.looked_at = set(), set()
 
     def asked(self, option):
-        return self.options.get(option, ())
+        return self.rebuilds if option == "replace" and self.rebuilds else self.options.get(option, ())
 
     def hear(self, event):
         if event.kind == "step":

@@ -133,7 +133,7 @@ def served_fingerprint(endpoint):
         # With TLS 1.3, a refusal of the client's certificate comes after the handshake.
         connection.request("GET", "/version")
         connection.getresponse().read()
-    except (ssl.SSLError, ConnectionResetError, BrokenPipeError):
+    except (ssl.SSLError, ConnectionError):
         return None
     finally:
         connection.close()

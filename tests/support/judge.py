@@ -15,7 +15,8 @@ _MOST_COMMANDS = 3
 _STEADY_LOOKS = 3
 # A busy machine can make one look of either side miss a member, but not this many.
 _TRIES_TO_AGREE = 5
-_NOT_FOR_REPAIR, _DECISIONS = {"drift", "not-adopted"}, {"restore", "recover", "rotate-ca", "--keep-cluster"}
+_NOT_FOR_REPAIR = {"drift", "not-adopted", "cloned-member"}
+_DECISIONS = {"restore", "recover", "rotate-ca", "--keep-cluster"}
 
 
 class Judge:

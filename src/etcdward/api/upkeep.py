@@ -24,8 +24,8 @@ class UpkeepMethods(ClusterBase):
         from etcdward.features.repair.running_spec import running_spec
 
         with self._looking(hurry=GLANCE_SECONDS) as (_, s):
-            pending = any(found.code in ("drift", "went-back") for found in findings(s))
-        running = ClusterBase(running_spec(s), on_event=self._on_event, confirm=self._confirm, world=self._world)
+            pending = any(found.code in ("drift", "went-back", "cloned-member") for found in findings(s))
+        running = type(self)(running_spec(s), on_event=self._on_event, confirm=self._confirm, world=self._world)
 
         def work(agents: Agents, confirm: Confirm) -> Result:
             return Repair(agents, running._look, self._on_event, confirm, self._timeout).run(pending)

@@ -42,10 +42,11 @@ def tree_of(sizes: Iterable[tuple[bytes, int]], prefix: bytes, depth: int) -> li
         (heapq.heappush if len(parent.children) < MOST_CHILDREN else heapq.heappushpop)(parent.children, child)
 
     for key, size in sizes:
-        while len(path) > 1 and not (path[-1].prefix.endswith(b"/") and key.startswith(path[-1].prefix)):
+        while len(path) > 1 and not (path[-1].prefix[1:].endswith(b"/") and key.startswith(path[-1].prefix)):
             close()
         while len(path) <= depth and key != path[-1].prefix:
-            path.append(_Open(key[: key.find(b"/", len(path[-1].prefix) + 1) + 1 or None]))
+            # A slash at the start of a key ends no branch, or nearly every key would be under that one.
+            path.append(_Open(key[: key.find(b"/", len(path[-1].prefix) or 1) + 1 or None]))
         path[-1].keys, path[-1].size = path[-1].keys + 1, path[-1].size + size
     while len(path) > 1:
         close()

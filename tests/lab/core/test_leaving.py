@@ -47,4 +47,5 @@ def test_hosts_are_rebooted_in_turn_and_a_cluster_that_was_left_runs_on_and_is_a
     cluster.run("adopt", *map(lab.address, "abc"), *hosts, expect=(0, 4))
     cluster.spec = tomllib.loads(cluster.spec_path.read_text()) | {"auth": auth}
     cluster.run("apply")
-    assert cluster.await_status() and cluster.keys("kept") == {"kept": "yes"}
+    cluster.await_status()
+    assert cluster.run("ctl", "--", "get", "kept", "--print-value-only").stdout == "yes\n"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.record import Peer, RunConfig
+from etcdward.features.health.findings.cluster import overriding
 from etcdward.spec.model import Auth, Member, Spec, Tls, TlsMode
 
 
@@ -37,7 +38,12 @@ def running_spec(s: Situation) -> Spec:
         member = config.member if config else known or peer.member
         if member and host:
             members.append(replace(member, ssh=host.member.ssh))
-    if not members or s.old_services:
+    # Those that have dropped out, such as by a recovery. Their hosts may have a cluster that was replaced.
+    last = {member.name: member for member in applied.members}
+    for member in (each for each in spec.members if not s.peer(each.name)):
+        if member.name in s.replaced or member.name in last:
+            members.append(replace(last.get(member.name, member), ssh=member.ssh))
+    if not members or s.old_services or overriding(s):
         return spec
     version = max(s.versions, default=spec.version)
     has_jwt = any(",priv-key=" in dict(each.flags).get("auth-token", "") for each in members)

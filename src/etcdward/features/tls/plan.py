@@ -171,7 +171,8 @@ def keep_certificates(s: Situation) -> Outcome | None:
             replacing += _own_certificates(s, member, facts, s.request.external.leaves[member.name])
         elif s.trust.authority and not s.request.external:
             replacing += _issued_certificates(s, member, facts, s.trust.authority)
-    if s.request.repair:
+    # Newer files of the user's are a change in the spec, until the old ones are of no more use.
+    if s.request.repair and s.request.external:
         replacing = [
             step for step in replacing if not _has_working_certificates(s, step.host) or needs_renewal(s, step.host)
         ]
@@ -231,7 +232,6 @@ def _issued_certificates(s: Situation, member: Member, facts: Facts, authority: 
     due = {}
     for order in _orders(s, member, facts):
         old = facts.leaves.get(order.role)
-        order = replace(order, sans=old.certificate.sans) if old and s.request.repair else order
         reason = _why_reissue(s, member, old, order, signer)
         if reason and s.trust.may_install(order.role, old, frozenset([signer]), order.common_name):
             due[order] = reason
