@@ -56,6 +56,8 @@ def planned_changes(cluster, low, high, later):
     etcd["flags"] = {"snapshot-count": 5000}
     yield "settings", ["apply"], None
     yield "restart", ["restart"], None
+    yield "maintain", ["maintain", "--run", "sleep 1"], None
+    yield "revoke a certificate", ["cert", "revoke", "1" * 40], None
     yield "renew certificates", ["cert", "renew"], None
     yield "rotate the CA", ["cert", "rotate-ca"], issued(cluster, "old")
     yield "drop the old CA", ["cert", "rotate-ca", "--finish"], issued(cluster, "new")

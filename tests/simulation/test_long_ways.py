@@ -72,6 +72,8 @@ def test_five_members_are_changed_without_one_which_catches_up_later():
     ):
         refusal = sim.run(unsafe, "apply", {"without": ["e"]})
         assert isinstance(refusal, RefusedError) and why in refusal.message
+    assert "voter is down" in sim.run(changed, "apply", {"without": ["e"], "replace": ["b"]}).message
+    assert sim.etcd.leader_of(sim.host("b"))
     sim.host("e").boot(sim.etcd.now)
     sim.pass_time(30)
     assert run(sim, changed).changed

@@ -13,9 +13,11 @@ from etcdward import Cluster
 from etcdward.cli.main import cli
 from etcdward.core import reports
 from etcdward.features.adopt import reports as survey
+from etcdward.features.backup.reports import Change
 from etcdward.features.clients import reports as clients
 from etcdward.features.health import reports as doctor
 from etcdward.features.health import reports as watch
+from etcdward.features.history.reports import Happening
 from tests.support.manual import ROOT
 
 COMMANDS = (ROOT / "docs/commands.md").read_text()
@@ -54,6 +56,10 @@ def test_the_reference_lists_every_command_with_its_options():
         ("a finding", reports.Finding),
         ("`env`, `cert issue`", reports.ClientFiles),
         ("`can-stop`", reports.Verdict),
+        ("an entry of `history`", Happening),
+        ("a line of `overview`", doctor.Glance),
+        ("`usage`", doctor.Usage),
+        ("an entry of `backup changes`", Change),
     ],
 )
 def test_the_reference_lists_every_json_field(label, report):
@@ -63,7 +69,7 @@ def test_the_reference_lists_every_json_field(label, report):
 
 def test_the_api_page_lists_every_method():
     page = (ROOT / "docs/api.md").read_text()
-    assert [name for name in vars(Cluster) if not name.startswith("_") and f"{name}(" not in page] == []
+    assert [name for name in dir(Cluster) if not name.startswith("_") and f"{name}(" not in page] == []
 
 
 def structs_in(annotation):

@@ -107,7 +107,8 @@ def apply(invocation: Invocation, saved: str | None, **options: Any) -> None:
         raise lazy.errors.UsageError("a saved plan has its own options", "Give them to `etcdward plan --out` instead.")
     outcome = invocation.apply_plan(saved) if saved else invocation.cluster(dial=True).apply(**options)
     did = "now matches" if outcome.changed else "already matches"
-    but = " on the hosts that can be reached" if options["without"] else ""
+    without = lazy.saved.read(saved).options.without if saved else options["without"]
+    but = " on the hosts that can be reached" if without else ""
     report(
         invocation, outcome, f"Cluster {outcome.cluster} {did} the spec{but}, and committed a write: {outcome.summary}."
     )

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
     from etcdward.core.hosts import world
     from etcdward.features.adopt import spec_writing
     from etcdward.features.install import starter
+    from etcdward.features.plans import saved
     from etcdward.spec import file
 
 __all__ = [
-    "api", "backup_text", "checkup", "command", "errors", "file", "msgspec", "progress", "request", "shutil",
-    "spec_writing", "starter", "survey_text", "text", "watch", "world",
+    "api", "backup_text", "checkup", "command", "errors", "file", "msgspec", "progress", "request", "saved",
+    "shutil", "spec_writing", "starter", "survey_text", "text", "watch", "world",
 ]  # fmt: skip
 _PACKAGES = {
     "etcdward.": ("api", "errors"),
@@ -27,6 +28,7 @@ _PACKAGES = {
     "etcdward.core.hosts.": ("world",),
     "etcdward.features.adopt.": ("spec_writing",),
     "etcdward.features.install.": ("starter",),
+    "etcdward.features.plans.": ("saved",),
     "etcdward.spec.": ("file",),
     "": ("msgspec", "shutil"),
 }

@@ -10,6 +10,7 @@ from etcdward.core.steps import LaunchStep
 from etcdward.core.times import timestamp
 from etcdward.features.recovery.checks import costs
 from etcdward.features.replaced import plan as succession
+from etcdward.features.tls import revoking
 from etcdward.features.versions.plan import other_versions
 from etcdward.spec import version_rules
 from etcdward.spec.version_table import SAFE_DEFRAGMENTATION
@@ -19,7 +20,7 @@ DAY = 86400
 
 def warnings(s: Situation) -> tuple[str, ...]:
     found = [str(problem) for problem in s.spec.warnings]
-    found += costs(s)
+    found += [*costs(s), *revoking.warnings(s)]
     others = [] if s.request.keeps_settings or s.request.targets or s.request.defragment else other_versions(s)
     if others or s.unfounded:
         found += version_rules.version_warnings(s.spec.version)

@@ -21,6 +21,8 @@ def test_hosts_are_rebooted_in_turn_and_a_cluster_that_was_left_runs_on_and_is_a
     maintaining.wait()
     assert lab.sh("b", "ls /patched; ls /run").split().count("before-the-boot") == 0 and cluster.pid("b")
 
+    cluster.spec["auth"]["users"] = {"ops": {"roles": ["root"]}}
+    cluster.run("apply")
     assert "nobody could administer" in cluster.run("leave", "--confirm", "test", expect=3).stderr
     cluster.spec["auth"]["users"] = {"ops": {"roles": ["root"], "password": {"env": "OPS_PASSWORD"}}}
     cluster.run("apply")

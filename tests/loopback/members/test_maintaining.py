@@ -27,9 +27,13 @@ def test_hosts_take_turns_and_a_run_that_halted_goes_on_with_the_rest(loopback_c
     asking = {name: cluster.spawn("can-stop", name, "--reserve", "15m") for name in "abc"}
     (chosen,) = [name for name, process in asking.items() if process.wait((0, 3)).returncode == 0]
     other = next(name for name in "abc" if name != chosen)
-    for command in (("can-stop", chosen, "--reserve", "15m"), ("can-stop", other), ("restart", other)):
+    refused = [("can-stop", chosen, "--reserve", "15m"), ("can-stop", other), ("restart", chosen, other)]
+    for command in (*refused, ("apply", "--replace", other), ("maintain", "--run", "true")):
         assert f"reserved the stop of {chosen}" in cluster.run(*command, expect=3).output
     cluster.run("restart", chosen)
     cluster.run("can-stop", other, "--reserve", "1s")
     cluster.spawn("status").wait((0, 4))
     wait_until(lambda: cluster.spawn("can-stop", chosen).wait((0, 3)).returncode == 0, "the time to be up")
+
+    last_turn = cluster.run("maintain", other, "--run", f"kill -9 {cluster.pid(chosen)}", expect=1).stderr
+    assert f"{chosen}: " in last_turn

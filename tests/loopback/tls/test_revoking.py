@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from etcdward import Cluster, EtcdwardError, RefusedError
+from etcdward.core.x509 import pki
 from tests.support.certificates import accepted, issued
 from tests.support.changes import crash, created, losing_no_write
 from tests.support.faults import OwnHosts
@@ -26,6 +27,9 @@ def test_a_revoked_client_is_shut_out_everywhere_and_for_good(loopback_cluster, 
     assert sorted(row["issued_to"] for row in rows if row["role"] == "issued") == ["honest", "later", "leaked"]
     assert [row["issued_to"] == row["issued_by"] for row in rows if row["role"] == "env"] == [True]
     assert "is known" in cluster.run("cert", "revoke", "nobody", expect=3).stderr
+    own = pki.serial_of((cluster.member_folder("b") / "etc/pki/peer.pem").read_text())
+    refused = cluster.run("cert", "revoke", own, expect=3).stderr
+    assert "the member's own" in refused and "nobody is shut out" in refused
 
     held = connect(*leaked[0])
     held.request("GET", "/version")

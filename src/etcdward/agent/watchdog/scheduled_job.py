@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from etcdward.agent.backup import copying, encrypted_trial, state, store, taking, trial, turn
 from etcdward.agent.backup.recorder import Recorder
 from etcdward.agent.failure import Failure
@@ -12,6 +14,7 @@ from etcdward.protocol.site import Site
 
 # A backup that is late is worse than two at once.
 _LONGEST_WAIT_SECONDS = 600
+_RESTART_SECONDS = 30
 
 
 def run(site: Site, job: str) -> int:
@@ -28,7 +31,7 @@ def run(site: Site, job: str) -> int:
             copying.copy(site, settings, store.destination(site, settings), known.done["take"].id)
         elif job == "take" and _begins_recording(site, known):
             # Until it is there, this host can keep no change; so it waits for no other host.
-            taking.take(site, settings, "recording")
+            _take(site, settings, "recording")
         elif job in ("take", "verify"):
             with turn.taken(site, min(settings.every / 2, _LONGEST_WAIT_SECONDS)):
                 _take_or_verify(site, settings, job)
@@ -41,6 +44,19 @@ def run(site: Site, job: str) -> int:
     return 0
 
 
+def _take(site: Site, settings: BackupSettings, reason: str) -> None:
+    """A member that is being restarted or restored is no reason to wake anyone."""
+    deadline = time.monotonic() + min(settings.every / 2, _RESTART_SECONDS)
+    while True:
+        try:
+            taking.take(site, settings, reason)
+            return
+        except Failure as failure:
+            if failure.kind != "retry" or time.monotonic() > deadline:
+                raise
+        time.sleep(1)
+
+
 def _begins_recording(site: Site, known: BackupState) -> bool:
     recording, last = state.recording(site), known.done.get("take")
     is_first = last is None or last.cluster_id != state.recorded_cluster(site).cluster_id
@@ -51,7 +67,7 @@ def _begins_recording(site: Site, known: BackupState) -> bool:
 def _take_or_verify(site: Site, settings: BackupSettings, job: str) -> None:
     here = store.Folder(state.folder(site))
     if job == "take":
-        taking.take(site, settings, "scheduled")
+        _take(site, settings, "scheduled")
         return
     newest = state.read(site).done["take"].id
     if settings.encrypt_to:

@@ -66,15 +66,20 @@ def check_up(agents: Agents, s: Situation, ignore: Collection[str], emit: Callab
 
 
 def differing_data(agents: Agents, s: Situation, emit: Callable[[Event], None]) -> list[Finding]:
-    """The members whose hash is not that of a majority."""
+    """The members whose hash is not that of a majority, or that gave none to compare."""
     if not (keys := storage.hashable(s)):
         return []
     emit(Event("wait", "comparing the members' data"))
     counters = agents.ask_each(keys, BULK_SECONDS, lambda agent: agent.read_counters())
     seen = _with_hashes(agents, s, {key: Examination(last=last) for key, last in counters.items()})
+    remedy = "Run this again. If it lasts, look for read errors in `etcdward logs {}`."
     return [
         Finding(each.message, each.remedy, each.host, each.evidence, each.code, each.command)
         for each in storage.hashes(s, seen)
+    ] or [
+        Finding("its data could not be compared with the others'", remedy.format(key), key, (), "member-unknown")
+        for key in keys
+        if key not in storage.comparable(seen)
     ]
 
 

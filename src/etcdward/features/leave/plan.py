@@ -6,10 +6,13 @@ from etcdward.core.outcomes import SETTLE_SECONDS, Blocked, Do, Outcome, Wait
 from etcdward.core.record import RunConfig
 from etcdward.core.service.service import plain_files, service_files
 from etcdward.core.times import timestamp
+from etcdward.features.auth.plan import hosts_with_password
 from etcdward.features.auth.steps import ROOT
 from etcdward.features.leave.steps import DeleteOwnLogin, LeaveHost
 from etcdward.protocol.site import ADMIN_USER, Entry
 from etcdward.spec.layout import layout_of, leaf_files
+
+_AGAIN = "Run `etcdward repair`, and then this command again."
 
 
 def _ours(s: Situation) -> list[str]:
@@ -18,29 +21,31 @@ def _ours(s: Situation) -> list[str]:
 
 def all_is_well(s: Situation) -> Outcome | None:
     """Invariant: nothing is left that only etcdward could finish or mend."""
-    remedy = "Run `etcdward repair`, and then this command again."
     for key in _ours(s):
         peer, config, is_begun = s.peer_on(key), s.current(key), not all(map(s.is_ours, s.facts))
         if not (peer and config):
-            return Blocked("it does not run as a member of the cluster", remedy, key)
+            return Blocked("it does not run as a member of the cluster", _AGAIN, key)
         if not s.serving(peer):
             return Wait(
                 "serving",
                 f"{key} to serve",
                 SETTLE_SECONDS,
-                Blocked(f"not serving: {why_not_serving(s, peer)}", remedy, key),
+                Blocked(f"not serving: {why_not_serving(s, peer)}", _AGAIN, key),
             )
         if s.unmet(key, service_files(config)) and not (is_begun or s.facts[key].foreign_service):
-            return Blocked("its service files would not start it as it runs now", remedy, key)
+            return Blocked("its service files would not start it as it runs now", _AGAIN, key)
     return None
 
 
 def give_up_own_login(s: Situation) -> Outcome | None:
     """Invariant: an administrator whom the user knows is left, since nobody knows the password that root was given."""
     state, host, users = s.observation.auth, s.delegate(), s.spec.auth.users if s.spec.auth else ()
+    if state is None and _ours(s) and hosts_with_password(s):
+        return Wait("logins", "etcd to list its users", SETTLE_SECONDS, Blocked("etcd's users cannot be read", _AGAIN))
     if not (state and host and _ours(s) and ADMIN_USER in state.users):
         return None
-    left = [user for user in users if ROOT in state.users.get(user.name, ()) and user.name not in state.turned_away]
+    roots = (user for user in users if ROOT in state.users.get(user.name, ()))
+    left = [user for user in roots if user.password and user.name not in state.turned_away]
     if state.enabled and not left:
         remedy = 'Add a user with roles = ["root"] and a password to the spec, apply, and run this command again.'
         return Blocked("auth is on, and without etcdward's own login nobody could administer the cluster", remedy)

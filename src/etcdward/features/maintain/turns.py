@@ -17,6 +17,7 @@ from etcdward.core.request import Request
 from etcdward.core.service.host import private_file
 from etcdward.errors import EtcdwardError, FailedError, HostLostError, NotApprovedError, RefusedError, UsageError
 from etcdward.features import planners
+from etcdward.features.members.safety import reserved_by_another
 from etcdward.features.runs import begin
 from etcdward.protocol.maintenance import Progress, Stage
 from etcdward.spec.layout import layout_of
@@ -57,7 +58,7 @@ class Turns:
         }
         earlier = [name for name in self._request.targets if self._stages.get(name) == "done"]
         notes = (f"An earlier run has dealt with {', '.join(earlier)}.",) * bool(earlier)
-        left = self._left(s)
+        left, expected = self._left(s), {*self._request.targets, *(peer.name for peer in s.peers if s.serving(peer))}
         for name in left[:1]:
             self._require_spare(s, name)
         if (
@@ -71,6 +72,7 @@ class Turns:
                 self._require_spare(s, left[0])
                 self._take_turn(left[0])
                 s = self._look()
+            self._require_serving(s, expected)
         except EtcdwardError as error:
             error.done = tuple(f"{step.member}: {step.description}" for step in self._steps)
             raise
@@ -97,8 +99,17 @@ class Turns:
         if idle and s.peer(name) in s.serving_voters and not self._request.allow_downtime:
             remedy = "Bring that one back first; see `etcdward status`. Then run the command again."
             raise RefusedError("another voter is down, so it was not stopped", remedy, host=name, evidence=idle)
-        if refusal := predict(planners.STOP, Situation(s.spec, self._of(name, True), s.observation)).blocked:
+        stopping = Situation(s.spec, self._of(name, True), s.observation)
+        if refusal := reserved_by_another(s) or predict(planners.STOP, stopping).blocked:
             raise refusal.error()
+
+    def _require_serving(self, s: Situation, names: set[str]) -> None:
+        """One may have died after its turn, while the last host had its own."""
+        for peer in (peer for peer in s.peers if peer.name in names):
+            if not s.serving(peer) or s.keeps_exiting(s.host_of(peer) or ""):
+                why = "it keeps exiting" if s.serving(peer) else why_not_serving(s, peer)
+                message = f"every host has had its turn, but this member has not stayed up: {why}"
+                raise FailedError(message, "Run `etcdward repair`, and then this command again.", host=peer.name)
 
     def _planned(self, s: Situation, name: str) -> PlannedStep:
         work = [*["run the command"] * bool(self._command), *["reboot the host"] * self._reboot]

@@ -1,5 +1,7 @@
 """Going on while a member's host is away. It catches up at a later `apply`."""
 
+from msgspec.structs import replace
+
 from etcdward.core.cluster.observed import quorum_of
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import Blocked
@@ -42,6 +44,10 @@ def forbids_growth(s: Situation) -> bool:
     return is_dead and not (can_spare and len(s.serving_voters) >= quorum_of(len(s.voters) + 1))
 
 
+def cannot_add(names: list[str], s: Situation) -> Blocked:
+    return Blocked(f"{', '.join(names)} cannot be added: etcd adds no member while a voter is down", _bring_back(s))
+
+
 def left_undone(s: Situation) -> Blocked | None:
     """Asked once all members have been restarted and added that could be."""
     behind = [member.name for member, _ in s.present if s.peer(member.name) and not s.runs_desired(member.name)]
@@ -49,7 +55,4 @@ def left_undone(s: Situation) -> Blocked | None:
         reason = f"{', '.join(behind)} must be restarted, and without {', '.join(s.absent)} that would stop the cluster"
         return Blocked(reason, f"{_bring_back(s)} Or accept the outage with --allow-downtime.", after_repairs=True)
     new = [member.name for member, _ in s.present if not s.peer(member.name)]
-    if new and forbids_growth(s):
-        reason = f"{', '.join(new)} cannot be added: etcd adds no member while a voter is down"
-        return Blocked(reason, _bring_back(s), after_repairs=True)
-    return None
+    return replace(cannot_add(new, s), after_repairs=True) if new and forbids_growth(s) else None

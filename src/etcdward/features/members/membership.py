@@ -51,7 +51,10 @@ def remove_first(s: Situation) -> Outcome | None:
 def remove_replaced(s: Situation) -> Outcome | None:
     """One at a time: the next goes only when the last one's successor votes."""
     complete = all((peer := s.peer(member.name)) and not peer.learner for member in s.spec.members)
-    return _remove(s, [peer for peer in s.peers if s.leaving(peer) and _declared(s, peer)]) if complete else None
+    replaced = [peer for peer in s.peers if s.leaving(peer) and _declared(s, peer)]
+    if replaced and absence.forbids_growth(s):
+        return absence.cannot_add([peer.name for peer in replaced], s)
+    return _remove(s, replaced) if complete else None
 
 
 def remove_rest(s: Situation) -> Outcome | None:

@@ -145,13 +145,19 @@ def standing_reservation(s: Situation) -> Reservation | None:
 
 def heed_the_reservation(step: Step, s: Situation) -> Blocked | None:
     """A member that someone was told they may stop counts as down already."""
-    peer, found = s.peer_on(step.host), standing_reservation(s)
-    takes_down = step.interrupts or isinstance(step, StopMember)
-    if not (found and takes_down and peer in s.serving_voters) or step.host == found.member or s.request.allow_downtime:
+    peer = s.peer(step.subject) if isinstance(step, RemoveMember) else s.peer_on(step.host)
+    takes_down = step.interrupts or isinstance(step, StopMember | RemoveMember)
+    return reserved_by_another(s) if takes_down and peer in s.serving_voters else None
+
+
+def reserved_by_another(s: Situation) -> Blocked | None:
+    """A restart of the reserved member would end the reservation, so it must be asked for by name."""
+    found = standing_reservation(s)
+    if not found or s.request.targets == (found.member,) or s.request.allow_downtime:
         return None
     reason = f"{found.by} has reserved the stop of {found.member} until {timestamp(found.until)}"
     remedy = f"Wait until it is back. If nobody is going to stop it, `etcdward restart {found.member}` ends that."
-    return Blocked(reason, remedy, step.host)
+    return Blocked(reason, remedy)
 
 
 def removal_keeps_quorum(step: Step, s: Situation) -> Blocked | Wait | None:

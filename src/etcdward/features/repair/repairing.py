@@ -71,7 +71,8 @@ class Repair:
         ]
         command = next((each.command for each in found if self._can_cure(each)), None)
         # Before any member is rebuilt from the others, or history is dropped, they must agree.
-        if not s.alarms and (command is None or command[0] == "defrag" or "--replace" in command):
+        is_compared = any(alarm.kind == "CORRUPT" for alarm in s.alarms)
+        if not is_compared and (command is None or command[0] == "defrag" or "--replace" in command):
             differing = differing_data(self._agents, s, self._emit)
             found = differing if any(each.command is None for each in differing) else [*differing, *found]
         return s, found

@@ -42,27 +42,53 @@ def revoke(s: Situation) -> Outcome | None:
     asked, authority = s.request.revoke or "", s.trust.authority
     if authority is None:
         return Blocked("the cluster has no CA yet", "Run `etcdward apply` first.")
-    if s.spec.tls.client_auth == "none":
+    if not all(config.flag("trusted-ca-file") for key in s.facts if (config := s.current(key))):
         reason = 'with tls.client_auth = "none", clients show no certificate, so none can be shut out'
         return Blocked(reason, "Change the client's password, or require certificates and apply.")
     named = [each.serial for each in issued(s) if each.name == asked]
-    number = asked.strip().lower().removeprefix("serial=").replace(":", "")
+    number = _as_serial(asked)
     if not named and not re.fullmatch("[0-9a-f]{16,40}", number):
         remedy = (
             "Give a name from `etcdward cert list`, or the number that `openssl x509 -noout -serial -in FILE` prints."
         )
         return Blocked(f"no certificate is known to have been issued to {asked}", remedy)
-    new = tuple(serial for serial in named or [number.lstrip("0") or "0"] if serial not in authority.revoked)
+    new = tuple(serial for serial in named or [number] if serial not in authority.revoked)
     key = s.present[0][0].name
     step = RevokeCertificates(key, wanted_record(s, key, wanted_cluster_record(s)), authority, new, asked)
     return Do((step,)) if new else None
+
+
+def warnings(s: Situation) -> Iterator[str]:
+    asked, backup = s.request.revoke, s.spec.backup
+    if asked and not any(each.name == asked or each.serial == _as_serial(asked) for each in issued(s)):
+        yield f"No listed certificate has the serial number {asked}. If it is mistyped, nobody is shut out."
+    if asked and any(config.member.plaintext_port for key in s.facts if (config := s.current(key))):
+        yield "The plaintext_port checks no certificate, so the client can still connect there."
+    if asked and backup.passphrase and not backup.enabled:
+        yield "Run `etcdward backup now` afterwards, so that the copy of the CA at the destination lists it as revoked."
+    authority = s.trust.authority
+    if (
+        authority
+        and authority.revoked
+        and s.spec.tls.mode == "external"
+        and authority.signer in s.trust.wanted["client"]
+    ):
+        yield "The certificates that were revoked work again, for as long as tls.ca lists etcdward's CA."
+
+
+def _as_serial(text: str) -> str:
+    return text.strip().lower().removeprefix("serial=").replace(":", "").lstrip("0")
 
 
 def flags_are_free(s: Situation) -> Blocked | None:
     for member in s.spec.members if revoked(s) or s.request.revoke else ():
         for flag in (flag for flag in CRL_FLAGS if flag in dict(member.flags)):
             reason = f"the spec sets the flag {flag}, which etcdward needs for the certificates that it revokes"
-            return Blocked(reason, "Remove the flag from the spec, and apply.", member.name)
+            return Blocked(
+                reason,
+                "Remove it from the spec and apply. That lets in those on its list, so revoke each by serial number.",
+                member.name,
+            )
     return None
 
 

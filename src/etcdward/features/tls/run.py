@@ -5,6 +5,7 @@ from etcdward.core.runner import Runner
 from etcdward.core.service import host
 from etcdward.core.step import Step
 from etcdward.core.x509 import pki
+from etcdward.errors import RefusedError
 from etcdward.features.tls.keyring import Keyring
 from etcdward.features.tls.own_certificates import OwnFiles
 from etcdward.features.tls.steps import (
@@ -30,6 +31,7 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
         case CreateAuthority():
             agent.write_files(keyring.create(s, step))
         case RevokeCertificates(authority=authority):
+            _spare_the_members(s, step.serials)
             ca, serials = authority.signer, (*authority.revoked, *step.serials)
             listed = pki.revocation_list(serials, ca, keyring.get(s, ca), s.hosts_time)
             agent.write_files([host.record_file(member, step.recorded(listed, s.observation.now))])
@@ -49,3 +51,11 @@ def take(step: Step, s: Situation, runner: Runner) -> None:
                 agent.write_files(leaves)
         case _:
             raise NotImplementedError(step)
+
+
+def _spare_the_members(s: Situation, serials: tuple[str, ...]) -> None:
+    """The restarts would cut that member off while they take the others down."""
+    for key in s.facts:
+        if any(pki.serial_of(leaf.certificate.pem) in serials for leaf in s.trust.leaves(key).values()):
+            remedy = "If a host's keys have leaked, replace the CA with `etcdward cert rotate-ca`."
+            raise RefusedError("that certificate is the member's own, and cannot be revoked", remedy, host=key)
