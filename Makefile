@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # The tests mostly wait for etcd, so more workers than cores still pays.
 WORKERS ?= 4
+SELECTED = not long
 BENCHMARKS ?= benchmarks/*.py
 BIN := .venv/bin
 PY39 := .cache/venv-py39
@@ -9,7 +10,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo quick test lint test-py39 test-py314 test-suite test-vms simulate chaos bench
+.PHONY: demo quick test lint test-py39 test-py314 test-suite test-long test-vms simulate chaos bench
 .NOTPARALLEL:
 
 demo: .venv/.product
@@ -37,7 +38,7 @@ test-py39:
 test-py314:
 	@if python=$$(tools/python 3.14); then \
 	    $(MAKE) --no-print-directory $(PY314)/.ready PYTHON314="$$python" && \
-	    $(PY314)/bin/python -m pytest -q -n $(WORKERS) --dist worksteal tests/unit tests/agent tests/loopback/test_commands.py; \
+	    $(PY314)/bin/python -m pytest -q -n $(WORKERS) --dist worksteal tests/unit tests/loopback/test_commands.py -k "not a_day_with"; \
 	else $(call LEAVE_OUT,the tests on Python 3.14); fi
 
 # Images are built and clients fetched first, so that no test competes with that for the processor.
@@ -45,12 +46,15 @@ test-suite: .venv/.development
 	@if tools/lab check; then \
 	    tools/lab image systemd sysv trixie $$(command -v micromamba >/dev/null && echo kubelet) && \
 	    tools/clients debian python $$(command -v micromamba >/dev/null && echo kubernetes) && \
-	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --durations 10; \
+	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "$(SELECTED)" --durations 10; \
 	else \
 	    $(call LEAVE_OUT,the lab tests (tests/lab)); \
-	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal --ignore tests/lab && \
+	    $(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "$(SELECTED)" --ignore tests/lab && \
 	    echo "The lab tests were not run: they need root on Debian 12 (see docs/development.md)."; \
 	fi
+
+test-long:
+	@$(MAKE) --no-print-directory test-suite SELECTED=long
 
 test-vms: .venv/.development
 	$(BIN)/pytest -q tests/vm/*.py

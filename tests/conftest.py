@@ -20,6 +20,13 @@ if sys.version_info < (3, 11):
     sys.modules["etcdward.protocol.values"] = values_on_host
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if (found := item.get_closest_marker("long_except")) and found.args[0] not in item.callspec.id:
+            item.add_marker(pytest.mark.long)
+
+
 @pytest.fixture(scope="session")
 def mirror():
     return load_mirror()

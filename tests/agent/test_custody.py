@@ -281,7 +281,9 @@ def test_backups_go_in_no_folder_that_the_user_could_swap(site, open_folder):
 
 def test_backups_are_copied_to_no_folder_that_the_user_could_swap(host, site, open_folder, monkeypatch):
     site = replace(site, backup_dir=f"{host}/backups")
-    monkeypatch.setattr(store, "manifests", lambda place: [SimpleNamespace(id="it", cluster="main", damaged=None)])
+    monkeypatch.setattr(
+        store, "manifests", lambda place: [SimpleNamespace(id="it", cluster="main", damaged=None, encrypted=False)]
+    )
     with pytest.raises(Failure, match="user nobody can alter"):
         copying.copy(site, BackupSettings("main", 1, 1, 1), store.Folder(f"{open_folder}/main"), "it")
 

@@ -1,6 +1,7 @@
 """The rules of recorded changes: what they lead to, what is pruned, and that damage never passes for a change."""
 
 import io
+import json
 import random
 from types import SimpleNamespace
 
@@ -88,6 +89,7 @@ def test_overlapping_segments_give_each_change_once_and_a_missing_revision_is_an
 @pytest.fixture
 def spool(tmp_path):
     site = site_with(user=None, config_dir=str(tmp_path), backup_dir=str(tmp_path), lock=str(tmp_path / "etcd.lock"))
+    state.update(site, lambda known: replace(known, settings=SETTINGS))
     made = Spool(site, "c1", 1)
     yield SimpleNamespace(site=site, it=made, folder=tmp_path / segments.FOLDER)
     made.close()
@@ -110,9 +112,9 @@ def test_half_a_revision_is_never_written_and_a_full_disk_loses_nothing(spool, m
 
     with monkeypatch.context() as patch, pytest.raises(Failure):
         patch.setattr(contents, "require_room", full)
-        spool.it.seal(SETTINGS, [])
+        spool.it.seal([])
     assert not list(spool.folder.glob("*"))
-    assert spool.it.seal(SETTINGS, []).last == 2
+    assert spool.it.seal([]).last == 2
     assert revisions_in(spool) == [2]
 
 
@@ -120,7 +122,10 @@ def test_joined_segments_hold_the_same_changes(spool, monkeypatch):
     monkeypatch.setattr("time.time", lambda: 1_800_000_000)
     for revision in range(2, 7):
         spool.it.add(changes.CHANGES, reply(revision), revision)
-        spool.it.seal(replace(SETTINGS, compress=revision % 2 == 0), [])
+        settings = replace(SETTINGS, compress=revision % 2 == 0)
+        state.update(spool.site, lambda known, settings=settings: replace(known, settings=settings))
+        with (spool.folder / spool.it.seal([]).name).open("rb") as file:
+            assert json.loads(file.readline())["ending"] == ".gz" * settings.compress
     monkeypatch.setattr("time.time", lambda: 1_800_001_000)
     upkeep.join(spool.site)
     assert [each[1:3] for each in store.segments_in(store.Folder(spool.site.backup_dir))] == [(2, 6)]

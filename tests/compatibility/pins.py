@@ -3,8 +3,8 @@
 import json
 import operator
 
-# A range may widen.
-_HOLDS = {"minimum": operator.le, "maximum": operator.ge}
+# A range may widen, and an argument may become optional.
+_HOLDS = {"requires": lambda today, then: {*today} <= {*then}, "minimum": operator.le, "maximum": operator.ge}
 
 
 def write(path, facts):

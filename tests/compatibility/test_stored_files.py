@@ -55,7 +55,7 @@ def test_a_spec_loads(samples, name):
 
 
 def test_a_record_loses_no_field_when_it_is_written_again(samples):
-    record = msgspec.json.decode(samples.text(RECORD), type=internal_class("Record"))
+    record = msgspec.json.decode(samples.text(RECORD), type=internal_class("Record", msgspec.Struct))
     assert lost(samples.json(RECORD), json.loads(msgspec.json.encode(record))) == []
 
 

@@ -3,11 +3,14 @@
 import json
 import sys
 
+import pytest
+
 from tests.support.lab import require_lab
 from tests.support.mirror import CHECKOUT
 from tests.support.process import Process
 
 
+@pytest.mark.long
 def test_a_short_campaign_keeps_every_promise(tmp_path, mirror):
     require_lab()
     log = tmp_path / "log"

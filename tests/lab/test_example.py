@@ -7,6 +7,8 @@ import re
 import tarfile
 from hashlib import sha256
 
+import pytest
+
 from tests.support.mirror import CHECKOUT
 from tests.support.pods import IMAGE, MANIFEST, import_etcd, manifests
 from tests.support.waiting import wait_until
@@ -59,6 +61,7 @@ class Master:
         return member[0]
 
 
+@pytest.mark.long
 def test_the_pod_form_runs_and_moves_to_systemd_with_its_keys(lab, mirror):
     master = Master(lab, mirror, "kubelet")
     import_etcd(lab, mirror, master.version, "master")

@@ -117,7 +117,8 @@ def test_the_demo_runs_twice_and_its_advice_works(loopback_cluster):
 
     *tries, removal = (line.strip() for line in first.stdout.splitlines() if line.startswith("  etcdward "))
     # Pasted on a terminal, the commands that change something would ask.
-    answers = [shell(cluster, f"{line} --yes" if " -- " not in line else line).stdout for line in tries]
+    answers = [shell(cluster, f"{line} --yes" if " -- " not in line else line, (0, 4)).stdout for line in tries]
+    assert any("b: not serving" in answer for answer in answers)
     assert any("hello from etcdward" in answer for answer in answers)
     shell(cluster, removal)
     assert list((cluster.folder / "my demo").rglob("*")) == []

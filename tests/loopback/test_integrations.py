@@ -49,6 +49,7 @@ def salt_call(cluster, launcher, grains, *arguments, expect=0, **pillar):
     return next((answer for key, answer in ran.json()["local"].items() if key.startswith("etcdward_")), None)
 
 
+@pytest.mark.long
 def test_salt_foresees_applies_and_then_finds_nothing_to_change(loopback_cluster, offline):
     cluster, master = loopback_cluster(""), {"roles": ["kubernetes-master"]}
     fleet = cluster.folder / "fleet"

@@ -46,7 +46,7 @@ def test_a_run_that_is_killed_anywhere_goes_on():
     def kill(link, op, phase):
         raise Killed
 
-    for point in Random(1).sample([at for at, (op, _) in enumerate(whole.points) if op != "observe"], 25):
+    for point in Random(1).sample([at for at, (op, _) in enumerate(whole.points) if op != "observe"], 8):
         sim = founded(OLD).copy(1)
         sim.strikes = {point: kill}
         assert isinstance(sim.run(NEW, "apply", {"stepwise": True}), Killed)

@@ -101,7 +101,13 @@ NEEDED_IN = {
 }
 
 
-@pytest.mark.parametrize("rule", [r for r in planners.RULES if r not in NEEDED_FOR], ids=lambda rule: rule.__name__)
+# Simulated hosts keep no reservation; tests/loopback/members/test_maintaining.py fails without that rule.
+SHOWN_ELSEWHERE = {*NEEDED_FOR, safety.heed_the_reservation}
+
+
+@pytest.mark.parametrize(
+    "rule", [r for r in planners.RULES if r not in SHOWN_ELSEWHERE], ids=lambda rule: rule.__name__
+)
 def test_a_promise_is_broken_without_the_rule(rule):
     scenario, promise = NEEDED_IN[rule.__name__]
     schedules = split_from_a_rival(scenario) if rule is safety.hold_the_locks else [Schedule(scenario)]

@@ -159,10 +159,13 @@ class Cluster(PlanningMethods, UpkeepMethods, BackupMethods):
                 write_bundle(agents, s, checkup, bundle)
             return checkup
 
-    def certificates(self) -> tuple[CertificateStatus, ...]:
-        """Return the CAs and the members' certificates, with the dates on which they expire."""
+    def certificates(self, *, issued: bool = False) -> tuple[CertificateStatus, ...]:
+        """Return the CAs and the members' certificates, with the dates on which they expire.
+
+        With `issued`, those that `issue_certificate` and `client_files` have written follow.
+        """
         with self._looking() as (_, s):
-            return (*certificates_of(s), *issued_of(s))
+            return (*certificates_of(s), *(issued_of(s) if issued else ()))
 
     def issue_certificate(self, name: str, folder: str | os.PathLike[str], *, common_name: bool = True) -> ClientFiles:
         """Write a client's certificate, its private key and the CA certificate to `folder`.

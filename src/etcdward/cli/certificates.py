@@ -26,8 +26,9 @@ def cert() -> None:
 @shared_options()
 def list_certificates(invocation: Invocation) -> None:
     """List the CAs, and the members' and clients' certificates."""
-    found = invocation.cluster().certificates()
-    invocation.answer({"certificates": found}, lambda: lazy.text.certificates(found))
+    found = invocation.cluster().certificates(issued=True)
+    fields = {"certificates": [c for c in found if not c.serial], "issued": [c for c in found if c.serial]}
+    invocation.answer(fields, lambda: lazy.text.certificates(found))
 
 
 @cert.command()

@@ -86,6 +86,7 @@ def assert_taken_over(old, files, identity, *reboot):
     assert not old.ours.json("apply")["changed"]
 
 
+@pytest.mark.long
 def test_a_hand_made_cluster_is_adopted_upgraded_moved_to_tls_and_backed_up(lab_cluster, lab, mirror):
     oldest, following = line_pairs(mirror)[0]
     old = OldCluster(lab_cluster("", oldest), a=HAND_WRITTEN, b=HAND_WRITTEN, c=HAND_WRITTEN)
@@ -146,6 +147,7 @@ def test_members_from_kubespray_etcdadm_and_autobase_keep_the_ca_that_clients_tr
 
 
 @pytest.mark.parametrize("layout", [DEBIAN, INIT_SCRIPT, PIGSTY], ids=["Debian", "init script and monit", "Pigsty"])
+@pytest.mark.long_except("Debian")
 def test_a_member_goes_back_to_its_old_service_if_it_fails_and_is_then_taken_over(lab_cluster, layout):
     old = OldCluster(lab_cluster(""), a=layout)
     old.ours.environment["ETCD_ROOT_PASSWORD"] = PIGSTY_ROOT_PASSWORD
@@ -163,6 +165,7 @@ def test_a_member_goes_back_to_its_old_service_if_it_fails_and_is_then_taken_ove
         assert old.lab.sh("a", "find /etc -name 'ca*.key'") == ""
 
 
+@pytest.mark.long
 def test_files_that_are_left_on_the_host_must_be_open_to_the_service_user(lab_cluster, lab):
     old = OldCluster(lab_cluster(""), a=ETCDADM)
     assert "must be able to read" in describe(old, "--files-on-hosts").stdout
@@ -193,6 +196,7 @@ def test_after_a_killed_agent_an_init_script_comes_back_with_its_boot_links_chec
     assert (starters(old), lab.sh("a", "cat /var/log/etcd.log.1 || :")) == (before, "last week")
 
 
+@pytest.mark.long
 def test_another_cluster_that_has_the_name_etcd_on_the_host_is_left_alone(lab_cluster, lab):
     template = "/etc/systemd/system/etcd@.service"
     old = OldCluster(lab_cluster(""), a=HAND_WRITTEN._replace(service_file=template, install=_beside_another))

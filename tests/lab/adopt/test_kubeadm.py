@@ -1,11 +1,14 @@
 """The real kubeadm goes on working with an etcd that has been taken over from it."""
 
+import pytest
+
 from tests.lab.adopt.test_adopting import given_back, take_over
 from tests.support.changes import voters
 from tests.support.layouts import by_kubeadm as kubeadm
 from tests.support.layouts.cluster import OldCluster
 
 
+@pytest.mark.long
 def test_kubeadm_still_finds_etcd_to_upgrade_a_node_and_to_join_another(lab_cluster, lab):
     old = OldCluster(lab_cluster(""), a=kubeadm.KUBEADM)
     cluster, identity = old.ours, old.identity()

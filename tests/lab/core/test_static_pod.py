@@ -1,5 +1,7 @@
 """Members as static pods under a real kubelet, and moves to and from systemd."""
 
+import pytest
+
 from tests.support.pods import (
     IMAGE,
     MANIFEST,
@@ -26,6 +28,7 @@ def in_a_container(cluster, name):
     return cluster.lab.sh(name, f"ls /proc/{cluster.pid(name)}/root/required").startswith("data")
 
 
+@pytest.mark.long
 def test_pods_live_a_whole_life_and_move_to_systemd_and_back(lab_cluster, lab, mirror):
     old, new = mirror.newest_of_each_line[-2:]
     cluster = pod_cluster(lab_cluster, "abc", old)

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.support.changes import created, losing_no_write, remove_by_hand, running_versions
 from tests.support.mirror import ARCH
 from tests.support.waiting import wait_until
@@ -26,6 +28,7 @@ def test_a_cluster_on_systemd_hosts_from_create_to_destroy(lab_cluster):
     destroy_leaves_only_the_data(cluster)
 
 
+@pytest.mark.long
 def test_a_default_cluster_is_upgraded_and_reconfigured_under_writes(lab_cluster, mirror):
     old, new = mirror.newest_of_each_line[-2:]
     cluster = lab_cluster("abc", old)

@@ -3,6 +3,8 @@
 import shlex
 import signal
 
+import pytest
+
 from tests.support.changes import begin_defragmenting, line_of, remove_by_hand
 from tests.support.waiting import wait_until
 
@@ -194,6 +196,7 @@ def a_rejected_check_is_taken_out(cluster, host):
     host.sh(f"test -e {CHECK}")
 
 
+@pytest.mark.long
 def test_monit_restarts_only_where_that_helps(lab_cluster):
     cluster, loading = lab_cluster("a", kind="sysv"), lab_cluster("b", kind="sysv")
     host, slow = Host(cluster, "a"), Host(loading, "b")

@@ -1,5 +1,6 @@
 """What only real hosts can show: volumes, routes, addresses, and disks that go back in time or are copied."""
 
+import pytest
 from cryptography import x509
 
 from tests.support.certificates import EXTERNAL_TLS, Signed, write_own_certificates
@@ -8,6 +9,7 @@ from tests.support.judge import Judge
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.long
 def test_full_volumes_closed_ports_and_dead_hosts_are_named_as_the_cause(lab_cluster, lab):
     cluster = lab_cluster("abc")
     lab.sh("b", "mkdir /var/lib/etcd; mount -t tmpfs -o size=600m volume /var/lib/etcd")
@@ -45,6 +47,7 @@ def test_full_volumes_closed_ports_and_dead_hosts_are_named_as_the_cause(lab_clu
     judge.follow("unreachable", lambda _: lab.up("c"))
 
 
+@pytest.mark.long
 def test_a_host_that_is_rolled_back_or_cloned_is_brought_into_line(lab_cluster, lab):
     cluster = created(lab_cluster("abc"))
     lab.save_disks("b")

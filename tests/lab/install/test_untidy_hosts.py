@@ -1,5 +1,7 @@
 """What real hosts have on them makes no difference, and unusual settings reach etcd as they were typed."""
 
+import pytest
+
 AWKWARD = """it's "a" $HOME `id` %n \\ été"""
 UNTIDY = """
 noise='echo "Welcome, sudo: user"; printf "no newline \\377"; seq 30000 >&2; umask 077'
@@ -19,6 +21,7 @@ def arguments(cluster, service):
     return cluster.lab.sh("a", script).split("\0")
 
 
+@pytest.mark.long
 def test_two_clusters_share_an_untidy_host(lab_cluster, mirror):
     first, second = lab_cluster("a"), lab_cluster("a", mirror.versions[0])
     first.lab.sh("a", UNTIDY)

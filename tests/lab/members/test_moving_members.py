@@ -1,5 +1,7 @@
 """Members whose hosts change address, die and come back."""
 
+import pytest
+
 from tests.support.certificates import EXTERNAL_TLS, Signed, write_own_certificates
 from tests.support.changes import created, losing_no_write, membership, raft_term, run_with_kills, voters
 from tests.support.waiting import wait_until
@@ -44,6 +46,7 @@ def assert_retired(lab, host):
     assert lab.sh(host, "find /var/lib -path '*/snap/db'").count("snap/db") == 1
 
 
+@pytest.mark.long
 def test_members_outlive_their_addresses_and_their_hosts(lab_cluster, lab):
     cluster = created(lab_cluster("abc"))
     with losing_no_write(cluster) as writer:

@@ -13,6 +13,7 @@ def went_back(cluster, name):
     return "went-back" in dict(Watchdog(cluster, name).events())
 
 
+@pytest.mark.long
 def test_members_that_panic_after_a_change_go_back_with_nobody_present(lab_cluster, lab, mirror):
     cluster = turn_on(lab_cluster("a", PANICKING_RELEASE), hang_seconds=8)
     cluster.add_member("b", kind="sysv")

@@ -12,6 +12,7 @@ CONFIRM = ("--confirm", "test")
 
 
 @pytest.mark.parametrize(("kind", "supervisor"), [("sysv", "sysv"), ("kubelet", "static-pod")])
+@pytest.mark.long
 def test_a_restored_member_belongs_to_its_supervisor_and_is_restarted_if_frozen(lab_cluster, mirror, kind, supervisor):
     cluster = lab_cluster("a", kind=kind)
     cluster.spec["defaults"] = {"supervisor": supervisor, "image": IMAGE}
@@ -36,6 +37,7 @@ def test_a_restored_member_belongs_to_its_supervisor_and_is_restarted_if_frozen(
     assert cluster.pid("a") is None
 
 
+@pytest.mark.long
 def test_lost_hosts_must_be_fenced_and_do_no_harm_when_they_return(lab_cluster):
     cluster = lab_cluster("abc")
     lab = cluster.lab

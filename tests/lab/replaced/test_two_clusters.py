@@ -1,5 +1,7 @@
 """A cluster that was replaced comes back, on hosts that really boot."""
 
+import pytest
+
 from tests.support.changes import created
 from tests.support.clients import fetched
 from tests.support.judge import Judge
@@ -22,6 +24,7 @@ def put_the_old_unit_back(lab, name, restart):
     lab.sh(name, f"cp /root/old.service {UNIT}; systemctl daemon-reload; {'systemctl restart etcd' * restart}")
 
 
+@pytest.mark.long
 def test_patroni_on_an_adopted_cluster_is_brought_back_by_following_status(lab_cluster, lab, free_port):
     for part in ("python", "debian"):
         fetched(part)
@@ -66,6 +69,7 @@ def test_patroni_on_an_adopted_cluster_is_brought_back_by_following_status(lab_c
         assert patroni.sql("insert into orders values (2); select count(*) from orders").endswith("2")
 
 
+@pytest.mark.long
 def test_disks_that_are_rolled_back_over_a_restore_never_make_a_second_cluster_for_long(lab_cluster, lab):
     cluster = created(turn_on(lab_cluster("abc"), hang_seconds=8))
     judge, first = Judge(cluster), cluster.await_status()["cluster_id"]

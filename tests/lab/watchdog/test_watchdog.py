@@ -33,6 +33,7 @@ def delayed(cluster, name, calls, microseconds):
 
 
 @pytest.mark.parametrize("kind", STOP)
+@pytest.mark.long_except("systemd")
 def test_the_init_keeps_a_watchdog_that_is_independent_of_etcd(lab_cluster, lab, kind):
     cluster = turn_on(lab_cluster("a", kind=kind))
     dog = Watchdog(cluster, "a")
@@ -78,6 +79,7 @@ def test_the_init_keeps_a_watchdog_that_is_independent_of_etcd(lab_cluster, lab,
     assert lab.sh("a", TRACES) == ""
 
 
+@pytest.mark.long
 def test_a_long_defragmentation_and_a_bad_disk_cause_no_restart_and_leadership_moves(lab_cluster, lab):
     cluster = turn_on(lab_cluster("ab"))
     # So that it is the watchdog, and not an election, that moves leadership off the slow disk.

@@ -35,6 +35,7 @@ def ctl(cluster, *arguments):
 
 
 @pytest.mark.parametrize("mode", ["auto", "off"])
+@pytest.mark.long
 def test_every_command_works_on_both_sides_of_the_patch_that_wants_logins(loopback_cluster, mode):
     cluster = loopback_cluster("abc", "3.5.16")
     cluster.spec["tls"] = {"mode": mode}
@@ -73,6 +74,7 @@ def test_every_command_works_on_both_sides_of_the_patch_that_wants_logins(loopba
 
 
 @pytest.mark.parametrize("mode", ["auto", "off"])
+@pytest.mark.long
 def test_3_4_changes_with_auth_on_and_leaves_only_with_it_off(loopback_cluster, mode):
     cluster = loopback_cluster("ab", "3.4.23")
     cluster.spec["tls"] = {"mode": mode}
@@ -156,6 +158,7 @@ def test_gateway_client_without_a_common_name_is_held_to_its_prefix(loopback_clu
     assert cluster.keys() == {"/app/key": "x"}
 
 
+@pytest.mark.long
 def test_a_way_in_is_asked_for_repaired_and_kept_through_a_move_to_tls(loopback_cluster):
     cluster = loopback_cluster("abc")
     cluster.spec["tls"] = {"mode": "off"}
@@ -185,6 +188,7 @@ def test_a_way_in_is_asked_for_repaired_and_kept_through_a_move_to_tls(loopback_
     as_app(cluster, "put", "/app/key", "x")
 
 
+@pytest.mark.long
 def test_a_way_in_is_kept_between_our_certificates_and_the_users_own(loopback_cluster):
     cluster = loopback_cluster("a")
     declare(cluster)

@@ -35,6 +35,7 @@ def defragmentations(cluster, name):
     return list(zip(times[::2], times[1::2], strict=False))
 
 
+@pytest.mark.long
 def test_scheduled_defragmentation_waits_for_every_member_and_never_overlaps(loopback_cluster):
     cluster = loopback_cluster("abc")
     cluster.spec["defrag"] = {"threshold": 50, "least_gain_mib": 2, "every": "1s"}

@@ -37,6 +37,7 @@ def authority_at_destination(cluster):
 
 
 @pytest.mark.parametrize("line", ["3.4", "3.5"])
+@pytest.mark.long_except("3.5")
 def test_a_backup_is_proved_against_the_live_cluster_with_auth_on(loopback_cluster, mirror, line):
     cluster = loopback_cluster("a", max((v for v in mirror.versions if v.startswith(line)), default=mirror.newest))
     cluster.spec["auth"] = {"enabled": True}
@@ -112,6 +113,7 @@ def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
     assert list(away.with_name("other").glob("*.db"))
 
 
+@pytest.mark.long
 def test_hosts_back_up_to_s3_by_themselves_and_ride_out_its_failure(loopback_cluster, s3):
     cluster, passphrase = loopback_cluster("ab"), "correct horse"
     (secret := cluster.folder / "passphrase").write_text(passphrase)

@@ -121,6 +121,7 @@ def test_a_gap_is_told_closed_by_a_new_backup_and_never_bridged(loopback_cluster
     await_recording(cluster, history.go_on(1).revision)
 
 
+@pytest.mark.long
 def test_a_huge_deletion_a_revision_above_the_request_limit_and_history_above_the_quota(loopback_cluster):
     cluster = loopback_cluster("a")
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 16 << 20, "max-request-bytes": 1 << 20}
@@ -147,6 +148,7 @@ def test_a_huge_deletion_a_revision_above_the_request_limit_and_history_above_th
     assert client.put("it still takes writes") > deleted.revision + 1
 
 
+@pytest.mark.long
 def test_recording_goes_on_through_upgrades_restarts_and_auth_and_the_scheduled_trial_replays(loopback_cluster, mirror):
     old, new = line_pairs(mirror)[-1]
     cluster = recording(loopback_cluster("a", old), every="5s", verify_every="5s", keep="1h")

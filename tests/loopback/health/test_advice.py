@@ -5,6 +5,8 @@ import re
 import time
 from random import Random
 
+import pytest
+
 from tests.support.certificates import EXTERNAL_TLS, Signed, write_own_certificates
 from tests.support.changes import crash, created, followers, kill_at_step, reach_the_quota
 from tests.support.disturbances import DISTURBANCES, age_leaves, ca_keys, damage_log, raise_false_alarm
@@ -37,6 +39,7 @@ def test_each_fault_of_one_host_comes_first_and_is_put_right(loopback_cluster):
     assert "damaged-files" in cluster.run("doctor", expect=4).stdout
 
 
+@pytest.mark.long
 def test_seeded_pairs_of_faults_are_put_right(loopback_cluster):
     cluster = created(loopback_cluster("abc"))
     judge = Judge(cluster, repairs=True)
@@ -47,6 +50,7 @@ def test_seeded_pairs_of_faults_are_put_right(loopback_cluster):
         judge.follow(None, *filter(None, by_hand))
 
 
+@pytest.mark.long
 def test_faults_of_the_whole_cluster_are_headed_down_with_one_way_on(loopback_cluster):
     cluster = loopback_cluster("abc")
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 8 << 20}
@@ -76,6 +80,7 @@ def test_faults_of_the_whole_cluster_are_headed_down_with_one_way_on(loopback_cl
     judge.follow("no-quorum", judge.accepting("recover"))
 
 
+@pytest.mark.long
 def test_a_member_that_keeps_exiting_is_not_healthy_between_its_exits(loopback_cluster):
     cluster = created(turn_on(loopback_cluster("abc"), hang_seconds=8))
     judge, victim = Judge(cluster), followers(cluster)[0]

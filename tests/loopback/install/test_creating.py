@@ -104,6 +104,7 @@ def test_every_failed_check_is_reported_at_once(loopback_cluster):
 
 
 @pytest.mark.parametrize("version", load_mirror().newest_of_each_line)
+@pytest.mark.long_except("3.5")
 def test_empty_or_foreign_data_is_never_taken_for_the_members_own(loopback_cluster, version):
     cluster, stranger = loopback_cluster("abc", version), loopback_cluster("c", version)
     for each in (cluster, stranger):

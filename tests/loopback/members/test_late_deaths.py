@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.changes import crash, created, losing_no_write, patch_pair, restarts, running_versions
 from tests.support.late_deaths import command_of, dying
 from tests.support.waiting import wait_until
@@ -41,6 +43,7 @@ def test_watchdogs_take_back_a_release_that_keeps_dying_and_only_a_retry_brings_
     assert cluster.await_status()
 
 
+@pytest.mark.long
 def test_a_run_stops_at_an_exit_and_undoes_its_change(loopback_cluster):
     cluster = created(loopback_cluster("abc"))
     cluster.spec["etcd"]["flags"] = {"snapshot-count": 5000}

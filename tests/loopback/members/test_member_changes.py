@@ -3,6 +3,8 @@
 import re
 import shutil
 
+import pytest
+
 from tests.support.changes import (
     crash,
     created,
@@ -23,6 +25,7 @@ def set_aside(cluster, name):
     return [path for path in cluster.member_folder(name).rglob("snap/db") if path != live]
 
 
+@pytest.mark.long
 def test_one_to_three_to_five_to_three_restarts_nobody(loopback_cluster):
     cluster = created(loopback_cluster("a"))
     with losing_no_write(cluster) as writer:

@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.support.changes import created, losing_no_write, run_with_kills
 from tests.support.process import Process
 
@@ -20,6 +22,7 @@ def assert_logs_in(cluster, place):
     cluster.run("plan", "--check")
 
 
+@pytest.mark.long
 def test_the_log_moves_under_writes_and_kills_and_stays_apart_through_every_rebuild(loopback_cluster):
     cluster = loopback_cluster("abc")
     cluster.spec["members"]["a"]["wal_dir"] = "fast/a"

@@ -3,6 +3,8 @@
 import shutil
 import signal
 
+import pytest
+
 from tests.support.changes import crash
 from tests.support.waiting import wait_until
 
@@ -66,6 +68,7 @@ def test_recovery_states_the_loss_before_it_asks(loopback_cluster, mirror):
     assert cluster.await_status()["failures_tolerated"] == 1
 
 
+@pytest.mark.long
 def test_recovery_follows_a_move_of_every_member(loopback_cluster):
     cluster = loopback_cluster("abc")
     cluster.run("apply", "--create")

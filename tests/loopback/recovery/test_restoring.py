@@ -237,6 +237,7 @@ def test_a_prefix_is_copied_back_after_a_preview(loopback_cluster):
     cluster.run("restore", snapshot, "--prefix=/none/", *CONFIRM, expect=3)
 
 
+@pytest.mark.long
 def test_blank_hosts_are_restored_from_s3_and_an_old_client_still_connects(loopback_cluster, tmp_path):
     cluster = loopback_cluster("abc")
     cluster.environment["BACKUP_PASSPHRASE"] = "correct horse"

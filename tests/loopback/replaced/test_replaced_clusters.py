@@ -57,6 +57,7 @@ def test_two_serving_clusters_come_first_and_the_old_one_ends_only_when_it_is_na
 
 
 @pytest.mark.parametrize("version", load_mirror().newest_of_each_line)
+@pytest.mark.long_except("3.5")
 def test_a_replaced_member_stops_on_notice_and_a_stranger_at_its_address_does_not(loopback_cluster, version):
     cluster = created(turn_on(loopback_cluster("ab", version), hang_seconds=8), tls="off")
     recovered_without(cluster, "b")

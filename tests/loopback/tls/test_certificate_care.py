@@ -3,12 +3,15 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from etcdward.core.x509 import pki
 from tests.support.certificates import Signed, accepted, issued, served_fingerprint
 from tests.support.changes import crash, created, losing_no_write, states
 from tests.support.disturbances import age_leaves, ca_keys
 
 
+@pytest.mark.long
 def test_leaves_are_renewed_at_a_third_of_their_life_and_even_after_it(loopback_cluster):
     cluster = created(loopback_cluster("abc"))
     rows = cluster.json("cert", "list")["certificates"]
@@ -65,6 +68,7 @@ def test_a_client_gets_private_files_that_open_only_the_client_port(loopback_clu
     assert not [secret for secret in ("PRIVATE KEY", *key_lines) if secret in shown]
 
 
+@pytest.mark.long
 def test_the_ca_key_leaves_the_hosts_rotates_elsewhere_and_comes_back(loopback_cluster):
     cluster = created(loopback_cluster("a"))
     vault, first_key = cluster.folder / "vault.pem", ca_keys(cluster)[0].read_text()

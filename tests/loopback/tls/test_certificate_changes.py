@@ -1,5 +1,6 @@
 """New certificates reach one member at a time, and only stay if fresh handshakes work."""
 
+import pytest
 from cryptography import x509
 
 from etcdward import Cluster
@@ -58,6 +59,7 @@ def test_certificates_that_etcd_would_not_take_leave_every_member_as_it_was(loop
         cluster.run("restart", "a")
 
 
+@pytest.mark.long
 def test_certificates_go_by_the_hosts_clocks_and_a_rotation_does_nothing_else(loopback_cluster, mirror):
     low, high = patch_pair(mirror)
     cluster = created(loopback_cluster("abc", low))

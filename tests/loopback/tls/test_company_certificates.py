@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from tests.support.certificates import (
     CLIENT,
     EXTERNAL_TLS,
@@ -41,6 +43,7 @@ def findings(cluster):
     return {(found["code"], found["host"]): found for found in cluster.json("status", expect=4)["findings"][::-1]}
 
 
+@pytest.mark.long
 def test_members_move_to_files_that_another_program_keeps_and_back(loopback_cluster):
     cluster, company = created(loopback_cluster("abc")), Signed("company", ca=True)
     cluster.etcdctl("put", "kept", "yes")
@@ -74,6 +77,7 @@ def test_members_move_to_files_that_another_program_keeps_and_back(loopback_clus
     cluster.await_status()
 
 
+@pytest.mark.long
 def test_a_certificate_that_only_serves_works_with_a_client_certificate_beside_it(loopback_cluster):
     cluster, company = loopback_cluster("abc"), Signed("company", ca=True)
     (cluster.folder / "ca.pem").write_text(company.pem)

@@ -23,7 +23,7 @@ def test_a_revoked_client_is_shut_out_everywhere_and_for_good(loopback_cluster, 
         issued(created(cluster) if name == "leaked" else cluster, name) for name in ("leaked", "later", "honest")
     )
     cluster.client_settings()
-    rows = [row for row in cluster.json("cert", "list")["certificates"] if row["serial"]]
+    rows = cluster.json("cert", "list")["issued"]
     assert sorted(row["issued_to"] for row in rows if row["role"] == "issued") == ["honest", "later", "leaked"]
     assert [row["issued_to"] == row["issued_by"] for row in rows if row["role"] == "env"] == [True]
     assert "is known" in cluster.run("cert", "revoke", "nobody", expect=3).stderr

@@ -15,6 +15,7 @@ from tests.support.writer import Endpoint
 
 
 @pytest.mark.parametrize("same_port", [True, False], ids=["same port, newest etcd", "other port, oldest etcd"])
+@pytest.mark.long_except("oldest")
 def test_tls_comes_on_while_plaintext_clients_write(loopback_cluster, mirror, free_port, same_port):
     cluster = loopback_cluster("abc", mirror.newest if same_port else mirror.versions[0])
     cluster.spec["tls"] = {"mode": "off"}
@@ -57,6 +58,7 @@ def test_old_clients_work_through_an_interrupted_rotation_until_it_is_finished(l
         assert len(list(cluster.member_folder(name).glob("etc/pki/ca-*.key"))) == 1
 
 
+@pytest.mark.long
 def test_own_certificates_are_renewed_in_place_and_trade_places_with_ours(loopback_cluster):
     cluster = loopback_cluster("abc")
     root = Signed("root", ca=True)

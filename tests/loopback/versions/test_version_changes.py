@@ -108,6 +108,7 @@ def test_a_cluster_goes_through_every_line_with_hardly_a_write_between(loopback_
     assert not any("snapshot-count" in command_of(cluster, name) for name in "abc")
 
 
+@pytest.mark.long
 def test_a_patch_goes_up_and_on_request_down_and_only_the_previous_release_is_kept(loopback_cluster, mirror):
     low, high = patch_pair(mirror)
     first = next(old for old, new in line_pairs(mirror) if line_of(new) == line_of(low))

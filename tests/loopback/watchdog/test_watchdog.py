@@ -147,6 +147,7 @@ def test_a_member_wedged_on_its_log_is_killed_when_it_ignores_term(loopback_clus
 
 
 @pytest.mark.parametrize("which", [0, -1], ids=["oldest", "newest"])
+@pytest.mark.long_except("newest")
 def test_nothing_is_restarted_for_a_full_quota_lost_quorum_or_a_start_without_quorum(loopback_cluster, mirror, which):
     cluster = loopback_cluster("abc", mirror.versions[which])
     cluster.spec["etcd"]["flags"] = {"quota-backend-bytes": 2 << 20}

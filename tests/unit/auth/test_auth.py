@@ -128,7 +128,7 @@ class Etcd:
             raise KilledError
 
     def read(self, question):
-        own_passwords, passwords, administrators, users, roles = astuple(question)
+        own_passwords, passwords, administrators, users, roles, _ = astuple(question)
         own = [i for i, password in enumerate(own_passwords) if self.enabled and self.logs_in("etcdward", password)]
         logins = ["", *(f"etcdward:{own_passwords[i]}" for i in own), *(f"{n}:{passwords[n]}" for n in administrators)]
         wrong = [name for name in passwords if name in self.users and not self.logs_in(name, passwords[name])]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 from etcdward.protocol.version import Version
@@ -19,7 +20,8 @@ SHA256 = "ab" * 32
 def load(tmp_path):
     def load(text):
         (tmp_path / "etcdward.toml").write_bytes(text.encode())
-        return load_spec(tmp_path / "etcdward.toml")
+        # Those lines keep the values as they were typed.
+        return msgspec.structs.replace(load_spec(tmp_path / "etcdward.toml"), public_lines=())
 
     return load
 
@@ -91,7 +93,7 @@ def test_process_members_live_beside_the_spec_however_it_is_reached(load, tmp_pa
     assert (member.folder, member.data_dir) == (f"{folder}/a", f"{folder}/a/data")
     assert member.install_dir == f"{folder}/releases"
     (tmp_path / "link").symlink_to(tmp_path)
-    assert load_spec(os.path.relpath(tmp_path / "link" / "etcdward.toml")) == spec
+    assert load_spec(os.path.relpath(tmp_path / "link" / "etcdward.toml")).members == spec.members
 
 
 @pytest.mark.parametrize(

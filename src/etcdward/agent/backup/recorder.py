@@ -75,7 +75,7 @@ class Recorder:
         self._leases = set()
         if spool:
             with contextlib.closing(spool):
-                spool.seal(self._settings, [])
+                spool.seal([])
             self._surveyed = -float("inf")
 
     def _follow(self, channel: grpc.Channel) -> None:
@@ -178,7 +178,7 @@ class Recorder:
             if not spool.is_whole:
                 self._stop_watching(channel, spool)
             start = spool.sealed
-            spool.seal(self._settings, leases)
+            spool.seal(leases)
             self._spans = [
                 replace(span, last=spool.sealed, until=max(span.until, recorded))
                 if span.cluster_id == spool.cluster_id and start <= span.last <= spool.sealed

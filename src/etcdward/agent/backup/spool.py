@@ -51,9 +51,11 @@ class Spool:
             self._file.seek(self.size)
             self._file.truncate()
 
-    def seal(self, settings: BackupSettings, leases: list[bytes]) -> Segment | None:
+    def seal(self, leases: list[bytes]) -> Segment | None:
         """If this fails, the changes are still here."""
-        if self.position == self.sealed:
+        # As they are now, or a change made just after encryption was turned on would be written in the clear.
+        settings = state.read(self._site).settings
+        if self.position == self.sealed or settings is None:
             return None
         self.drop_fragments()
         site, folder = self._site, store.Folder(state.folder(self._site)).changes().path

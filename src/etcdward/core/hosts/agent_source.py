@@ -50,10 +50,12 @@ if sys.version_info < (3, 9):
 import marshal, zlib
 from importlib._bootstrap_external import MAGIC_NUMBER
 from importlib.machinery import ModuleSpec
-modules = dict.fromkeys(NAMES)
+modules, compiled = dict(), dict()
 class Loader:
     def add(self, parcel):
-        modules.update(marshal.loads(zlib.decompress(parcel)))
+        sources, code = marshal.loads(zlib.decompress(parcel))
+        modules.update(sources)
+        compiled.update(marshal.loads(code) if MAGIC_NUMBER == {MAGIC_NUMBER!r} else ())
     def lacks(self, name):
         return name in modules and not modules[name]
     def find_spec(self, name, path=None, target=None):
@@ -63,9 +65,8 @@ class Loader:
     def create_module(self, spec):
         return None
     def exec_module(self, module):
-        _, source, code = modules[module.__name__]
-        same_python = MAGIC_NUMBER == {MAGIC_NUMBER!r}
-        exec(marshal.loads(code) if same_python else compile(source, module.__name__, "exec"), vars(module))
+        name = module.__name__
+        exec(compiled.get(name) or compile(modules[name][1], name, "exec"), vars(module))
 loader = Loader()
 loader.add(packed)
 sys.meta_path.insert(0, loader)
@@ -103,22 +104,23 @@ def digest() -> str:
 def _code(name: str, small: bool) -> CodeType | None:
     if not small:
         return SourceFileLoader(name, str(_files()[name])).get_code(name)
-    # Without the column of each instruction, which no report of a crash shows, it packs a fifth smaller.
+    # Without docstrings and the column of each instruction, which no report of a crash shows, it packs a fifth smaller.
     tree = ast.parse(sources()[name][1])
     for node in ast.walk(tree):
         vars(node).update(col_offset=0, end_col_offset=0, end_lineno=getattr(node, "lineno", None))
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""
     return compile(tree, name, "exec", dont_inherit=True)
 
 
 @cache
 def _packed(first: bool) -> bytes:
     """Our bytecode goes along, which saves a host with the same Python the time to compile."""
-    modules = {
-        name: (*sources()[name], marshal.dumps(_code(name, small=first)))
-        for name in _files()
-        if bool(_FIRST.fullmatch(name)) == first
-    }
-    return zlib.compress(marshal.dumps(modules, 4), 6 if first else 1)
+    own = {name: source for name, source in sources().items() if bool(_FIRST.fullmatch(name)) == first}
+    # The first names the modules of the second, so that a host knows what it lacks.
+    modules = dict.fromkeys(sources() if first else ()) | own
+    code = marshal.dumps({name: _code(name, small=first) for name in own})
+    return zlib.compress(marshal.dumps((modules, code), 4), 9 if first else 1)
 
 
 @cache
@@ -133,7 +135,7 @@ def opening(site: Site) -> bytes:
     # Every host's thread asks at once, and `cache` alone would let each do the work.
     with _packing:
         packed, fields = _first_parcel(), msgspec.json.encode(replace(site, agent_digest=digest())).decode()
-    rest = f"NAMES={list(sources())!a};SITE={fields!a}{_LOADER}\0".encode() + packed
+    rest = f"SITE={fields!a}{_LOADER}\0".encode() + packed
     return f"SIZE={len(rest)};exec({_READER!a})\n".encode() + rest
 
 

@@ -77,6 +77,9 @@ class Recorder:
             told = f"{error.host}: {error.message}" if error.host else error.message
             self._note(replace(self._entry, outcome="failed", summary=told[:_LONGEST_SUMMARY]))
             raise
+        if self._entry.plan:
+            # The run before may have been killed with nothing left to do. A saved plan is used up all the same.
+            self._known = self._known or read(self._agents)
         shown = [step for step in result.steps if step.disruptive] or result.steps
         summary = "; ".join(f"{step.member}: {step.description}" for step in shown)
         self._note(replace(self._entry, outcome="succeeded", summary=summary[:_LONGEST_SUMMARY]))
