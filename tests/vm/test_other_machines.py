@@ -29,6 +29,7 @@ def boot(lab):
     def start(kind):
         machines.append(Process([*lab.launcher[:-1], "vm", "vm", "11", kind]))
         wait_until(lambda: "login:" in machines[0].output or machines[0].returncode, "the boot", PATIENCE, interval=1)
+        wait_until(lambda: on_vm("true", expect=None).returncode == 0, "its network", PATIENCE, 2)
         on_vm("systemctl is-system-running --wait || :")
         return on_vm
 
@@ -53,7 +54,6 @@ def live_on(cluster, on_vm):
         cluster.spec["etcd"]["flags"]["snapshot-count"] = 5000
         cluster.run("apply", timeout=PATIENCE)
     cluster.etcdctl("put", "kept", "yes")
-    cluster.await_status()
     cluster.run("backup", "now", "--member", "vm", timeout=PATIENCE)
     cluster.etcdctl("del", "kept")
     cluster.run("restore", "latest", "--confirm", "test", timeout=PATIENCE)
@@ -61,7 +61,8 @@ def live_on(cluster, on_vm):
     frozen = on_vm("systemctl show --value -p MainPID etcd").stdout
     on_vm(f"kill -STOP {frozen}")
     wait_until(lambda: on_vm(f"kill -0 {frozen}", expect=None).returncode, "the watchdog to restart it", PATIENCE, 2)
-    cluster.await_status()
+    # Not `status`, which gives a host three seconds to answer.
+    assert not cluster.json("apply", timeout=PATIENCE)["changed"]
 
 
 def test_a_member_runs_on_arm64(lab_cluster, boot, tmp_path):
