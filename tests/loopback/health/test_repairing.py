@@ -40,9 +40,12 @@ def test_causes_are_repaired_beside_a_spec_full_of_changes_and_none_of_those_is_
     victim = followers(cluster)[0]
     cluster.run("stop", victim)
     corrupt_value(cluster, victim, b"as it was written", b"as it has rotted!")
-    cluster.run("start", victim)
-    assert cluster.keys("precious", member=victim) == {"precious": "as it has rotted!"}
-    assert re.search(f"{victim}: its data differs from the majority's", cluster.run("repair").stderr)
+    if cluster.run("start", victim, expect=(0, 1)).returncode:
+        # etcd's own check at its start has caught it.
+        assert "data inconsistency" in cluster.run("repair").stderr
+    else:
+        assert cluster.keys("precious", member=victim) == {"precious": "as it has rotted!"}
+        assert f"{victim}: its data differs from the majority's" in cluster.run("repair").stderr
     assert cluster.keys("precious", member=victim) == {"precious": "as it was written"}
 
     reach_the_quota(cluster, 1 << 20)
