@@ -116,10 +116,10 @@ def test_the_demo_runs_twice_and_its_advice_works(loopback_cluster):
     assert [path.read_text() for path in pid_files] == pids
 
     *tries, removal = (line.strip() for line in first.stdout.splitlines() if line.startswith("  etcdward "))
-    # Pasted on a terminal, the commands that change something would ask.
-    answers = [shell(cluster, f"{line} --yes" if " -- " not in line else line, (0, 4)).stdout for line in tries]
+    answers = [shell(cluster, line, (0, 4)).stdout for line in tries]
     assert any("b: not serving" in answer for answer in answers)
-    assert any("hello from etcdward" in answer for answer in answers)
+    read = "etcdward ctl -f 'my demo/etcdward.toml' -- get --prefix '' --print-value-only"
+    assert shell(cluster, read).stdout == "hello from etcdward\n"
     shell(cluster, removal)
     assert list((cluster.folder / "my demo").rglob("*")) == []
 
