@@ -50,11 +50,12 @@ def texts(document, most=None):
 
 
 def scrambled(content, count):
-    """Copies of some bytes with a few of them changed, added or lost."""
+    """Copies of some bytes with a few of them changed, added or lost. Long runs of zeros, which are padding, are spared."""
+    places = [at for at in range(len(content)) if any(content[max(at - 16, 0) : at + 16])]
     for seed in range(count * _SCALE):
         rng, changed = Random(seed), bytearray(content)
         for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(changed))
+            at = rng.choice(places)
             changed[at : at + rng.choice((0, 1, 1, 1, 2))] = [rng.choice((0, 1, 10, 255, rng.randrange(256)))]
         yield f"seed {seed}", bytes(changed)
 

@@ -18,8 +18,8 @@ _BUCKET_HEADER_BYTES = 16
 _DEEPEST = 64
 COMPACTION_MARKS = (b"finishedCompactRev", b"scheduledCompactRev")
 HEAD_BYTES = _META.size
-# What reading a damaged file can raise.
-DAMAGE = (ValueError, LookupError, OverflowError, struct.error)
+# What reading a damaged file can raise. In protobuf, one wrong bit turns bytes into a number.
+DAMAGE = (ValueError, LookupError, OverflowError, TypeError, struct.error)
 
 
 class Head(NamedTuple):

@@ -23,9 +23,10 @@ IS_FRAGMENT, EVENT = 7, 11
 RECORD = struct.Struct(">dBI")
 _CHUNK = 1 << 18
 _LONGEST_HEADER = 1000
+_LATEST_TIME = 1e11
 
 
-class DamagedError(Exception):
+class DamagedError(ValueError):
     pass
 
 
@@ -114,9 +115,15 @@ def records(file: IO[bytes], size: int, identity: Optional[str], scratch: str) -
 
 
 def records_in(content: IO[bytes]) -> Iterator[Record]:
-    while len(head := content.read(RECORD.size)) == RECORD.size:
+    while head := content.read(RECORD.size):
         time, kind, length = RECORD.unpack(head)
-        yield Record(time, kind, content.read(length))
+        # In pieces, so that a damaged length reserves no memory.
+        message = content.read(min(length, _CHUNK))
+        if length > _CHUNK:
+            message += b"".join(content.read(min(length - at, _CHUNK)) for at in range(_CHUNK, length, _CHUNK))
+        if len(message) < length or not 0 <= time <= _LATEST_TIME:
+            raise DamagedError("one of its records is damaged")
+        yield Record(time, kind, message)
 
 
 def framed(time: float, kind: int, message: bytes) -> bytes:
@@ -128,6 +135,8 @@ def _event(message: bytes) -> Event:
     fields = protobuf_fields(message)
     pair = protobuf_fields(fields[2])
     deleted = bool(fields.get(1))
+    if not (isinstance(pair.get(1), bytes) and isinstance(pair.get(3), int)):
+        raise DamagedError("one of its changes has no key or no revision")
     return Event(pair[3], pair[1], field(1, pair[1]) if deleted else fields[2], deleted)
 
 

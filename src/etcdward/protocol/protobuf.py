@@ -27,13 +27,14 @@ def protobuf_fields(message: bytes) -> dict[int, Any]:
 
 
 def _read_varint(message: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
+    value = 0
+    for shift in range(0, 64, 7):
         byte = message[at]
         value |= (byte & 0x7F) << shift
-        at, shift = at + 1, shift + 7
+        at += 1
         if byte < 0x80:
             return value, at
+    raise ValueError("a number in it has more than 64 bits")
 
 
 def varint(number: int) -> bytes:

@@ -86,9 +86,9 @@ def write(file: BinaryIO, history: History, entries: Entries, compacted: bool) -
         """A key whose lease etcd does not know would never expire."""
         found = dict(as_it_is(b"lease"))
         for lease in filter(None, used):
-            seconds = history.lease_seconds.get(lease, UNKNOWN_LEASE_SECONDS)
-            history.unknown_leases += lease not in history.lease_seconds and lease.to_bytes(8, "big") not in found
-            found.setdefault(lease.to_bytes(8, "big"), field(1, lease) + field(2, seconds))
+            key, seconds = struct.pack(">Q", lease), history.lease_seconds.get(lease, UNKNOWN_LEASE_SECONDS)
+            history.unknown_leases += lease not in history.lease_seconds and key not in found
+            found.setdefault(key, field(1, lease) + field(2, seconds))
         yield from sorted(found.items())
 
     marks = dict.fromkeys(bolt.COMPACTION_MARKS if compacted else (), _REVISION.pack(history.revision, b"_", 0))

@@ -154,7 +154,7 @@ def replay(site: Site, base: Manifest, expected: Manifest, identity: str | None,
         try:
             history = History(bolt.Database(snapshot.fileno()), _records(chain, identity, scratch), expected.revision)
             write(made, history, history, compacted=False)
-        except (GapError, changes.DamagedError) as error:
+        except (GapError, *bolt.DAMAGE) as error:
             flaw: str | None = str(error)
         else:
             flaw = boot_and_compare(site, made, expected, scratch)[0]

@@ -15,7 +15,8 @@ Node = Union[None, str, "list[Node]", "dict[str, Node]"]
 
 _QUOTED = r"""'(?:[^']|'')*'|"(?:[^"\\]|\\.)*\""""
 _NOT_FIRST = r"""(?![\s'"\[\]{},#&*!|>%@`]|[-?:](?:\s|$))"""
-_KEY = re.compile(rf"({_QUOTED}|{_NOT_FIRST}(?:(?!\s#).)+?)\s*:(?:\s+|$)")
+# The look behind keeps a long run of spaces from being scanned once for each of them.
+_KEY = re.compile(rf"({_QUOTED}|{_NOT_FIRST}(?:(?!\s#).)+?)(?<!\s)\s*:(?:\s+|$)")
 _BLOCK_SCALAR = re.compile(rf"{_QUOTED}|{_NOT_FIRST}(?:(?!\s#|:\s|:$).)+")
 _FLOW_TOKEN = re.compile(rf"\s*(?:#.*|([\[\]{{}},]|{_QUOTED}|{_NOT_FIRST}(?:(?!\s#|:\s|:$)[^\[\]{{}},])+))")
 _COLON = re.compile(r"\s*:")

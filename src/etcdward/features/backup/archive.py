@@ -66,7 +66,8 @@ class Archive:
             span = moments.span_at(spans, moment.time, backups)
             timeline = span.cluster_id
             backups = [each for each in backups if each.manifest.cluster_id == span.cluster_id]
-            revision = self._revision_at(span, moment.time, backups)
+            with self.reading():
+                revision = self._revision_at(span, moment.time, backups)
         ways, live = moments.starting_points(backups, spans, revision), self._s.witness
         # Of two timelines that both have that revision, the present one.
         ways.sort(key=lambda each: each.manifest.cluster_id != self._s.cluster_id)
@@ -181,21 +182,23 @@ class Archive:
             fetched, chain = self._start_for(*pinned)
         else:
             fetched = fetching.fetch(self._agents, self._s, reference, self.folder, self._emit)
+        with self.reading(reference), open(fetched.path, "rb") as file:
+            base = bolt.Database(file.fileno())
+            revision = pinned[1] if pinned else bolt.revision_of(base)
+            yield fetched, replay.History(base, self.records(chain), revision)
+
+    @contextmanager
+    def reading(self, what: str = "the recorded changes") -> Iterator[None]:
         try:
-            with open(fetched.path, "rb") as file:
-                base = bolt.Database(file.fileno())
-                revision = pinned[1] if pinned else bolt.revision_of(base)
-                yield fetched, replay.History(base, self.records(chain), revision)
+            yield
         except changes.GapError as error:
             remedy = "Name another moment, or a backup from `etcdward backup list`. Nothing was changed."
-            raise RefusedError(f"{reference} cannot be restored: {error}", remedy) from None
+            raise RefusedError(f"{what} cannot be restored: {error}", remedy) from None
         except (sqlite3.OperationalError, OSError) as error:
             raise FailedError(f"cannot write in {self.folder}: {error}", "Make room there, and try again.") from None
         except bolt.DAMAGE as error:
             reason = str(error) if isinstance(error, ValueError) else "it is damaged, or is not an etcd database"
-            raise RefusedError(
-                f"{reference} cannot be used: {reason}", "Use another backup. Nothing was changed."
-            ) from None
+            raise RefusedError(f"{what} cannot be used: {reason}", "Use another backup. Nothing was changed.") from None
 
     def _start_for(self, backup: str, revision: int) -> tuple[Fetched, list[Segment]]:
         named, found = catalog.locate(self.surveyed, self._s, backup, self._emit), self.surveyed.catalog

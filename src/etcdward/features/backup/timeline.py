@@ -69,9 +69,9 @@ def _recorded(archive: Archive, since: float, until: float = inf) -> Iterator[Se
         firsts = [each.first for each in own if each.ended / 1000 >= since and span.first < each.last <= span.last]
         last = max((each.last for each in own if each.began / 1000 <= until), default=0)
         after = max(min(firsts, default=span.last + 1) - 1, span.first)
-        for record, event, _ in changes.in_order(archive.records(archive.chain(span.cluster_id, after, last)), after):
-            if since <= record.time <= until:
-                yield record, event
+        with archive.reading():
+            recorded = changes.in_order(archive.records(archive.chain(span.cluster_id, after, last)), after)
+            yield from ((record, event) for record, event, _ in recorded if since <= record.time <= until)
 
 
 def _in_etcd(agents: Agents, s: Observed, prefix: bytes, folder: Path) -> Iterator[Seen]:
