@@ -61,7 +61,7 @@ def test_prometheus_gets_every_metric_that_the_alerts_name(loopback_cluster, pro
     cluster = loopback_cluster("ab")
     folder = cluster.folder / "textfile"
     cluster.spec["watchdog"] = {"metrics_dir": "textfile", "on_event": ": a-secret-token"}
-    cluster.spec["backup"] = {"to": "elsewhere"}
+    cluster.spec["backup"] = {"to": "elsewhere", "continuous": True}
     query = prometheus(created(cluster), folder)
 
     eventually(lambda: len(query("max by (stage) (etcdward_backup_timestamp_seconds) > 0", "stage")) == 3, "backups")
