@@ -1,19 +1,24 @@
 """One long-lived cluster on lab hosts, with its clients, and the checks that follow every operation."""
 
+import os
 import shlex
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 
-from tests.chaos import promises
+from tests.chaos import promises, registers
 from tests.chaos.clients import NO_ANSWER, Clients, identity
 from tests.chaos.hosts import Host, join_network
 from tests.chaos.promises import Violation
 from tests.support.cluster import LabCluster
+from tests.support.judge import Judge
 from tests.support.pods import IMAGE, import_etcd
 from tests.support.process import Process
+from tests.support.s3 import S3
 
 # A slow answer is no violation, so this is far more than a busy machine needs.
-PATIENCE = 180
+PATIENCE = int(os.environ.get("ETCDWARD_TEST_PATIENCE", "180"))
+LOGIN = {"name": "client", "password": "of the campaign"}
+OPERATOR_ADDRESS = "10.77.0.254"
 
 
 def eventually(check, promise):
@@ -34,48 +39,56 @@ def is_only_slow(run):
 
 
 class Bed:
-    def __init__(self, lab, folder, mirror, kinds, volumes, version):
+    def __init__(self, lab, folder, mirror, kinds, version, has_auth):
         """`kinds` names each host's kind. The first three hosts found the cluster."""
         for name, kind in kinds.items():
             lab.up(name, kind=kind)
         self.hosts = {name: Host(lab, name) for name in kinds}
         for host in self.hosts.values():
-            if host.name in volumes:
-                host.add_volume()
+            # Or the first loss of power would take the host's SSH keys.
+            host.sh("sync -f /")
             for each in mirror.versions if host.kind == "kubelet" else ():
                 import_etcd(lab, mirror, each, host.name)
         self.cluster = LabCluster(folder, mirror, folder / "cache", lab, list(kinds)[:3], version)
         self.spec, self.mirror = self.cluster.spec, mirror
-        del self.spec["watchdog"], self.spec["backup"]
+        self.has_auth = has_auth
+        del self.spec["watchdog"]
+        self.cluster.environment["PASSWORD"] = LOGIN["password"]
+        users = {LOGIN["name"]: {"roles": ["root"], "password": {"env": "PASSWORD"}}, "judge": {"roles": ["root"]}}
+        self.spec["auth"] = {"enabled": has_auth, "users": users, **({"tokens": "jwt"} if has_auth else {})}
         self.spec["defaults"]["image"] = IMAGE
         # Fewer heartbeats halve what idle members cost, and a short log makes them start from snapshots.
         self.spec["etcd"]["flags"] = {"snapshot-count": 500, "heartbeat-interval": 300, "election-timeout": 1500}
-        self.clients = None
+        self.clients = self.judge = None
         # How many restores and recoveries were asked for, and the keys whose loss they announced.
         self.rebuilds, self.excused = 0, set()
         # Members of the spec that are fenced, and a client of a CA that is on its way out.
         self.absent, self.retiring_client = set(), None
-        self._transcript = folder / "transcript"
-        self._etcdctl = mirror.programs() / "etcdctl"
+        self.transcript = folder / "transcript"
+        self.etcdctl = mirror.programs() / "etcdctl"
         join_network(lab)
         self.cluster.launcher = ()
+        self.s3 = S3(folder / "s3", OPERATOR_ADDRESS)
+        self.spec["backup"] = {"continuous": True, **self.s3.backup_keys}
 
-    def create(self):
+    def create(self, seed):
         self.run("apply", "--create")
-        self.clients = Clients(list(self.hosts.values()), None)
+        self.clients = Clients(list(self.hosts.values()), self.has_auth and LOGIN, seed)
         self.issue_client_files()
         return self.clients
 
     def issue_client_files(self):
         self._files = self.run("cert", "issue", "client", "--no-common-name").json()
         self.clients.context = identity(self._files)
+        with self.transcript.open("a") as transcript, redirect_stdout(transcript):
+            self.judge = Judge(self.cluster, repairs=True)
 
     @property
     def members(self):
         return [self.hosts[name] for name in self.spec["members"] if name not in self.absent]
 
     def note(self, text):
-        with self._transcript.open("a") as transcript:
+        with self.transcript.open("a") as transcript:
             print(f"[{time.strftime('%T')}] {text}", file=transcript)
 
     def spawn(self, *arguments):
@@ -117,6 +130,18 @@ class Bed:
     def cluster_id(self):
         return int(eventually(lambda: self.status(self.members[0]), "every member serves")["header"]["cluster_id"])
 
+    def span_reaching(self, revision):
+        """What etcdward says can be restored of the present cluster, once that includes the revision."""
+        promise, cluster = "every change is recorded", self.cluster_id()
+
+        def reaching():
+            spans = self.run("backup", "list").json()["spans"]
+            own = [span for span in spans if int(span["cluster_id"], 16) == cluster and span["last"] >= revision]
+            promises.require(own, promise, f"none of {spans} reaches revision {revision}")
+            return own[0]
+
+        return eventually(reaching, promise)
+
     def all_serve(self):
         for host in self.members:
             self.clients.ask(host, "kv/range", timeout=5, key="AA==")
@@ -147,6 +172,7 @@ class Bed:
         eventually(lambda: self._hashes_agree(writes[-1].revision), "equal hashes")
         eventually(lambda: self.watcher_has_seen(writes[-1].cluster, writes[-1].revision), "a watch misses nothing")
         promises.watch_misses_nothing(writes, list(self.clients.events))
+        registers.is_linearizable(list(self.clients.calls))
 
     def _has_written_since(self, moment):
         fresh = any(write.sent > moment for write in self.clients.writes[-20:])
@@ -160,8 +186,9 @@ class Bed:
     def _hashes_agree(self, revision):
         files = self._files
         options = [f"--cacert={files['ca']}", f"--cert={files['cert']}", f"--key={files['key']}", f"--rev={revision}"]
+        options += [f"--user={LOGIN['name']}:{LOGIN['password']}"] * self.has_auth
         endpoints = ",".join(f"https://{host.address}:2379" for host in self.members)
-        asked = Process([self._etcdctl, "endpoint", "hashkv", "-w", "json", f"--endpoints={endpoints}", *options])
+        asked = Process([self.etcdctl, "endpoint", "hashkv", "-w", "json", f"--endpoints={endpoints}", *options])
         promises.require(asked.wait(None).returncode == 0, "equal hashes", asked)
         hashes = {(each["HashKV"]["header"]["cluster_id"], each["HashKV"]["hash"]) for each in asked.json()}
         promises.require(len(hashes) == 1, "equal hashes", asked.stdout)

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.chaos.disks import Disk
 from tests.support.process import command_line
 
-VOLUME = "/srv/volume"
-_VOLUME_SIZE = "1500m"
+DATA_DIR = "/var/lib/etcd"
 _CLONE_NEWNET = 0x40000000
 
 
@@ -53,7 +53,7 @@ def join_network(lab):
 class Host:
     def __init__(self, lab, name):
         self.lab, self.name, self.address, self.kind = lab, name, lab.address(name), lab.hosts[name][1]
-        self.has_volume = False
+        self.data_dir, self.disk = DATA_DIR, Disk(lab, name)
 
     def sh(self, script, **options):
         return self.lab.sh(self.name, script, **options)
@@ -72,29 +72,9 @@ class Host:
         sshd = next(pid for pid, words in self._processes() if words and words[0].startswith("sshd: /"))
         return Path(f"/proc/{sshd}/root{inside}")
 
-    def add_volume(self):
-        """Put all that etcdward and etcd write on one tmpfs, which can be filled. It would not outlive a crash."""
-        self.sh(f"""
-            mkdir {VOLUME}; mount -t tmpfs -o size={_VOLUME_SIZE},mode=755 volume {VOLUME}
-            for folder in /etc /usr/local/src /var/backups /var/lib/etcd; do
-                mkdir -p $folder; cp -a --parents $folder {VOLUME}; mount --bind {VOLUME}$folder $folder
-            done
-            {"systemctl restart kubelet" if self.kind == "kubelet" else ""}
-        """)
-        self.has_volume = True
-
-    def fill_volume(self):
-        self.sh(f"""
-            until mount -o remount,size=$(($(df --output=used {VOLUME} | tail -1) + 1024))k {VOLUME}; do :; done
-            ! cat /dev/zero >{VOLUME}/filler
-        """)
-
-    def free_volume(self):
-        self.sh(f"rm {VOLUME}/filler; mount -o remount,size={_VOLUME_SIZE} {VOLUME}")
-
     def set_aside(self):
         """The databases in folders that were set aside."""
-        return list(self.path("/var/lib/etcd").glob("*set-aside*/snap/db"))
+        return list(self.path(self.data_dir).glob("*set-aside*/snap/db"))
 
     def log(self):
         pods = "tail -qn 300 /var/log/pods/*/etcd/*.log"

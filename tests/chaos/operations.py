@@ -1,25 +1,25 @@
-"""The operations. Each prepares a command, names the steps at which a fault may strike, and knows its own result."""
+"""The operations that change the spec or the certificates.
 
-import hashlib
-import re
+Each prepares a command, names the steps at which a fault may strike, and knows its own result.
+"""
+
+import os
 from contextlib import suppress
+from pathlib import Path
 
-from tests.chaos import promises
 from tests.chaos.bed import eventually
-from tests.chaos.clients import NO_ANSWER, encoded
+from tests.chaos.clients import NO_ANSWER, identity
+from tests.chaos.hosts import DATA_DIR
 from tests.chaos.promises import require
 from tests.support.changes import line_of
 
 TRUE = "success is true"
 SET_ASIDE = "data is set aside, not deleted"
 CONFIRM = ("--confirm", "test")
-MIB = 1 << 20
 
 # A moment is the start of a step's description, and which of its announcements is meant.
 RESTARTS = (("restart: ", 1), ("restart: ", 2), ("restart: ", 3))
 JOINING = (("add as a learner", 1), ("start etcd", 1), ("promote to voter", 1))
-SWITCHING = (("make new data", 1), ("record that a", 1), ("stop the old members", 1), ("record the new cluster", 1))
-SWITCHING += (("put the new data in place", 1), ("start etcd", 1), ("check that the members' keys", 1))
 
 
 class Operation:
@@ -28,16 +28,27 @@ class Operation:
     locks = True
     # A rebuild stops the cluster, and says so.
     keeps_quorum = True
+    # Whether a majority is left if one more member loses what it had written.
+    can_spare_a_disk = True
 
     def __init__(self, bed, random):
         self.bed, self.random = bed, random
         self.spec_before = bed.cluster.spec_path.read_text()
         self.targets = bed.members
         self.detail = ""
+        # A host that was rolled back need not show the result.
+        self.undone_on = None
 
     @staticmethod
     def possible(bed):
         return True
+
+    @property
+    def checked(self):
+        return [host for host in self.targets if host is not self.undone_on]
+
+    def ask(self, path, **body):
+        return eventually(lambda: self.bed.clients.ask(self.bed.members[0], path, **body), "the cluster takes writes")
 
     def prepare(self):
         raise NotImplementedError
@@ -57,6 +68,44 @@ class Settings(Operation):
 
     def prepare(self):
         self.bed.spec["etcd"]["flags"]["snapshot-count"] += 1
+        if self.random.random() < 0.4:
+            self.bed.run("plan", "--out", "reviewed.plan")
+            self.command, self.detail = ("apply", "reviewed.plan"), "from a saved plan"
+
+    def next_command(self, failed):
+        if "Make a new plan" in failed.stderr or "applied this plan" in failed.stderr:
+            self.command = ("apply",)
+        return self.command
+
+
+class Users(Operation):
+    moments = (("add the role", 1), ("let the role", 1), ("add the user", 1), ("give the user", 1))
+
+    def prepare(self):
+        auth, self.detail = self.bed.spec["auth"], f"app{self.random.getrandbits(32)}"
+        auth["roles"] = {self.detail: {"readwrite": ["/app/"]}}
+        kept = {name: user for name, user in auth["users"].items() if not name.startswith("app")}
+        auth["users"] = kept | {self.detail: {"roles": [self.detail]}}
+
+    def check(self, runs):
+        require(self.ask("auth/user/get", name=self.detail).get("roles") == [self.detail], TRUE, "it lacks its role")
+        require(self.ask("auth/role/get", role=self.detail).get("perm"), TRUE, "its role may do nothing")
+
+
+class Move(Operation):
+    """One member's data, or its write-ahead log, goes to another folder."""
+
+    moments = RESTARTS[:1] * 4
+
+    def prepare(self):
+        self.host, key = self.random.choice(self.targets), self.random.choice(("data_dir", "wal_dir"))
+        self.folder = self.bed.spec["members"][self.host.name][key] = f"/srv/{self.random.getrandbits(32)}"
+        self.host.data_dir = self.folder if key == "data_dir" else self.host.data_dir
+        self.detail = f"{key} of {self.host.name}"
+
+    def check(self, runs):
+        held = [os.readlink(path) for path in Path(f"/proc/{self.host.etcd().pid}/fd").iterdir()]
+        require(any(path.startswith(self.folder) for path in held), TRUE, f"etcd has no file open in {self.folder}")
 
 
 class Upgrade(Operation):
@@ -69,6 +118,8 @@ class Upgrade(Operation):
         old, position = etcd["version"], versions.index(etcd["version"])
         etcd["version"] = versions[position - 1 if old == versions[-1] else position + 1]
         self.command += ("--allow-downgrade",) * (old == versions[-1])
+        if line_of(versions[-1])[1] - line_of(old)[1] > 1 and self.random.random() < 0.5:
+            etcd["version"], self.command = versions[-1], ("apply", "--stepwise")
         self.detail = f"{old} -> {etcd['version']}"
         if not any(self.targets[0].path("/usr/local/src").glob(f"etcd-v{etcd['version']}-*")):
             self.moments += (("install etcd", 1),) * 2
@@ -93,7 +144,7 @@ class Add(Operation):
 
 
 class Remove(Operation):
-    moments = (("remove from the cluster", 1), ("remove the service", 1))
+    moments, can_spare_a_disk = (("remove from the cluster", 1), ("remove the service", 1)), False
 
     @staticmethod
     def possible(bed):
@@ -104,6 +155,9 @@ class Remove(Operation):
         self.bed.cluster.drop_member(self.leaver.name)
         self.command, self.detail = ("apply", "--remove", self.leaver.name), self.leaver.name
 
+    def tidy(self):
+        self.leaver.data_dir = DATA_DIR
+
     def check(self, runs):
         require(not self.leaver.etcd(), TRUE, "the member that was removed still runs")
         require(not any(self.leaver.path("/etc/etcd").glob("pki/*")), TRUE, "the host that was left still has keys")
@@ -112,6 +166,7 @@ class Remove(Operation):
 
 class Replace(Operation):
     moments = (("remove from the cluster", 1), ("stop etcd and set", 1), *JOINING)
+    can_spare_a_disk = False
 
     def prepare(self):
         self.host = self.random.choice(self.targets)
@@ -139,7 +194,7 @@ class Certificates(Operation):
         self.detail = self.command[-1]
 
     def check(self, runs):
-        for host in self.targets:
+        for host in self.checked if self.detail == "renew" else self.targets:
             if self.detail == "--finish":
                 with suppress(*NO_ANSWER):
                     self.bed.clients.ask(host, "maintenance/status", context=self.bed.retiring_client)
@@ -153,6 +208,22 @@ class Certificates(Operation):
         if self.detail != "renew":
             self.bed.retiring_client = self.bed.clients.context if self.detail == "rotate-ca" else None
             self.bed.issue_client_files()
+
+
+class Revoke(Operation):
+    moments = RESTARTS
+
+    def prepare(self):
+        name = f"leaked{self.random.getrandbits(32)}"
+        self.leaked = identity(self.bed.run("cert", "issue", name, "--no-common-name").json())
+        self.command = ("cert", "revoke", name)
+        eventually(lambda: self.bed.clients.ask(self.targets[0], "maintenance/status", context=self.leaked), TRUE)
+
+    def check(self, runs):
+        for host in self.targets:
+            with suppress(*NO_ANSWER):
+                self.bed.clients.ask(host, "maintenance/status", context=self.leaked)
+                require(False, TRUE, f"{host.name} still admits the client that was revoked")
 
 
 class SupervisorMove(Operation):
@@ -171,146 +242,3 @@ class SupervisorMove(Operation):
     def check(self, runs):
         files = ("/etc/kubernetes/manifests/etcd.yaml", "/etc/systemd/system/etcd.service")
         require(sum(self.host.path(file).exists() for file in files) == 1, TRUE, "two supervisors hold the member")
-
-
-class Backup(Operation):
-    command, moments, locks = ("backup", "now"), (("take a backup", 1),), False
-
-    def prepare(self):
-        self.writes = list(self.bed.clients.writes)
-
-    def check(self, runs):
-        """A snapshot ends with its own SHA-256, and holds its keys as plain bytes."""
-        wanted, snapshots = runs[-1].json()["manifest"]["id"], {}
-        for host in self.targets:
-            for manifest in host.path("/var/backups/etcd").glob("2*.json"):
-                with suppress(FileNotFoundError):
-                    data = snapshots[manifest.stem] = manifest.with_suffix(".db").read_bytes()
-                    require(hashlib.sha256(data[:-32]).digest() == data[-32:], TRUE, f"{manifest.stem} is damaged")
-        require(wanted in snapshots, TRUE, f"no host has the backup {wanted}")
-        keys = {key.decode() for key in re.findall(rb"/chaos/\w+\.", snapshots[wanted])}
-        promises.no_write_is_lost(self.writes, self.bed.excused, {wanted: keys})
-
-
-class Defrag(Operation):
-    command, moments = ("defrag",), (("defragment", 1), ("defragment", 2), ("defragment", 3))
-
-    def prepare(self):
-        bed, host, key = self.bed, self.targets[0], encoded("/ballast")
-        for _ in range(4):
-            eventually(lambda: bed.clients.ask(host, "kv/put", key=key, value="A" * MIB), "the cluster takes writes")
-        header = eventually(lambda: bed.clients.ask(host, "kv/put", key=key), "the cluster takes writes")["header"]
-        revision = int(header["revision"])
-        eventually(lambda: bed.watcher_has_seen(int(header["cluster_id"]), revision), "a watch misses nothing")
-        bed.clients.ask(host, "kv/compaction", timeout=60, revision=revision, physical=True)
-        eventually(lambda: require(min(self._free()) > 2 * MIB, "compaction frees pages", self._free()), TRUE)
-
-    def _free(self):
-        return [int(status["dbSize"]) - int(status["dbSizeInUse"]) for status in map(self.bed.status, self.targets)]
-
-    def check(self, runs):
-        require(max(self._free()) < 2 * MIB, TRUE, f"free bytes in the members' files: {self._free()}")
-
-
-class Rebuild(Operation):
-    keeps_quorum = False
-    announcement = ""
-
-    def begin(self):
-        bed = self.bed
-        self.old_cluster = bed.cluster_id()
-        bed.rebuilds += 1
-        # etcdward warns that these releases cannot raise the revision, and that every client must be restarted.
-        bed.clients.must_restart_watch = line_of(bed.spec["etcd"]["version"]) < (3, 5)
-
-    def next_command(self, failed):
-        """The run that met the fault may have got to its end, and a rebuild refuses to run twice."""
-        ended = "a second time loses|nothing to recover|has ended and the cluster serves"
-        if re.search(ended, failed.stderr):
-            self.command = ("apply",)
-        return self.command
-
-    def check(self, runs):
-        bed = self.bed
-        require(bed.cluster_id() != self.old_cluster, TRUE, "it is still the old cluster")
-        announced = [int(revision) for run in runs for revision in re.findall(self.announcement, run.stderr)]
-        require(announced, "no write is lost", "the loss was not announced")
-        require(announced[-1] >= self.safe_up_to, "no write is lost", f"revision {self.safe_up_to} could be had")
-        bed.excused |= promises.excusable(bed.clients.writes, self.old_cluster, announced[-1])
-        for host in self.services:
-            require(host.set_aside(), SET_ASIDE, f"{host.name} has no copy of its old data")
-
-
-class Restore(Rebuild):
-    moments, announcement = SWITCHING, r"at revision (\d+), will be lost"
-
-    def prepare(self):
-        self.begin()
-        self.services, self.safe_up_to = self.targets, self.bed.clients.writes[-1].revision
-        self.command = ("restore", self.bed.run("backup", "now").json()["manifest"]["id"], *CONFIRM)
-        self.later = encoded(f"/after-backup/{self.safe_up_to}")
-        eventually(lambda: self.bed.clients.ask(self.targets[0], "kv/put", key=self.later), "the cluster takes writes")
-
-    def check(self, runs):
-        super().check(runs)
-        stale = self.bed.clients.ask(self.targets[0], "kv/range", key=self.later).get("kvs")
-        require(not stale, TRUE, "a key written after the backup is still there")
-
-
-class Recover(Rebuild):
-    """Two members are lost. Both come back without their data, or one stays off and is fenced."""
-
-    moments = (("read a copy of its data", 1), *SWITCHING, *JOINING[::2])
-    announcement = r"Writes after revision (\d+) that only"
-
-    def prepare(self):
-        self.begin()
-        bed, lost = self.bed, self.random.sample(self.targets, 2)
-        self.services = [host for host in self.targets if host not in lost]
-        self.declared = dict(bed.spec["members"])
-        self.fenced = lost[0] if self.random.random() < 0.4 and not lost[0].has_volume else None
-        # A member knows a write to be committed only once it has synced a later one.
-        seen = int(bed.status(self.services[0])["header"]["revision"])
-        eventually(lambda: self._has_passed(seen + 4), "the cluster takes writes")
-        self.safe_up_to, self.command = seen, ("recover", *CONFIRM)
-        for host in lost:
-            if host is self.fenced:
-                host.lab.crash(host.name)
-                self.command += ("--fenced", host.name)
-            else:
-                host.sh("rm -r /var/lib/etcd/member; pkill -KILL --exact etcd")
-        self.targets = [host for host in self.targets if host is not self.fenced]
-        self.detail = " and ".join(f"{host.name} {'fenced' if host is self.fenced else 'wiped'}" for host in lost)
-        bed.absent = {self.fenced.name} if self.fenced else set()
-
-    def _has_passed(self, revision):
-        reached = int(self.bed.status(self.services[0])["header"]["revision"])
-        require(reached >= revision, "the cluster takes writes", f"it stays at revision {reached}")
-
-    def next_command(self, failed):
-        if re.search("Delete the fenced|to go on without it, delete it from the spec", failed.stderr):
-            self.bed.cluster.drop_member(self.fenced.name)
-            self.command = ("apply",)
-        return super().next_command(failed)
-
-    def tidy(self):
-        if self.fenced:
-            self.bed.spec["members"] = self.declared
-            self.fenced.lab.up(self.fenced.name)
-            self.bed.absent = set()
-            self.bed.run("apply", "--replace", self.fenced.name)
-
-
-OPERATIONS = {
-    "settings": Settings,
-    "upgrade": Upgrade,
-    "add": Add,
-    "remove": Remove,
-    "replace": Replace,
-    "certificates": Certificates,
-    "supervisor-move": SupervisorMove,
-    "backup": Backup,
-    "defrag": Defrag,
-    "restore": Restore,
-    "recover": Recover,
-}

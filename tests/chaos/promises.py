@@ -41,6 +41,13 @@ def no_write_is_lost(writes, excused, held):
         require(not lost, "no write is lost", f"{member} lacks {len(lost)} acknowledged writes: {lost[:2]}")
 
 
+def is_that_moment(writes, excused, cluster, revision, keys):
+    """`keys` are those of a restore to a revision of the present cluster."""
+    later = {write.key for write in writes if write.cluster == cluster and write.revision > revision}
+    no_write_is_lost(writes, excused | later, {f"the restore to revision {revision}": keys})
+    require(not later & keys, "a moment comes back", f"revision {revision} has {sorted(later & keys)[:3]} from later")
+
+
 def watch_misses_nothing(writes, events):
     """A watcher is sent every write in order, and is told to read afresh when the cluster is replaced."""
     promise = "a watch misses nothing"
@@ -57,7 +64,7 @@ def watch_misses_nothing(writes, events):
 
 
 def quorum_is_kept(stopped, voters, running, struck):
-    """For a member that etcdward has just stopped. `struck` is the host under a fault that etcdward had seen."""
-    serving = (set(running) & set(voters)) - {stopped, struck}
+    """For a member that etcdward has just stopped. `struck` are the hosts under faults that etcdward had seen."""
+    serving = (set(running) & set(voters)) - {stopped, *struck}
     detail = f"{stopped} was stopped, which left {sorted(serving)} of the voters {sorted(voters)}"
     require(len(serving) > len(voters) // 2, "quorum is kept", detail)

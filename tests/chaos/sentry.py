@@ -14,7 +14,7 @@ class Sentry:
         self._bed = bed
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        self._victim = self._struck = None
+        self._victims, self._struck = set(), set()
         self._excused = set()
         self._voters = bed.voters()
         self._at_first = {name: host.etcd() for name, host in bed.hosts.items()}
@@ -27,13 +27,14 @@ class Sentry:
         self._stop.set()
         self._thread.join()
 
-    def fault_begins(self, victim, takes_it_out):
-        """The end of the victim's process is the fault's doing from now on."""
-        self._learn_voters()
-        self._victim, self._struck = victim, victim if takes_it_out else None
+    def fault_begins(self, victims, takes_them_out):
+        """The end of a victim's process is the fault's doing from now on."""
+        self._learn_voters(self._victims)
+        self._victims = self._victims | victims
+        self._struck = self._struck | victims if takes_them_out else self._struck
 
-    def fault_ends(self):
-        self._struck = None
+    def fault_ends(self, victims):
+        self._struck = self._struck - victims
 
     def excuse(self, name):
         """The step that stops this member was chosen before etcdward could know of the fault."""
@@ -51,7 +52,7 @@ class Sentry:
         while not self._stop.wait(0.05):
             for name in [name for name, etcd in known.items() if not etcd.alive]:
                 del known[name]
-                if name != self._victim:
+                if name not in self._victims:
                     self._judge(name)
             if time.monotonic() - searched > 1:
                 known |= {name: etcd for name, host in hosts.items() if name not in known and (etcd := host.etcd())}
@@ -62,11 +63,11 @@ class Sentry:
         self._excused.discard(name)
         running = [other for other, host in self._bed.hosts.items() if host.etcd()]
         before = self._voters
-        self._learn_voters(avoid=(name, struck))
+        self._learn_voters(avoid=(name, *struck))
         if name not in before | self._voters:
             return
         if excused:
-            running, struck = [*running, self._victim], None
+            running, struck = [*running, *self._victims], ()
         try:
             promises.quorum_is_kept(name, self._voters, running, struck)
         except promises.Violation as violation:

@@ -1,4 +1,4 @@
-"""One operation under one fault, and then the promises."""
+"""One operation under its faults, and then the promises."""
 
 import os
 import re
@@ -6,51 +6,58 @@ import signal
 import time
 from contextlib import nullcontext, suppress
 
+from tests.chaos import aftermath
 from tests.chaos.bed import PATIENCE, eventually, is_only_slow
-from tests.chaos.faults import FAULTS
+from tests.chaos.catalog import FAULTS, OPERATIONS
 from tests.chaos.hosts import state_of
-from tests.chaos.operations import OPERATIONS, TRUE
+from tests.chaos.operations import TRUE
 from tests.chaos.promises import Violation, require
 from tests.chaos.sentry import Sentry
 from tests.support.waiting import wait_until
 
-# From the announcement of a step to the fault, so that it also meets steps that are half done.
+# From the announcement of a step to the faults, so that they also meet steps that are half done.
 _DELAYS = (0, 0, 0.03, 0.1, 0.3, 0.6)
 _STEP = re.compile(r"^([a-d])\S*: (?!waiting)(.*)", re.MULTILINE)
 _STOPS_A_MEMBER = ("restart: ", "remove from the cluster", "stop etcd", "go back to", "remove the service")
 
 
 class Trial:
-    def __init__(self, bed, operation, fault, random):
-        self._bed, self._random = bed, random
-        self._operation = OPERATIONS[operation](bed, random)
-        self._fault = FAULTS[fault](bed, self._operation, random)
-        self._sentry = None
-        self.result = {"operation": operation, "fault": fault, "landed": False}
+    def __init__(self, bed, operation, faults, random):
+        self.bed, self._random = bed, random
+        self.operation = OPERATIONS[operation](bed, random)
+        self.faults = {FAULTS[name](self, random): name for name in faults}
+        self.held_at, self.rivals = None, []
+        self._sentry, self._needs_repair = None, False
+        self.result = {"operation": operation, "faults": faults, "landed": {}}
 
     def carry_out(self):
-        bed, operation = self._bed, self._operation
+        bed, operation = self.bed, self.operation
         self._sentry = eventually(lambda: Sentry(bed), "every member serves")
-        operation.prepare()
+        for each in (*self.faults, operation):
+            each.prepare()
         self.result["detail"] = operation.detail
         with self._sentry if operation.keeps_quorum else nullcontext():
-            runs = self._converge(self._run_under_fault())
+            runs = self._converge(self._run_under_faults())
         if self._sentry.violation:
             raise self._sentry.violation
         self.result["exits"] = [run.returncode for run in runs]
+        if self._needs_repair:
+            aftermath.advice_works(bed)
         # Nothing but a run changes what a member starts with, so what holds now is what the last one left.
         eventually(bed.all_serve, TRUE)
         eventually(bed.runs_as_declared, TRUE)
         eventually(lambda: operation.check(runs), TRUE)
         operation.tidy()
+        aftermath.advice_works(bed)
         bed.keeps_its_data()
+        aftermath.a_moment_comes_back(bed, self._random)
         for host in bed.hosts.values():
             if host.set_aside():
-                host.sh("rm -r /var/lib/etcd/*set-aside*")
+                host.sh(f"rm -r {host.data_dir}/*set-aside*")
 
-    def _run_under_fault(self):
-        (step, count), delay = self._random.choice(self._operation.moments), self._random.choice(_DELAYS)
-        run = self._bed.spawn(*self._operation.command)
+    def _run_under_faults(self):
+        (step, count), delay = self._random.choice(self.operation.moments), self._random.choice(_DELAYS)
+        run = self.bed.spawn(*self.operation.command)
 
         def announced():
             return [name for name, text in _STEP.findall(run.stderr) if text.startswith(step)][count - 1 :]
@@ -59,53 +66,72 @@ class Trial:
         self.result["at"] = f"{step.strip(': ')} #{count} +{delay} s"
         if announced():
             # A command with few steps would be over by then.
-            time.sleep(delay if len(self._operation.moments) > 3 else min(delay, 0.03))
-            victim = self._choose_victim(announced()[0], run)
-            if _hold(run) and victim:
-                self._strike(run, victim)
-            _release(run)
-        return self._bed.finish(run)
+            time.sleep(delay if len(self.operation.moments) > 3 else min(delay, 0.03))
+            if _hold(run):
+                self.held_at = time.monotonic()
+                self._strike(run, announced()[0])
+        for rival in self.rivals:
+            self.bed.finish(rival)
+        return self.bed.finish(run)
 
-    def _choose_victim(self, acted_on, run):
+    def _choose_victim(self, fault, acted_on, taken):
         """Half the time the host that is being worked on, and otherwise any."""
-        hosts = self._random.sample(self._operation.targets, len(self._operation.targets))
+        hosts = self._random.sample(self.operation.targets, len(self.operation.targets))
         if self._random.random() < 0.5:
             hosts.sort(key=lambda host: host.name != acted_on)
-        # In the middle of a rebuild, there may be no etcd to freeze yet.
-        while not (victim := next(filter(self._fault.can_hit, hosts), None)) and run.returncode is None:
-            time.sleep(0.05)
-        return victim
+        free = (host for host in hosts if not (fault.harms_a_member and host.name in taken))
+        return next(filter(fault.can_hit, free), None)
 
-    def _strike(self, run, victim):
-        fault, sentry, steps = self._fault, self._sentry, _STEP.findall(run.stderr)
-        sentry.fault_begins(victim.name, fault.takes_it_out)
-        # The step in hand was chosen before the fault. So may the next be, unless the run has yet to look again.
+    def _strike(self, run, acted_on):
+        sentry, steps, active = self._sentry, _STEP.findall(run.stderr), []
+        # The step in hand was chosen before the faults. So may the next be, unless the run has yet to look again.
         name, text = steps[-1]
         sentry.excuse(name)
         may_be_blind = not (text.startswith("restart: ") and sentry.has_yet_to_restart(name))
-        what = fault.set(run, victim)
-        self.result |= {"landed": bool(what), "what": what, "seconds": fault.seconds}
-        self._bed.note(f"FAULT: {what}, after `{name}: {text}`")
-        began = time.monotonic()
-        _release(run)
-        while (lasted := time.monotonic() - began) < fault.seconds and (run.returncode is None or lasted < 1):
-            following = _STEP.findall(run.stderr)[len(steps) :]
-            if following and may_be_blind:
-                may_be_blind = False
-                if following[0][1].startswith(_STOPS_A_MEMBER):
-                    sentry.excuse(following[0][0])
-            time.sleep(0.02 if may_be_blind else 0.2)
-        sentry.fault_ends()
-        fault.heal(victim)
-        self._bed.note("HEALED")
+        try:
+            for fault in self.faults:
+                self._set(fault, run, acted_on, active)
+            self.bed.note(f"That was after `{name}: {text}`")
+            began = time.monotonic()
+            _release(run)
+            while active:
+                following, lasted = _STEP.findall(run.stderr)[len(steps) :], time.monotonic() - began
+                if following and may_be_blind:
+                    may_be_blind = False
+                    if following[0][1].startswith(_STOPS_A_MEMBER):
+                        sentry.excuse(following[0][0])
+                is_over = lasted > 1 and all(each.returncode is not None for each in (run, *self.rivals))
+                self._heal([fault for fault in active if is_over or lasted >= fault.seconds], active)
+                time.sleep(0.02 if may_be_blind else 0.2)
+        finally:
+            self._heal(list(active), active)
+            _release(run)
+
+    def _set(self, fault, run, acted_on, active):
+        fault.victim = self._choose_victim(fault, acted_on, {name for each in active for name in each.harmed})
+        if fault.victim:
+            self._sentry.fault_begins(fault.harmed, fault.takes_it_out)
+            what = fault.set(run)
+            active.append(fault)
+            if what:
+                self.result["landed"][self.faults[fault]] = what
+                self._needs_repair |= fault.needs_repair
+                self.bed.note(f"FAULT: {what}, for {fault.seconds} s")
+
+    def _heal(self, faults, active):
+        for fault in faults:
+            active.remove(fault)
+            self._sentry.fault_ends(fault.harmed)
+            fault.heal()
+            self.bed.note(f"HEALED: {self.faults[fault]}")
 
     def _converge(self, first):
-        """With the fault healed, the same command must finish the job, once the last run's agents have let go."""
-        runs, command, failures = [first], self._operation.command, []
+        """With the faults healed, the same command must finish the job, once the last run's agents have let go."""
+        bed, runs, command, failures = self.bed, [first], self.operation.command, []
         deadline = time.monotonic() + PATIENCE
         while runs[-1].returncode:
             require(runs[-1].returncode in (1, 3) or runs[-1] is first, "a rerun converges", runs[-1])
-            previous, command = command, self._operation.next_command(runs[-1])
+            previous, command = command, self.operation.next_command(runs[-1])
             if runs[-1] is not first and is_only_slow(runs[-1]) and time.monotonic() < deadline:
                 time.sleep(3)
             elif runs[-1] is not first and command == previous:
@@ -114,8 +140,10 @@ class Trial:
                 # A member may need a moment more after its host or its links are back, and the message says so.
                 if len(failures) > 2:
                     raise Violation("a rerun converges", runs[-1])
+                if self._needs_repair:
+                    bed.finish(bed.spawn("repair"))
                 time.sleep(5)
-            runs.append(self._bed.finish(self._bed.spawn(*command)))
+            runs.append(bed.finish(bed.spawn(*command)))
         return runs
 
 
@@ -124,6 +152,8 @@ def _hold(run):
     if run.returncode is None:
         os.kill(run.pid, signal.SIGSTOP)
         wait_until(lambda: state_of(run.pid) in ("T", "Z"), "the run to stand still", interval=0.002)
+    if run.stdout:
+        _release(run)
     return run.returncode is None and not run.stdout
 
 

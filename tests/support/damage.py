@@ -50,7 +50,7 @@ def texts(document, most=None):
 
 
 def scrambled(content, count):
-    """Copies of some bytes with a few of them changed, added or lost. Long runs of zeros, which are padding, are spared."""
+    """Copies of some bytes with a few of them changed, added or lost. Padding with zeros is spared."""
     places = [at for at in range(len(content)) if any(content[max(at - 16, 0) : at + 16])]
     for seed in range(count * _SCALE):
         rng, changed = Random(seed), bytearray(content)

@@ -45,6 +45,7 @@ class Client:
 
     def __init__(self, endpoint, programs):
         self._endpoint, self._etcdctl, self.compacted = endpoint, programs / "etcdctl", 0
+        self.url = endpoint[0]
 
     def call(self, path, **request):
         connection = connect(*self._endpoint, timeout=60)

@@ -32,7 +32,7 @@ def require_lab():
 class Lab:
     """One private network of hosts, in a folder of its own. Leaving the `with` block removes it."""
 
-    def __init__(self, cheap_ssh=False):
+    def __init__(self, cheap_ssh=False, disk_size=""):
         require_lab()
         base = Path(os.environ.get("LAB_DIR", "/var/tmp/etcdward-lab"))
         self.folder = Path(tempfile.mkdtemp(prefix=f"{base.name}-", dir=base.parent))
@@ -41,7 +41,7 @@ class Lab:
         if cheap_ssh:
             self._cheap_config.write_text(f"{_CHEAP_SSH}Include {self.ssh_config}\n")
             self.ssh_config = self._cheap_config
-        self._tool = ["env", f"LAB_DIR={self.folder}", str(TOOL)]
+        self._tool = ["env", f"LAB_DIR={self.folder}", f"LAB_DISK={disk_size}", str(TOOL)]
         # Put this before a command to run it in the lab's network. The command keeps the process ID.
         self.launcher = [*self._tool, "run"]
         self.hosts = {}

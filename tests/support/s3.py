@@ -1,4 +1,4 @@
-"""A real S3 server on loopback, and the rclone configuration that reaches it."""
+"""A real S3 server on loopback or in the lab's network, and the rclone configuration that reaches it."""
 
 import hashlib
 import http.client
@@ -19,16 +19,16 @@ _CACHED = Path(__file__).parents[2] / ".cache" / "minio" / "bin" / "minio"
 class S3:
     """`cluster.spec["backup"] |= s3.backup_keys` sends a loopback cluster's backups here."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, address="127.0.0.1"):
         self._program = shutil.which("minio") or (_CACHED.exists() and _CACHED)
         if not (self._program and shutil.which("rclone")):
             missing("needs rclone and minio; see docs/development.md")
-        self.folder, self._ports = Path(folder), Ports()
+        self.folder, self.address, self._ports = Path(folder), address, Ports()
         self.folder.mkdir(parents=True)
         self.port, self.secret = self._ports.take(), secrets.token_hex(16)
         self.config = self.folder / "rclone.conf"
         self.config.write_text(
-            f"[store]\ntype = s3\nprovider = Minio\nendpoint = http://127.0.0.1:{self.port}\nregion = us-east-1\n"
+            f"[store]\ntype = s3\nprovider = Minio\nendpoint = http://{address}:{self.port}\nregion = us-east-1\n"
             f"env_auth = false\naccess_key_id = tester\nsecret_access_key = {self.secret}\n"
         )
         self.to = "store:backups/etcd"
@@ -48,7 +48,7 @@ class S3:
         env = {"HOME": str(self.folder), "MINIO_ROOT_USER": "tester", "MINIO_ROOT_PASSWORD": self.secret}
         # Left alone, it would ask its makers for updates, and open a console on every address.
         env |= {"MINIO_UPDATE": "off", "MINIO_CALLHOME_ENABLE": "off", "MINIO_BROWSER": "off"}
-        command = [self._program, "server", "--quiet", f"--address=127.0.0.1:{self.port}", self.folder / "data"]
+        command = [self._program, "server", "--quiet", f"--address={self.address}:{self.port}", self.folder / "data"]
         self._server = Process(command, env=env)
         wait_until(self._ready, "the S3 server to serve")
 
@@ -57,8 +57,11 @@ class S3:
             self._server.kill()
         self._server = None
 
+    def send_signal(self, number):
+        os.kill(self._server.pid, number)
+
     def _ready(self):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)
+        connection = http.client.HTTPConnection(self.address, self.port, timeout=5)
         try:
             connection.request("GET", "/minio/health/cluster")
             return connection.getresponse().status == 200
@@ -83,7 +86,7 @@ class S3:
         policy = json.dumps({"Version": "2012-10-17", "Statement": statements})
         signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"tester:{self.secret}"]
         digest = f"x-amz-content-sha256: {hashlib.sha256(policy.encode()).hexdigest()}"
-        url = f"http://127.0.0.1:{self.port}/backups?policy="
+        url = f"http://{self.address}:{self.port}/backups?policy="
         Process(["curl", "--noproxy", "*", "-fsS", "-XPUT", *signed, "-H", digest, "-d", policy, url]).wait()
         limited = self.folder / "limited.conf"
         limited.write_text(self.config.read_text().partition("access_key_id")[0])
