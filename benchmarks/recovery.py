@@ -1,11 +1,12 @@
 """The time from `kill -9` or SIGSTOP until a member serves again, and what the watchdog costs.
 
 Four one-member clusters with default settings run side by side, each on its own lab host: systemd and SysV with the
-watchdog, and the same two with it turned off, which leaves a plain unit and monit alone (Debian's 120 s cycle). A
-member serves when /health, a linearizable read, answers 200. Figures are medians of five kills and three freezes,
-made at different points of the watchdog's cycle; a case that takes over a minute is tried once, and is given up after
-130 s. Then each watchdog's resident size, and its processor time with its children's, are read over two idle spans of
-80 s. Targets: 3 s, 15 s, 25 MiB, 0.5% of a core, and no growth. Needs root.
+watchdog, a plain unit with systemd's defaults, and monit alone (Debian's 120 s cycle). A member serves when /health, a
+linearizable read, answers 200. Figures are means of 40 kills, since etcd waits a random time before its election, and
+of three freezes, made at different points of the watchdog's cycle; a case that takes over a minute is tried once, and
+is given up after 130 s. First each watchdog's resident size, and its processor time with its children's, are read over
+two idle spans of 80 s. Targets: 3 s and at most 0.2 s behind the plain unit, 15 s, 25 MiB, 0.5% of a core, and no
+growth. Needs root.
 """
 
 import statistics
@@ -18,6 +19,7 @@ from pathlib import Path
 
 from tests.support.cluster import LabCluster
 from tests.support.lab import Lab
+from tests.support.layouts.host import UNIT
 from tests.support.mirror import load_mirror
 from tests.support.watchdog import Watchdog
 
@@ -29,9 +31,10 @@ CONTENDERS = (
     ("monit alone", "d", "sysv", False),
 )
 # Three is the watchdog's budget of restarts for an hour.
-TRIALS = {"SIGKILL": 5, "SIGSTOP": 3}
-MOST_SECONDS = {"SIGKILL": 3, "SIGSTOP": 15}
+TRIALS = {"SIGSTOP": 3, "SIGKILL": 40}
+MOST_SECONDS = {"SIGSTOP": 15, "SIGKILL": 3}
 MOST_MIB, MOST_PERCENT, MOST_GROWTH_MIB = 25, 0.5, 0.5
+MOST_BEHIND_SECONDS = 0.2
 GIVE_UP_SECONDS, IDLE_SECONDS = 130, 80
 
 # Runs on the host, so that reaching it is no part of the figure.
@@ -40,7 +43,7 @@ import http.client, os, signal, sys, time
 began = time.monotonic()
 os.kill(int(sys.argv[1]), signal.Signals[sys.argv[2]])
 while time.monotonic() - began < int(sys.argv[3]):
-    time.sleep(0.05)
+    time.sleep(0.02)
     try:
         connection = http.client.HTTPConnection("127.0.0.1", 2381, timeout=0.5)
         connection.request("GET", "/health")
@@ -54,14 +57,14 @@ else:
 """
 
 
-def median_outage(cluster, name, signal_name):
+def mean_outage(cluster, name, signal_name):
     outages = []
     while len(outages) < TRIALS[signal_name] and max(outages, default=0) < 60:
-        time.sleep(3 + 0.7 * len(outages))
+        time.sleep(2 + 0.7 * (len(outages) % 4))
         if (pid := cluster.pid(name)) is None:
             return float("inf")
         outages.append(float(cluster.lab.exec(name, "python3", "-c", OUTAGE, pid, signal_name, GIVE_UP_SECONDS).stdout))
-    return statistics.median(outages)
+    return statistics.mean(outages)
 
 
 def usage(cluster, name, pid):
@@ -84,8 +87,13 @@ def idle_cost(cluster, name):
 
 def measure(cluster):
     (name,) = cluster.members
-    outages = {signal_name: median_outage(cluster, name, signal_name) for signal_name in TRIALS}
-    return outages, idle_cost(cluster, name) if cluster.spec["watchdog"]["enabled"] else None
+    has_watchdog = cluster.spec["watchdog"]["enabled"]
+    if cluster.kind == "systemd" and not has_watchdog:
+        command = cluster.lab.sh(name, f"xargs -0 </proc/{cluster.pid(name)}/cmdline")
+        unit = f"[Unit]\nStartLimitIntervalSec=0\n[Service]\nUser=etcd\nRestart=always\nExecStart={command}\n"
+        cluster.lab.sh(name, f"cat >{UNIT}; systemctl daemon-reload; systemctl restart etcd", input=unit)
+    cost = idle_cost(cluster, name) if has_watchdog else None
+    return {signal_name: mean_outage(cluster, name, signal_name) for signal_name in TRIALS}, cost
 
 
 def main():
@@ -98,10 +106,10 @@ def main():
             clusters.append(stack.enter_context(cluster))
         list(pool.map(lambda cluster: cluster.spawn("apply", "--create").wait(), clusters))
         results = list(pool.map(measure, clusters))
-    missed = False
-    print(f"{'':20}{'kill -9':>10}{'SIGSTOP':>10}")
+    missed = results[0][0]["SIGKILL"] - results[1][0]["SIGKILL"] > MOST_BEHIND_SECONDS
+    print(f"{'':20}{'SIGSTOP':>10}{'kill -9':>10}")
     for (title, *_), (outages, cost) in zip(CONTENDERS, results, strict=True):
-        cells = [f"{s:.1f} s" if s < float("inf") else f"> {GIVE_UP_SECONDS} s" for s in outages.values()]
+        cells = [f"{s:.2f} s" if s < float("inf") else f"> {GIVE_UP_SECONDS} s" for s in outages.values()]
         costs = "   {:.2f}% of a core, {:.1f} MiB, growing {:+.2f} MiB".format(*cost) if cost else ""
         print(f"{title:20}{cells[0]:>10}{cells[1]:>10}{costs}")
         if cost:
