@@ -45,8 +45,6 @@ class Bed:
             lab.up(name, kind=kind)
         self.hosts = {name: Host(lab, name) for name in kinds}
         for host in self.hosts.values():
-            # Or the first loss of power would take the host's SSH keys.
-            host.sh("sync -f /")
             for each in mirror.versions if host.kind == "kubelet" else ():
                 import_etcd(lab, mirror, each, host.name)
         self.cluster = LabCluster(folder, mirror, folder / "cache", lab, list(kinds)[:3], version)
@@ -69,7 +67,10 @@ class Bed:
         join_network(lab)
         self.cluster.launcher = ()
         self.s3 = S3(folder / "s3", OPERATOR_ADDRESS)
-        self.spec["backup"] = {"continuous": True, **self.s3.backup_keys}
+        self.spec["backup"] = {"continuous": True, "to": self.s3.to, "rclone_config": "/root/rclone.conf"}
+        for host in self.hosts.values():
+            # Synced, or the first loss of power would take it, and the host's SSH keys too.
+            host.sh("cat >/root/rclone.conf; sync -f /", input=self.s3.config.read_text())
 
     def create(self, seed):
         self.run("apply", "--create")

@@ -93,14 +93,17 @@ class DeadDestination(Fault):
         if self.variant < 0.5:
             self.bed.s3.stop()
             return "the destination refuses connections"
-        self.bed.s3.send_signal(signal.SIGSTOP)
+        self._drop_its_packets("add")
         return "the destination hangs"
 
     def heal(self):
         if self.variant < 0.5:
             self.bed.s3.start()
         else:
-            self.bed.s3.send_signal(signal.SIGCONT)
+            self._drop_its_packets("delete")
+
+    def _drop_its_packets(self, verb):
+        subprocess.run(["ip", "rule", verb, "ipproto", "tcp", "sport", str(self.bed.s3.port), "blackhole"], check=True)
 
 
 class SecondOperator(Fault):

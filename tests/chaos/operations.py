@@ -7,6 +7,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from etcdward.protocol.version import Version
+from etcdward.spec.version_rules import route
 from tests.chaos.bed import eventually
 from tests.chaos.clients import NO_ANSWER, identity
 from tests.chaos.hosts import DATA_DIR
@@ -118,7 +120,8 @@ class Upgrade(Operation):
         old, position = etcd["version"], versions.index(etcd["version"])
         etcd["version"] = versions[position - 1 if old == versions[-1] else position + 1]
         self.command += ("--allow-downgrade",) * (old == versions[-1])
-        if line_of(versions[-1])[1] - line_of(old)[1] > 1 and self.random.random() < 0.5:
+        way = [*map(str, route(Version.parse(old), Version.parse(versions[-1])))]
+        if len(way) > 1 and {*way} <= {*versions} and self.random.random() < 0.5:
             etcd["version"], self.command = versions[-1], ("apply", "--stepwise")
         self.detail = f"{old} -> {etcd['version']}"
         if not any(self.targets[0].path("/usr/local/src").glob(f"etcd-v{etcd['version']}-*")):

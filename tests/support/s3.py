@@ -57,9 +57,6 @@ class S3:
             self._server.kill()
         self._server = None
 
-    def send_signal(self, number):
-        os.kill(self._server.pid, number)
-
     def _ready(self):
         connection = http.client.HTTPConnection(self.address, self.port, timeout=5)
         try:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import signal
 import stat
 from pathlib import Path
 
 import pytest
 
+from etcdward import Cluster
 from etcdward.core.cluster.observed import Observed
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import World
@@ -16,6 +18,7 @@ from etcdward.errors import RefusedError
 from etcdward.features.backup import catalog as backups
 from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
+from tests.support.changes import created
 from tests.support.files import files_holding, flip
 from tests.support.waiting import wait_until
 
@@ -189,3 +192,16 @@ def test_rclone_gets_the_specs_variables_and_no_output_shows_them(loopback_clust
     assert s3.secret not in "".join(printed)
     holders = [file for file in cluster.member_folder("a").glob("etc/**/*.json") if s3.secret in file.read_text()]
     assert [(file.name, file.stat().st_mode & 0o777) for file in holders] == [("backups.json", 0o600)]
+
+
+def test_a_backup_waits_a_moment_for_a_member_that_does_not_answer(loopback_cluster):
+    cluster, waits = created(loopback_cluster("a")), []
+
+    def thaw(event):
+        if event.kind == "wait":
+            waits.append(event)
+            cluster.kill("a", signal.SIGCONT)
+
+    cluster.kill("a", signal.SIGSTOP)
+    Cluster.load(cluster.spec_path, on_event=thaw).backup_now()
+    assert waits and len(snapshots(cluster, "a")) == 1

@@ -7,9 +7,12 @@ import shlex
 import shutil
 import signal
 import time
+from contextlib import closing
 
 import pytest
 
+from etcdward.agent.member import session
+from etcdward.agent.os import grpc
 from tests.support import watchdog
 from tests.support.changes import created, line_pairs
 from tests.support.files import files_holding, flip
@@ -253,3 +256,17 @@ def test_a_deleted_prefix_is_found_and_put_back_without_harm_to_newer_settings(l
     cluster.run(*put_back, *moment)
     assert '"ttl": 30' in cluster.keys("/service/")["/service/config"]
     assert "nearest that works" in cluster.run(*put_back, "--at-revision", 999, expect=3).stderr
+
+
+@pytest.mark.parametrize("tls", ["auto", "off"])
+def test_the_recorders_connection_ends_as_soon_as_etcd_begins_to_shut_down(loopback_cluster, tls):
+    cluster = loopback_cluster("a")
+    cluster.spec["tls"] = {"mode": tls}
+    url, _, *identity = created(cluster).endpoint("a")
+    with closing(grpc.Channel(url, tuple(identity))) as channel:
+        replies = []
+        channel.open("Watch/Watch", session.watch_request(b"", 1), replies.append, more=True)
+        wait_until(lambda: channel.receive(1) and replies, "the watch")
+        cluster.kill("a", signal.SIGTERM)
+        with pytest.raises(ConnectionError, match="shutting down"):
+            wait_until(lambda: channel.receive(1) is None, "the end")

@@ -16,7 +16,7 @@ from etcdward.agent.os import http
 from etcdward.agent.os.http import Identity
 from etcdward.protocol.protobuf import varint
 
-_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _WINDOW = 0, 1, 3, 4, 6, 8
+_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GO_AWAY, _WINDOW = 0, 1, 3, 4, 6, 7, 8
 _END_STREAM, _ACK, _END_HEADERS = 1, 1, 4
 _INITIAL_WINDOW, _CANCEL = 4, 8
 _FRAME, _MESSAGE = struct.Struct(">IBI"), struct.Struct(">BI")
@@ -123,6 +123,9 @@ class Channel:
             self._give_room((0, stream), len(payload))
             if self.is_open(stream):
                 _deliver(*self._open[stream], payload)
+        elif kind == _GO_AWAY:
+            # An open stream would hold up its shutdown for 7 s.
+            raise ConnectionError("etcd is shutting down")
         elif kind == _WINDOW and stream in self._sent:
             self._sent[stream] -= int.from_bytes(payload, "big")
         elif kind in (_SETTINGS, _PING) and not flags & _ACK:

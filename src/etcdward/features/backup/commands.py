@@ -5,9 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from etcdward.core.cluster.observed import Observed
+from etcdward.core.cluster.condition import why_not_serving
+from etcdward.core.cluster.observed import Observed, quorum_of
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.connection import Upload
+from etcdward.core.outcomes import SETTLE_SECONDS
 from etcdward.core.releases.cache import default_cache
 from etcdward.core.reports import Event
 from etcdward.errors import EtcdwardError, FailedError, RefusedError, UsageError
@@ -38,13 +40,27 @@ def take(agents: Agents, s: Observed, key: str, reason: str, emit: Emit) -> Mani
     return manifest
 
 
+def _takers(agents: Agents, s: Observed, member: str | None, emit: Emit) -> tuple[Observed, list[str]]:
+    """One look may meet an election, so members that are running are given a moment."""
+    deadline = agents.world.monotonic() + SETTLE_SECONDS
+    while not (able := [key for key in takers(s) if member in (None, key)]):
+        running = [key for key, facts in s.facts.items() if facts.process]
+        may_pass = len(running) >= quorum_of(len(s.voters)) and member in (None, *running)
+        if not may_pass or agents.world.monotonic() > deadline:
+            who = f"{member} is not" if member else "no member is"
+            idle = [f"{v.name}: {why_not_serving(s, v)}" for v in s.voters if member in (None, v.name)]
+            remedy = "See `etcdward status`. Earlier backups are in `etcdward backup list`."
+            message = f"{who} a voter in touch with a quorum, so a snapshot could be stale"
+            raise RefusedError(message, remedy, evidence=idle)
+        emit(Event("wait", "waiting for a member that can take the backup", member))
+        agents.world.sleep(0.5)
+        s = s.seeing(agents.observe(dial=False))
+    return s, able
+
+
 def now(agents: Agents, s: Observed, member: str | None, emit: Emit, copied: bool = True) -> Listed:
     """A member that cannot take it is passed over for the next."""
-    able = [key for key in takers(s) if member in (None, key)]
-    if not able:
-        who = f"{member} is not" if member else "no member is"
-        remedy = "See `etcdward status`. Earlier backups are in `etcdward backup list`."
-        raise RefusedError(f"{who} a voter in touch with a quorum, so a snapshot could be stale", remedy)
+    s, able = _takers(agents, s, member, emit)
     for key in able:
         try:
             emit(Event("step", "take a backup", key))

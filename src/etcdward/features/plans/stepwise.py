@@ -105,6 +105,8 @@ def apply_in_steps(
             agents.spec = part.spec
             results.append(begin(agents, part.planner, part.request, emit).carry_out(approved))
     except EtcdwardError as error:
+        if part.planner is planners.REHEARSE and part.spec is not spec:
+            error.evidence += (f"etcd {part.spec.version} is one of the releases on the way to {spec.version}",)
         error.done = (*(f"{step.member}: {step.description}" for each in results for step in each.steps), *error.done)
         raise
     finally:

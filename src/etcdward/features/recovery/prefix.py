@@ -62,10 +62,12 @@ def restore_prefix(
         # The download and the question took time.
         host = _writing_host(s.seeing(agents.observe(dial=False)), rules)
         agents.announce(host, f"put back {found.puts} keys under {wanted.prefix} from {source}")
+        emit(Event("step", "put back keys", host))
         upload = Upload(str(found.transactions), lambda *sizes: emit(Event("transfer", "put back keys", host, *sizes)))
         done, trouble = agents.on(host, BULK_SECONDS).put_unchanged(upload)
     if trouble:
         raise FailedError(f"{trouble.message}; {done} of {found.puts} were put back", trouble.remedy, host=host)
+    emit(Event("step-done", "put back keys", host))
     _require_all_serving(agents, s)
     return Result(
         name, True, steps, f"{found.puts} of the backup's {found.saved} keys were put back", (), found.warnings
