@@ -153,7 +153,7 @@ class Judge:
         needs_a_person = any(
             not found["command"] and "has to wait" not in found["remedy"] for found in status["findings"]
         )
-        sure = is_its_job and not needs_a_person
+        sure = is_its_job and not needs_a_person and "end in an error" not in first["remedy"]
         if not self.cluster.run("repair", expect=0 if sure else (0, 1, 3)).returncode:
             serving, writing = self.truth()
             assert writing and {*serving} == {*self.cluster.members}
