@@ -194,7 +194,7 @@ class Cluster(PlanningMethods, UpkeepMethods, BackupMethods):
 
     def ctl(self, arguments: Sequence[str], *, member: str | None = None, stdin: str = "") -> CommandOutput:
         """Run etcdctl on a member's host as an administrator, and return its exit status and output."""
-        with self._looking() as (agents, s):
+        with self._looking(patient=member is not None) as (agents, s):
             running = (name for name in self._names(member) if name in s.facts and s.facts[name].process)
             key = (None if member else s.delegate()) or next(running, None)
             if key is None:

@@ -67,7 +67,7 @@ class BackupMethods(ClusterBase):
     def backup_now(self, member: str | None = None) -> Listed:
         """Take a backup on `member`, or by default on a follower. Copy it to `backup.to` if the spec sets that."""
         self._names(member)
-        with self._looking() as (agents, s):
+        with self._looking(patient=member is not None) as (agents, s):
             return backup_commands.now(agents, s, member, self._on_event)
 
     def backups(self) -> Catalog:
@@ -77,7 +77,7 @@ class BackupMethods(ClusterBase):
 
     def verify_backup(self, backup: str = "latest") -> Verification:
         """Check a backup by restoring it into a temporary etcd on one host. The cluster need not be running."""
-        with self._looking(founded=False) as (agents, s):
+        with self._looking(founded=False, patient=True) as (agents, s):
             return backup_commands.verify(agents, s, backup, self._on_event)
 
     def fetch_backup(
@@ -92,7 +92,7 @@ class BackupMethods(ClusterBase):
         from etcdward.features.backup import timeline
 
         moment = self._moment(backup, at, at_revision)
-        with self._looking(founded=False) as (agents, s):
+        with self._looking(founded=False, patient=True) as (agents, s):
             if moment or moments.split(backup or ""):
                 return timeline.fetch(agents, s, backup or "", moment, out, self._on_event)
             return backup_commands.fetch(agents, s, backup or "", out, self._on_event)

@@ -79,8 +79,11 @@ class ClusterBase:
             raise UsageError(f"{command} must be confirmed with the cluster's name", f"Add --confirm {self.spec.name}")
 
     @contextmanager
-    def _looking(self, founded: bool = True, hurry: float = CONNECT_SECONDS) -> Iterator[tuple[Agents, Situation]]:
-        with Agents(self.spec, self._world, hurry=hurry) as agents:
+    def _looking(
+        self, founded: bool = True, hurry: float = CONNECT_SECONDS, patient: bool = False
+    ) -> Iterator[tuple[Agents, Situation]]:
+        """`patient` is for work that may need the very host which is far slower than the others."""
+        with Agents(self.spec, self._world, hurry=None if patient else hurry) as agents:
             s = self._look(agents)
             if founded and (wrong := identity.one_cluster(s) or identity.existing_cluster(s)):
                 raise wrong.error()

@@ -19,6 +19,7 @@ from etcdward.features.backup import catalog as backups
 from etcdward.spec.file import load_spec
 from tests.support.bulk import fill
 from tests.support.changes import created
+from tests.support.faults import OwnHosts
 from tests.support.files import files_holding, flip
 from tests.support.waiting import wait_until
 
@@ -205,3 +206,16 @@ def test_a_backup_waits_a_moment_for_a_member_that_does_not_answer(loopback_clus
     cluster.kill("a", signal.SIGSTOP)
     Cluster.load(cluster.spec_path, on_event=thaw).backup_now()
     assert waits and len(snapshots(cluster, "a")) == 1
+
+
+def test_a_host_that_is_far_slower_than_the_rest_is_waited_for_where_it_is_needed(
+    loopback_cluster, tmp_path, monkeypatch
+):
+    cluster, hosts = created(loopback_cluster("ab")), OwnHosts(tmp_path / "hosts")
+    monkeypatch.setenv("PATH", f"{hosts.folder}:{cluster.environment['PATH']}")
+    monkeypatch.setenv("XDG_STATE_HOME", cluster.environment["XDG_STATE_HOME"])
+    (slowly := tmp_path / "slowly").write_text('sleep 5; exec "$@"')
+    hosts.run_under("b", ["sh", str(slowly)])
+    ours = Cluster(load_spec(cluster.spec_path), world=hosts)
+    assert ours.verify_backup(ours.backup_now("b").manifest.id).manifest.member == "b"
+    assert ours.ctl(["put", "key", "value"], member="b").stdout == b"OK\n"
