@@ -13,7 +13,6 @@ from tests.chaos.bed import eventually
 from tests.chaos.clients import NO_ANSWER, identity
 from tests.chaos.hosts import DATA_DIR
 from tests.chaos.promises import require
-from tests.support.changes import line_of
 
 TRUE = "success is true"
 SET_ASIDE = "data is set aside, not deleted"
@@ -111,26 +110,28 @@ class Move(Operation):
 
 
 class Upgrade(Operation):
-    """To the next release. From the newest it goes back a patch, so that there is always another."""
+    """To the next release, or through several. Where etcd allows none, it goes back a patch."""
 
     moments = (("save and verify a snapshot", 1), ("hand leadership", 1), *RESTARTS, *RESTARTS)
 
-    def prepare(self):
-        etcd, versions = self.bed.spec["etcd"], self.bed.mirror.versions
-        old, position = etcd["version"], versions.index(etcd["version"])
-        etcd["version"] = versions[position - 1 if old == versions[-1] else position + 1]
-        self.command += ("--allow-downgrade",) * (old == versions[-1])
-        way = [*map(str, route(Version.parse(old), Version.parse(versions[-1])))]
-        if len(way) > 1 and {*way} <= {*versions} and self.random.random() < 0.5:
-            etcd["version"], self.command = versions[-1], ("apply", "--stepwise")
-        self.detail = f"{old} -> {etcd['version']}"
-        if not any(self.targets[0].path("/usr/local/src").glob(f"etcd-v{etcd['version']}-*")):
-            self.moments += (("install etcd", 1),) * 2
-
     @staticmethod
-    def possible(bed):
-        versions = bed.mirror.versions
-        return bed.spec["etcd"]["version"] != versions[-1] or line_of(versions[-1]) in map(line_of, versions[:-1])
+    def _choices(bed):
+        """Each release of the mirror that can be reached with the mirror's own, and the flags that this needs."""
+        old, known = Version.parse(bed.spec["etcd"]["version"]), [*map(Version.parse, bed.mirror.versions)]
+        ways = {new: route(old, new) for new in known if new > old}
+        later = [(new, ("--stepwise",) * (len(way) > 1)) for new, way in ways.items() if {*way} <= {*known}]
+        return later or [(new, ("--allow-downgrade",)) for new in known if new < old and new.line == old.line]
+
+    @classmethod
+    def possible(cls, bed):
+        return bool(cls._choices(bed))
+
+    def prepare(self):
+        etcd, (new, flags) = self.bed.spec["etcd"], self.random.choice(self._choices(self.bed))
+        self.command, self.detail = ("apply", *flags), f"{etcd['version']} -> {new}"
+        etcd["version"] = str(new)
+        if not any(self.targets[0].path("/usr/local/src").glob(f"etcd-v{new}-*")):
+            self.moments += (("install etcd", 1),) * 2
 
 
 class Add(Operation):
