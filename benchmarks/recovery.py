@@ -2,11 +2,11 @@
 
 Four one-member clusters with default settings run side by side, each on its own lab host: systemd and SysV with the
 watchdog, a plain unit with systemd's defaults, and monit alone (Debian's 120 s cycle). A member serves when /health, a
-linearizable read, answers 200. Figures are means of 40 kills, since etcd waits a random time before its election, and
-of three freezes, made at different points of the watchdog's cycle; a case that takes over a minute is tried once, and
-is given up after 130 s. First each watchdog's resident size, and its processor time with its children's, are read over
-two idle spans of 80 s. Targets: 3 s and at most 0.2 s behind the plain unit, 15 s, 25 MiB, 0.5% of a core, and no
-growth. Needs root.
+linearizable read, answers 200. Figures are means of 40 kills (three under SysV), since etcd's elections take a random
+time, and of three freezes, made at different points of the watchdog's cycle; a case that takes over a minute is tried
+once, and is given up after 130 s. First each watchdog's resident size, and its processor time with its children's, are
+read over two idle spans of 80 s. Targets: 3 s and at most 0.2 s behind the plain unit, 15 s, 25 MiB, 0.5% of a core,
+and no growth. Needs root.
 """
 
 import statistics
@@ -58,8 +58,9 @@ else:
 
 
 def mean_outage(cluster, name, signal_name):
-    outages = []
-    while len(outages) < TRIALS[signal_name] and max(outages, default=0) < 60:
+    # Under SysV it is the watchdog that starts etcd, and it waits longer for one that keeps exiting.
+    outages, trials = [], TRIALS[signal_name if cluster.kind == "systemd" else "SIGSTOP"]
+    while len(outages) < trials and max(outages, default=0) < 60:
         time.sleep(2 + 0.7 * (len(outages) % 4))
         if (pid := cluster.pid(name)) is None:
             return float("inf")
