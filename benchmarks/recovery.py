@@ -58,7 +58,7 @@ else:
 
 
 def mean_outage(cluster, name, signal_name):
-    # Under SysV it is the watchdog that starts etcd, and it waits longer for one that keeps exiting.
+    # Under SysV it is the watchdog that starts etcd, at most ten times an hour.
     outages, trials = [], TRIALS[signal_name if cluster.kind == "systemd" else "SIGSTOP"]
     while len(outages) < trials and max(outages, default=0) < 60:
         time.sleep(2 + 0.7 * (len(outages) % 4))

@@ -24,9 +24,11 @@ class Defect(NamedTuple):
 _QUORUM_RULES = "    safety.keep_quorum,\n    safety.one_voter_down_at_a_time,\n"
 DEFECTS = {
     "no-fsync": Defect(
-        (("agent/os/files.py", "os.fsync(file.fileno())", "pass"),), "certificates", "blackout", "a rerun converges"
+        (("agent/os/files.py", "os.fsync(file.fileno())", "pass"),), "certificates", "blackout", "success is true"
     ),
-    "no-quorum-rules": Defect((("features/planners.py", _QUORUM_RULES, ""),), "restart", "frozen", "quorum is kept"),
+    "no-quorum-rules": Defect(
+        (("features/planners.py", _QUORUM_RULES, ""),), "settings", "partition,dead-destination", "quorum is kept"
+    ),
     "shared-lock": Defect(
         (("agent/os/lock.py", "fcntl.LOCK_EX |", "fcntl.LOCK_SH |"),), "settings", "second-operator", "one operator"
     ),
@@ -89,7 +91,7 @@ def is_found(name, defect):
         for file, *_ in defect.edits:
             (source / "etcdward" / file).write_text(planted(defect, file))
         chosen = [f"--operations={defect.operations}", f"--faults={defect.faults}", "--hosts=systemd,systemd,systemd"]
-        command = [sys.executable, "-m", "tests.chaos", "--seed=2", "--count=8", f"--log={log}"]
+        command = [sys.executable, "-m", "tests.chaos", "--seed=2", "--count=25", f"--log={log}"]
         environment = os.environ | {"PYTHONPATH": str(source), "TMPDIR": folder, "ETCDWARD_TEST_PATIENCE": "40"}
         run = Process([*command, *chosen], cwd=CHECKOUT, env=environment).wait(None, 3600)
         assert log.exists(), run
