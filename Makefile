@@ -3,6 +3,7 @@ PYTHON ?= python3
 WORKERS ?= 4
 SELECTED = not long
 BENCHMARKS ?= benchmarks/*.py
+FUZZ_SECONDS ?= 60
 BIN := .venv/bin
 PY39 := .cache/venv-py39
 PY314 := .cache/venv-py314
@@ -10,7 +11,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # What a missing prerequisite does: CI fails, anyone else is told what was left out.
 LEAVE_OUT = $(if $(filter true,$(CI)),{ echo "CI must run $(1)." >&2; exit 1; },echo "Not run: $(1).")
 
-.PHONY: demo quick test lint test-py39 test-py314 test-suite test-long test-vms simulate chaos bench
+.PHONY: demo quick test lint test-py39 test-py314 test-suite test-long test-vms simulate chaos fuzz bench
 .NOTPARALLEL:
 
 demo: .venv/.product
@@ -64,6 +65,12 @@ simulate: .venv/.development
 
 chaos: .venv/.development
 	$(BIN)/python -m tests.chaos $(CHAOS)
+
+fuzz: .venv/.development
+	$(BIN)/python $(PIP_INSTALL) atheris==3.0.0
+	for parser in bbolt wal yaml segment records plan spec; do \
+	    $(BIN)/python -m tests.fuzz $$parser --atheris $(FUZZ_SECONDS) || exit; \
+	done
 
 # A missed target fails the whole, but only after the rest have run.
 bench: .venv/.development .cache/venv-bench/.ready

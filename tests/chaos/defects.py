@@ -27,7 +27,10 @@ DEFECTS = {
         (("agent/os/files.py", "os.fsync(file.fileno())", "pass"),), "certificates", "blackout", "success is true"
     ),
     "no-quorum-rules": Defect(
-        (("features/planners.py", _QUORUM_RULES, ""),), "settings", "partition,dead-destination", "quorum is kept"
+        (("features/planners.py", _QUORUM_RULES, ""),),
+        "settings",
+        "killed,partition,second-operator",
+        "quorum is kept",
     ),
     "shared-lock": Defect(
         (("agent/os/lock.py", "fcntl.LOCK_EX |", "fcntl.LOCK_SH |"),), "settings", "second-operator", "one operator"
@@ -91,7 +94,7 @@ def is_found(name, defect):
         for file, *_ in defect.edits:
             (source / "etcdward" / file).write_text(planted(defect, file))
         chosen = [f"--operations={defect.operations}", f"--faults={defect.faults}", "--hosts=systemd,systemd,systemd"]
-        command = [sys.executable, "-m", "tests.chaos", "--seed=2", "--count=25", f"--log={log}"]
+        command = [sys.executable, "-m", "tests.chaos", "--seed=2", "--count=25", "--at-once=3", f"--log={log}"]
         environment = os.environ | {"PYTHONPATH": str(source), "TMPDIR": folder, "ETCDWARD_TEST_PATIENCE": "40"}
         run = Process([*command, *chosen], cwd=CHECKOUT, env=environment).wait(None, 3600)
         assert log.exists(), run

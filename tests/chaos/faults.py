@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import time
+import tomllib
 from pathlib import Path
 
 from tests.chaos.promises import require
@@ -112,17 +113,21 @@ class SecondOperator(Fault):
     def set(self, run):
         """A colleague acts from a checkout that lacks the change under way."""
         bed, operation = self.bed, self.trial.operation
-        command = ("apply", "restart", "defrag")[int(self.variant * 3)]
+        harmed = {name for fault in self.trial.faults if fault.victim for name in fault.harmed}
+        known = list(tomllib.loads(operation.spec_before)["members"])
+        spared = [name for name in known if name not in harmed] or known
+        command = (["apply"], ["restart"], ["defrag"], ["stop", self.random.choice(spared)])[int(self.variant * 4)]
         spec = bed.cluster.spec_path
         current = spec.read_text()
         spec.write_text(operation.spec_before)
-        self._rival = rival = bed.spawn(command)
+        self._rival = rival = bed.spawn(*command)
         wait_until(lambda: rival.returncode is not None or ": restart: " in rival.stderr, "the second operator", 600)
         spec.write_text(current)
         is_locked = operation.locks and all(fault.keeps_locks for fault in self.trial.faults)
         if is_locked and time.monotonic() - self.trial.held_at < _LOCK_IS_SURE_SECONDS:
             require(rival.returncode == 3 and "holds the lock" in rival.stderr, "one operator at a time", rival)
-        return f"a colleague ran {command}"
+        self.needs_repair = command[0] == "stop" and rival.returncode != 3
+        return f"a colleague ran {' '.join(command)}"
 
     def heal(self):
         """It may go on for a while, and must not keep the other faults from being healed."""

@@ -153,10 +153,13 @@ class Judge:
         needs_a_person = any(
             not found["command"] and "has to wait" not in found["remedy"] for found in status["findings"]
         )
-        sure = is_its_job and not needs_a_person and "end in an error" not in first["remedy"]
+        leads_to_a_person = first["code"] == "two-clusters" or "end in an error" in first["remedy"]
+        sure = is_its_job and not needs_a_person and not leads_to_a_person
         if not self.cluster.run("repair", expect=0 if sure else (0, 1, 3)).returncode:
             serving, writing = self.truth()
-            assert writing and {*serving} == {*self.cluster.members}
+            # The spec has the copy's address, and the member serves at its own.
+            elsewhere = {first["host"]} if first["code"] == "cloned-member" else set()
+            assert writing and {*serving, *elsewhere} == {*self.cluster.members}
         if not is_its_job:
             assert first["code"] in [found["code"] for found in self.status()["findings"]]
         return is_its_job

@@ -58,6 +58,10 @@ def test_a_host_that_is_rolled_back_or_cloned_is_brought_into_line(lab_cluster, 
     judge = Judge(cluster)
     lab.roll_back("b")
     judge.follow("damaged-files")
+    in_use = "cat $(grep -ahoz '/etc/etcd/pki/trust-.*' /proc/{}/cmdline | xargs -0)"
+    assert not any(retired in lab.sh(name, in_use.format(pid)) for name, pid in cluster.pids().items())
+    # `repair` deletes nothing, so it may have left the old file.
+    cluster.run("apply")
     assert not any(retired in lab.sh(name, "cat /etc/etcd/pki/*.crt") for name in "abc")
 
     lab.save_disks("b")
