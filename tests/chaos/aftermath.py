@@ -1,11 +1,9 @@
 """What is asked of etcdward after every run: true advice, and a way back to any moment."""
 
 from base64 import b64decode
-from contextlib import redirect_stdout
 from math import inf
 
 from tests.chaos import promises, registers
-from tests.chaos.bed import LOGIN
 from tests.chaos.clients import stored_in
 from tests.chaos.promises import Violation
 from tests.support.histories import served
@@ -14,7 +12,7 @@ from tests.support.process import Process
 
 def advice_works(bed):
     """The outside judge compares `status` with the truth, and runs `repair` until all is well."""
-    with bed.transcript.open("a") as transcript, redirect_stdout(transcript):
+    with bed.printing_to_transcript():
         try:
             bed.judge.follow(None)
         except AssertionError as error:
@@ -27,8 +25,7 @@ def a_moment_comes_back(bed, random):
     revision, cluster = random.randint(span["first"], span["last"]), int(span["cluster_id"], 16)
     bed.run("backup", "fetch", "--at-revision", str(revision), "--out", str(path))
     with served(bed.cluster, path) as client:
-        login = [f"--user={LOGIN['name']}:{LOGIN['password']}"] * bed.has_auth
-        options = [f"--endpoints={client.url}", "--command-timeout=60s", "-w", "json", *login]
+        options = [f"--endpoints={client.url}", "--command-timeout=60s", "-w", "json", *bed.etcdctl_login]
         found = Process([bed.etcdctl, *options, "get", "--prefix", "/"], env={}).wait().json().get("kvs", ())
     path.unlink()
     pairs = {b64decode(pair["key"]).decode(): pair for pair in found}

@@ -3,7 +3,7 @@
 import os
 import shlex
 import time
-from contextlib import redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 
 from tests.chaos import promises, registers
 from tests.chaos.clients import NO_ANSWER, Clients, identity
@@ -50,6 +50,7 @@ class Bed:
         self.cluster = LabCluster(folder, mirror, folder / "cache", lab, list(kinds)[:3], version)
         self.spec, self.mirror = self.cluster.spec, mirror
         self.has_auth = has_auth
+        self.etcdctl_login = [f"--user={LOGIN['name']}:{LOGIN['password']}"] * has_auth
         del self.spec["watchdog"]
         self.cluster.environment["PASSWORD"] = LOGIN["password"]
         users = {LOGIN["name"]: {"roles": ["root"], "password": {"env": "PASSWORD"}}, "judge": {"roles": ["root"]}}
@@ -62,7 +63,7 @@ class Bed:
         self.rebuilds, self.excused = 0, set()
         # Members of the spec that are fenced, and a client of a CA that is on its way out.
         self.absent, self.retiring_client = set(), None
-        self.transcript = folder / "transcript"
+        self._transcript = folder / "transcript"
         self.etcdctl = mirror.programs() / "etcdctl"
         join_network(lab)
         self.cluster.launcher = ()
@@ -81,15 +82,20 @@ class Bed:
     def issue_client_files(self):
         self._files = self.run("cert", "issue", "client", "--no-common-name").json()
         self.clients.context = identity(self._files)
-        with self.transcript.open("a") as transcript, redirect_stdout(transcript):
+        with self.printing_to_transcript():
             self.judge = Judge(self.cluster, repairs=True)
 
     @property
     def members(self):
         return [self.hosts[name] for name in self.spec["members"] if name not in self.absent]
 
+    @contextmanager
+    def printing_to_transcript(self):
+        with self._transcript.open("a") as transcript, redirect_stdout(transcript):
+            yield
+
     def note(self, text):
-        with self.transcript.open("a") as transcript:
+        with self._transcript.open("a") as transcript:
             print(f"[{time.strftime('%T')}] {text}", file=transcript)
 
     def spawn(self, *arguments):
@@ -187,7 +193,7 @@ class Bed:
     def _hashes_agree(self, revision):
         files = self._files
         options = [f"--cacert={files['ca']}", f"--cert={files['cert']}", f"--key={files['key']}", f"--rev={revision}"]
-        options += [f"--user={LOGIN['name']}:{LOGIN['password']}"] * self.has_auth
+        options += self.etcdctl_login
         endpoints = ",".join(f"https://{host.address}:2379" for host in self.members)
         asked = Process([self.etcdctl, "endpoint", "hashkv", "-w", "json", f"--endpoints={endpoints}", *options])
         promises.require(asked.wait(None).returncode == 0, "equal hashes", asked)

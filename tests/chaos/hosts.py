@@ -72,6 +72,9 @@ class Host:
         sshd = next(pid for pid, words in self._processes() if words and words[0].startswith("sshd: /"))
         return Path(f"/proc/{sshd}/root{inside}")
 
+    def lose_data(self):
+        self.sh(f"rm -r {self.data_dir}/member; sync -f /; pkill -KILL --exact etcd")
+
     def set_aside(self):
         """The databases in folders that were set aside."""
         return list(self.path(self.data_dir).glob("*set-aside*/snap/db"))

@@ -10,8 +10,6 @@ from tests.chaos.promises import require
 from tests.support.changes import line_of
 
 SWITCHING = (("make new data", 1), ("record that a", 1), ("stop the old members", 1), ("record the new cluster", 1))
-
-
 SWITCHING += (("put the new data in place", 1), ("start etcd", 1), ("check that the members' keys", 1))
 
 
@@ -56,7 +54,7 @@ class Restore(Rebuild):
         else:
             self.command = ("restore", self.bed.run("backup", "now").json()["manifest"]["id"], *CONFIRM)
         self.later = encoded(f"/after-backup/{self.safe_up_to}")
-        eventually(lambda: self.bed.clients.ask(self.targets[0], "kv/put", key=self.later), "the cluster takes writes")
+        self.ask("kv/put", key=self.later)
 
     def check(self, runs):
         super().check(runs)
@@ -86,7 +84,7 @@ class Recover(Rebuild):
                 host.lab.crash(host.name)
                 self.command += ("--fenced", host.name)
             else:
-                host.sh(f"rm -r {host.data_dir}/member; sync -f /; pkill -KILL --exact etcd")
+                host.lose_data()
         self.targets = [host for host in self.targets if host is not self.fenced]
         self.detail = " and ".join(f"{host.name} {'fenced' if host is self.fenced else 'wiped'}" for host in lost)
         bed.absent = {self.fenced.name} if self.fenced else set()

@@ -94,7 +94,7 @@ class Repair(Operation):
 
     def prepare(self):
         host = self.random.choice(self.targets)
-        host.sh(f"rm -r {host.data_dir}/member; sync -f /; pkill -KILL --exact etcd")
+        host.lose_data()
         self.detail = host.name
 
 
