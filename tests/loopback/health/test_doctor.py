@@ -185,14 +185,13 @@ def test_a_neglected_member_is_diagnosed_on_its_way_to_a_full_quota(loopback_clu
 
     watchdog = Watchdog(cluster, "a").pid()
     os.kill(watchdog, signal.SIGSTOP)
-    database = cluster.data_dir("a") / "member/snap/db"
 
-    def put():
-        return cluster.etcdctl("put", "big", "--command-timeout=60s", input=b"x" * 1_900_000, expect=None)
+    def put(size=1_900_000):
+        return cluster.etcdctl("put", "big", "--command-timeout=60s", input=b"x" * size, expect=None)
 
-    for _ in range(60):
-        assert put().returncode == 0
-    assert database.stat().st_size > 100 * MIB
+    # A write can add several times its size, depending on when etcd commits. So the last ones are small.
+    while (size := cluster.etcdctl("endpoint", "status", "-w", "json").json()[0]["Status"]["dbSize"]) < 110 * MIB:
+        assert put(1_900_000 if size < 95 * MIB else 500_000).returncode == 0
     await_findings(ask, "quota a", "no-compaction", "watchdog a")
     with suppress(ProcessLookupError):
         os.kill(watchdog, signal.SIGCONT)
