@@ -78,7 +78,7 @@ Group={member.user}
 Restart=on-failure
 # A TERM that systemd did not send, such as the watchdog's, is no order to stay down.
 RestartForceExitStatus=SIGTERM
-RestartSec=200ms
+RestartSec=100ms
 # An open watch holds etcd's shutdown for about 8 s.
 TimeoutStopSec=30
 LimitNOFILE=65536
