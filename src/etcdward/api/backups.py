@@ -10,7 +10,6 @@ from etcdward.core.reports import (
 from etcdward.core.request import Rebuild
 from etcdward.features import planners
 from etcdward.features.backup import catalog as backups
-from etcdward.features.backup import commands as backup_commands
 from etcdward.features.backup import moments
 from etcdward.features.backup.reports import Catalog, Changes, Fetched, Listed, Verification
 
@@ -67,6 +66,8 @@ class BackupMethods(ClusterBase):
     def backup_now(self, member: str | None = None) -> Listed:
         """Take a backup on `member`, or by default on a follower. Copy it to `backup.to` if the spec sets that."""
         self._names(member)
+        from etcdward.features.backup import commands as backup_commands
+
         with self._looking(patient=member is not None) as (agents, s):
             return backup_commands.now(agents, s, member, self._on_event)
 
@@ -77,6 +78,8 @@ class BackupMethods(ClusterBase):
 
     def verify_backup(self, backup: str = "latest") -> Verification:
         """Check a backup by restoring it into a temporary etcd on one host. The cluster need not be running."""
+        from etcdward.features.backup import commands as backup_commands
+
         with self._looking(founded=False, patient=True) as (agents, s):
             return backup_commands.verify(agents, s, backup, self._on_event)
 
@@ -89,6 +92,7 @@ class BackupMethods(ClusterBase):
         at_revision: int | None = None,
     ) -> Fetched:
         """Download a backup, or the snapshot of a moment, to the file or folder `out`. etcd need not be running."""
+        from etcdward.features.backup import commands as backup_commands
         from etcdward.features.backup import timeline
 
         moment = self._moment(backup, at, at_revision)
