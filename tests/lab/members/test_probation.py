@@ -31,6 +31,9 @@ def test_members_that_panic_after_a_change_go_back_with_nobody_present(lab_clust
             Watchdog(cluster, name).await_new_etcd(old)
             Watchdog(cluster, name).let_watch(3)
         assert "snapshot-count" in command_of(cluster, name)
+    # Nor are they exits, where systemd can tell the two apart.
+    findings = cluster.json("status", expect=(0, 4))["findings"]
+    assert ("keeps-exiting", "a") not in [(found["code"], found["host"]) for found in findings]
 
     cluster.spec["etcd"]["flags"] = panicking_flags(after_seconds=45)
     cluster.run("apply")

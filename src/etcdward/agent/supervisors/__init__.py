@@ -80,6 +80,12 @@ class CountsExits(Protocol):
         """The times at which it found etcd gone, and started it again."""
 
 
+@runtime_checkable
+class KnowsWhoStarted(Protocol):
+    def started_on_purpose(self, site: Site) -> bool:
+        """Someone had it start the running process, which is no new try after an exit."""
+
+
 def named(name: str) -> Supervisor:
     known: dict[str, Supervisor] = {"systemd": systemd, "sysv": sysv, "static-pod": static_pod, "process": plain}
     return known[name]

@@ -77,6 +77,9 @@ def launching(site: Site) -> bool:
     return "SubState=running" in state and "NRestarts=0" in state
 
 
+started_on_purpose = launching
+
+
 def stop(site: Site) -> None:
     # A unit that requires etcd, as Patroni's often does, would be stopped too, and nothing would start it again.
     arguments = ("stop", "--job-mode=ignore-dependencies", _unit(site))

@@ -56,6 +56,10 @@ class Sensor:
             self._find()
             if died and self.supervisor:
                 self.lives = [*self.lives, life][-_LIVES_KEPT:]
+            knows = self.supervisor if isinstance(self.supervisor, supervisors.KnowsWhoStarted) else None
+            if self.lives and self.process and knows and knows.started_on_purpose(self._site):
+                # A restart by hand can be over between two looks. It is a new beginning, as one of ours is.
+                self.lives = []
         if self.process is None:
             return Sample(at, wanted=self.supervisor is not None, successor=self._successor_of_stranger())
         threads = activity(self.process.pid)
