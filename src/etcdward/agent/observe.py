@@ -11,7 +11,7 @@ from etcdward.agent.adopt import old_service
 from etcdward.agent.backup import state
 from etcdward.agent.etcd import connections, credentials, data, neighbours, probes, releases
 from etcdward.agent.member import exits, probation, replaced, requests, returned
-from etcdward.agent.os import account, files, http, lock, machine
+from etcdward.agent.os import account, files, http, lock, machine, processes
 from etcdward.agent.os.processes import Process
 from etcdward.agent.supervisors import service_files
 from etcdward.agent.watchdog import inspection
@@ -53,6 +53,7 @@ def _report(site: Site, peers: list[str], dial: bool) -> Report:
         releases=releases.installed(site),
         enabled=tuple(name for name, supervisor in candidates.items() if supervisor.enabled(site)),
         process=process.report(held_by) if process else None,
+        process_started=processes.started_at(process.pid) if process else None,
         health=health,
         silence=silence,
         probe_problem=problem,

@@ -269,6 +269,7 @@ class Report(Struct, frozen=True):
     releases: dict[str, InstalledRelease] = {}
     enabled: tuple[str, ...] = ()
     process: Optional[Process] = None
+    process_started: Optional[float] = None
     health: Optional[Health] = None
     # Why a running process gave no health: it has yet to open its ports, it does not answer, or the probe failed.
     silence: Optional[Silence] = None

@@ -30,14 +30,16 @@ def findings(s: Observed, hosts: Mapping[str, BackupState]) -> Iterator[Finding]
         return
     own, last = _recordings(s), s.cluster.last_procedure if s.cluster else None
     began = max(min(state.since for state in hosts.values()), last.time if last else 0)
-    recorded = max([began, *(each.recorded for each in own.values())])
-    copied = max([began, *(each.copied for each in own.values())]) if s.spec.backup.to else recorded
-    for done, until, problems in (
-        ("recorded", recorded, {key: each.problem for key, each in own.items()}),
-        ("copied to the destination", copied, {key: each.copy_problem for key, each in own.items()}),
-    ):
+    running_since = min((facts.process_started or 0 for facts in s.facts.values() if facts.process), default=0)
+    jobs = {"recorded": {key: (each.recorded, each.problem) for key, each in own.items()}}
+    if s.spec.backup.to:
+        jobs["copied to the destination"] = {key: (each.copied, each.copy_problem) for key, each in own.items()}
+    for done, progress in jobs.items():
+        causes = {key: problem for key, (_, problem) in progress.items() if problem}
+        latest = max((at for at, _ in progress.values()), default=0)
+        # No change is made while every member is down, and a boot makes a host forget how far it had come.
+        until = max(began, latest, 0 if latest and causes else running_since)
         if s.hosts_time - until > _LAG_SECONDS:
-            causes = {key: problem for key, problem in problems.items() if problem}
             evidence = tuple(f"{key}: {'; '.join([each.message, *each.evidence[-1:]])}" for key, each in causes.items())
             remedy = next(
                 (each.remedy for each in causes.values()), "Run `etcdward backup now`, which shows what fails."
