@@ -169,7 +169,9 @@ def await_serving(s: Situation, waiting: list[Peer], repair: bool = False) -> Wa
     if undo and not (restart and _all_were_repairs(s)):
         # Members that were restarted together have all had their time once the first has gone back.
         died = exited_since_launch(s, key)
-        patience = 0 if died or (s.done(RevertMember) and _all_were_repairs(s)) else seconds
+        fellows = (step for gone in s.done(RevertMember) for step in s.done(RestartMember, gone.host))
+        together = any(step.repairs == "settings" for step in fellows) and _all_were_repairs(s)
+        patience = 0 if died or together else seconds
         too_slow = f"it did not serve within {seconds:g} s ({why_not_serving(s, peer)})"
         revert = RevertMember(key, undo, "etcd exited" if died else too_slow)
         return Wait("serving", condition, patience, Do((revert,)), key)

@@ -42,7 +42,7 @@ def _without_the_wiped(s: Situation) -> Situation:
 def quorum_is_left(s: Situation) -> Blocked | None:
     procedure = rebuild.recorded(s)
     lost = [peer.name for peer in _casualties(s) if not peer.learner]
-    if procedure is None or s.witness or len(s.voters) - len(lost) >= quorum_of(len(s.voters)):
+    if procedure is None or s.serving_voters or len(s.voters) - len(lost) >= quorum_of(len(s.voters)):
         return None
     if len(_wiped(s)) >= len(s.voters):
         return rebuild.lost_midway(procedure, lost[0])
@@ -66,7 +66,7 @@ def _past_a_failed_learner(s: Situation, outcome: Outcome | None) -> Outcome | N
         return outcome
     peer = s.peer_on(failure.host or "")
     procedure = rebuild.recorded(s) or (s.cluster.last_procedure if s.cluster else None)
-    if not (peer and peer.learner and s.witness and procedure):
+    if not (peer and peer.learner and s.serving_voters and procedure):
         return outcome
     reason = f"the {rebuild.noun(procedure)} has ended and the cluster serves, but this member could not join it"
     remedy = (
