@@ -6,11 +6,11 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
+from tests.simulation import seeds, steps
 from tests.simulation.faults import Fault
 from tests.simulation.judge import judged, pair
 from tests.simulation.promises import Violation
-from tests.simulation.scenarios import SCENARIOS
-from tests.simulation.schedule import Play, Schedule, seeded, single_faults
+from tests.simulation.schedule import SCENARIOS, Play, Schedule, single_faults
 
 _BATCH = 100
 
@@ -37,9 +37,10 @@ def _arguments():
 def _run_batch(batch):
     began, counts, failures = time.process_time(), Counter(), []
     for item in batch:
-        play = Play(item if isinstance(item, Schedule) else seeded(item)).run()
+        with steps.counted_in(counts):
+            play = Play(item).run() if isinstance(item, Schedule) else seeds.play(item)
         counts.update(("fault", kind) for kind in play.struck)
-        counts["scenario", play.schedule.scenario] += 1
+        counts["scenario", play.name] += 1
         counts["beyond repair"] += play.beyond_repair
         if play.violation:
             failures.append(f"{str(play.violation).splitlines()[-1]}\n    {play.schedule}")
@@ -55,10 +56,10 @@ def _judge_pair(seed):
     return None
 
 
-def _judge_pairs(seeds, jobs):
+def _judge_pairs(numbers, jobs):
     with ProcessPoolExecutor(jobs) as pool:
-        failures = list(filter(None, pool.map(_judge_pair, seeds, chunksize=_BATCH)))
-    print(*failures, f"pairs: {len(seeds)}, violations: {len(failures)}", sep="\n")
+        failures = list(filter(None, pool.map(_judge_pair, numbers, chunksize=_BATCH)))
+    print(*failures, f"pairs: {len(numbers)}, violations: {len(failures)}", sep="\n")
     return bool(failures)
 
 
@@ -70,8 +71,8 @@ def _tally(counts, group):
 def main():
     args = _arguments()
     if args.seed is not None or args.scenario:
-        schedule = Schedule(args.scenario, tuple(args.fault), args.timing) if args.scenario else seeded(args.seed)
-        play = Play(schedule).run()
+        schedule = args.scenario and Schedule(args.scenario, tuple(args.fault), args.timing)
+        play = Play(schedule).run() if schedule else seeds.play(args.seed)
         print(play.story())
         return bool(play.violation)
     if args.pairs:
@@ -87,6 +88,7 @@ def main():
             for failure in failures:
                 print(f"VIOLATION {failure}", flush=True)
     print(f"schedules: {_tally(counts, 'scenario')}\nfaults: {_tally(counts, 'fault')}")
+    print(f"steps: {_tally(counts, 'step')}\nnever taken: {', '.join(steps.left_out(counts)) or 'none'}")
     print(f"ended early, with a majority's data destroyed by faults: {counts['beyond repair']}")
     print(f"processor time: {counts['seconds']:.0f} s, {counts['seconds'] / len(items) * 1000:.1f} ms a schedule")
     print(f"violations: {violations}")

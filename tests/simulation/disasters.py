@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from functools import cache
 
+import msgspec
 from msgspec import Struct
 
+from etcdward.core.record import Record
 from etcdward.spec.model import Spec
+from tests.simulation.host import RECORD
 from tests.simulation.promises import Violation
 from tests.simulation.rebuild_promises import RebuildWatch
-from tests.simulation.scenarios import THREE, dead, founded, spec_of, stopped, with_address
+from tests.simulation.scenarios import SECURE, THREE, dead, founded, spec_of, stopped, with_address
 from tests.simulation.world import Killed
 
 
@@ -38,6 +41,12 @@ def back(names):
     return lambda sim: [sim.host(name).boot(sim.etcd.now) for name in names]
 
 
+def _ca_saved(sim):
+    files = sim.host("a").files
+    key = next(text for path, text in files.items() if path.endswith(".key"))
+    sim.etcd.saved_ca = {"authority": msgspec.json.decode(files[RECORD], type=Record).cluster.authority, "ca_key": key}
+
+
 def _moved(sim):
     stopped("ab")(sim)
     for member in MOVED.members:
@@ -58,6 +67,7 @@ MOVED = with_address(with_address(TWO, "a", "10.0.2.1"), "b", "10.0.2.2")
 DISASTERS = {
     "restore": Disaster("restore"),
     "restore-onto-blank-hosts": Disaster("restore", (blank("abc"),)),
+    "restore-with-the-saved-ca": Disaster("restore", (_ca_saved, blank("abc")), before=SECURE),
     "restore-onto-one-blank-host": Disaster("restore", (lost("bc"), blank("a")), "bc"),
     "recover-from-lost-hosts": Disaster("recover", (lost("bc"),), "bc"),
     "recover-from-damage": Disaster("recover", (damaged("a"), lost("c")), "c"),
@@ -117,6 +127,10 @@ class Incident:
 
     def kill_after(self, op, nth=1):
         assert isinstance(self.interrupted(self.point_after(op, nth)), Killed)
+
+    def has_concluded(self):
+        records = (host.files.get(RECORD, "") for host in self.sim.etcd.hosts.values())
+        return any('"last_procedure":{' in record.replace(" ", "") for record in records)
 
     def succeeds(self, command=None, **options):
         outcome = self.run(command, **options)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tests.simulation.agent import DEFAULT_QUOTA, Agent
+from tests.simulation.agent import Agent
 from tests.simulation.host import PKI, RECORD, SETTINGS, UNIT
+from tests.simulation.reports import DEFAULT_QUOTA
 from tests.simulation.scenarios import DAY, with_address
 from tests.simulation.world import address_of
 

@@ -43,6 +43,8 @@ class Etcd:
         self.election_at, self.next_event = None, now
         # Logs that were saved, by name.
         self.snapshots = {}
+        # What the destination has of the CA, as a restore would find it.
+        self.saved_ca = {}
 
     def pass_time(self, seconds):
         end = self.now + seconds

@@ -5,12 +5,14 @@ import json
 import re
 import shlex
 from functools import lru_cache
+from hashlib import sha256
 
 from msgspec import Struct
 
 from etcdward.agent.member import exits
 from etcdward.agent.watchdog import policy
 from etcdward.protocol.backup import BackupState
+from etcdward.protocol.site import DER
 from tests.simulation import tls
 
 SETTINGS = "/etc/default/etcd"
@@ -112,6 +114,12 @@ def read_settings(text, extra=""):
     return Command(argv, dict(arg[2:].split("=", 1) for arg in argv[1:]), release, version)
 
 
+def _shown(path, text):
+    if path.endswith("jwt.key"):
+        return sha256(text.encode()).hexdigest()[:16]
+    return tls.public_part(text) if path.endswith((".pem", ".crt")) else text if path.endswith(DER) else None
+
+
 class Host:
     def __init__(self, name, address):
         self.name, self.addresses = name, (address,)
@@ -145,6 +153,8 @@ class Host:
         self.backups = BackupState()
         # The command of another tool's unit that has come back over ours.
         self.returned = None
+        # The command of the unit that `leave` writes.
+        self.plain = None
         self.last_words, self.exits, self.ledger_damaged = "", (), False
 
     @property
@@ -165,8 +175,10 @@ class Host:
 
     def write(self, path, text, kind="file", mode=0o644, owner="root", group="root"):
         text = self.files[path] = self.files.get(path) if text is None else text
+        if path == UNIT and LAUNCHER in (text or ""):
+            self.plain = None
         if kind == "file" and path not in (SETTINGS, LAUNCHER, UNIT):
-            text = tls.public_part(text) if text and path.endswith((".pem", ".crt")) else None
+            text = _shown(path, text) if text else None
         self.shown[path] = {"kind": kind, "mode": mode, "owner": owner, "group": group, "text": text}
 
     def remove(self, *paths):
@@ -176,7 +188,7 @@ class Host:
 
     def missing_for_start(self):
         """The first thing that the service needs and the host lacks."""
-        if self.returned or (self.old and self.old.in_place):
+        if self.returned or self.plain or (self.old and self.old.in_place):
             return None
         for path in (UNIT, LAUNCHER, SETTINGS):
             if not self.files.get(path):
@@ -195,8 +207,8 @@ class Host:
             return self.exit(now, f"{missing} is missing")
         if self.data is None and FIRST_START not in self.files:
             return self.exit(now, "refusing to start etcd: no data")
-        if self.returned:
-            command = self.returned
+        if self.returned or self.plain:
+            command = self.returned or self.plain
         elif REPLACED in self.files:
             return self.exit(now, "refusing to start etcd: replaced", failed=False)
         elif self.old and self.old.in_place:

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from etcdward.errors import FailedError, RefusedError
 from etcdward.protocol.version import Version
 from etcdward.spec.model import Adopt, Backup, Member, Rollout, Spec, Tls, Watchdog
-from tests.simulation.agent import DEFAULT_QUOTA, UNKNOWN_FLAG
+from tests.simulation.agent import UNKNOWN_FLAG
 from tests.simulation.etcd import FATAL_FLAG, ISOLATING_FLAG, LATE_FLAG
 from tests.simulation.host import Data, Log, Peer
 from tests.simulation.old_service import CA_KEY, CLUSTER_ID, run_by_another_tool
+from tests.simulation.reports import DEFAULT_QUOTA
 from tests.simulation.world import Simulation, address_of
 
 DAY = 86400
@@ -183,6 +184,9 @@ class Scenario(Struct, frozen=True):
     exists: bool = True
     # How often a seed picks it. Short scenarios come up more, so that a long run stays affordable.
     weight: int = 2
+    # What must hold when the commands have succeeded; and the kinds of fault that it is not tried with.
+    check: Callable | None = None
+    spared: tuple[str, ...] = ()
 
 
 def _apply(**options):

@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from etcdward.errors import EtcdwardError, RefusedError
 from etcdward.features import planners
+from tests.simulation import scenarios, upkeep_scenarios
 from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.faults import AIMS, KINDS, Fault
 from tests.simulation.promises import Violation, require
-from tests.simulation.scenarios import SCENARIOS, founded
+from tests.simulation.scenarios import founded
 from tests.simulation.world import Simulation, address_of
 
+SCENARIOS = scenarios.SCENARIOS | upkeep_scenarios.SCENARIOS
 # Once faults have stopped, each rerun may bring one more remedy to follow.
 _RERUNS = 6
 _CONVERGES = "a rerun finishes the job"
@@ -35,7 +37,7 @@ class Play:
         self.schedule, self.scenario = schedule, SCENARIOS[schedule.scenario]
         self.before, self.spec = self.scenario.before, self.scenario.spec
         self.sim = (founded(self.before) if self.scenario.exists else Simulation()).copy(schedule.seed, rules)
-        self.last_command = None
+        self.name, self.last_command = schedule.scenario, None
         self.struck, self.violation, self.beyond_repair = [], None, False
         # The spec is the old one again, perhaps with later edits.
         self.went_back = False
@@ -77,6 +79,10 @@ class Play:
             elif not self._pursue(command, dict(options)):
                 return
         self.length = len(sim.points)
+        if scenario.check:
+            scenario.check(sim, self.spec)
+        if command == "leave":
+            return
         if sim.watch.ending:
             left = [host.name for host in sim.etcd.hosts.values() if host.server or host.enabled]
             require(not left, "success is true", f"etcd is still on {left}")
@@ -89,6 +95,7 @@ class Play:
                 return
             sim.calm()
             if self._as_declared() or not shaken or self._pursue("apply", {}):
+                upkeep_scenarios.is_kept_up(sim, self.spec)
                 sim.watch.survives_a_power_cut(sim.etcd, self.spec)
 
     def _as_declared(self):
@@ -97,6 +104,8 @@ class Play:
             return False
         try:
             self.sim.watch.matches(self.sim.etcd, self.spec)
+            if self.struck:
+                upkeep_scenarios.is_kept_up(self.sim, self.spec)
         except Violation:
             return False
         return True
@@ -164,7 +173,7 @@ class Play:
             spec, self.spec = self.spec, self.before
             self._pursue("apply", {})
             self.spec = spec
-        needs_apply = wanted or re.search("etcdward (apply|start)|back first|Add it to the spec", remedy)
+        needs_apply = wanted or re.search("etcdward (apply|start|status)|back first|Add it to the spec", remedy)
         if needs_apply and command != "apply" and not self.sim.strikes and not self.sim.watch.ending:
             self._pursue("apply", wanted)
 
@@ -186,7 +195,7 @@ def points_of(scenario):
 def single_faults(scenario):
     for point, (op, _) in enumerate(points_of(scenario)):
         for kind in KINDS:
-            if kind != "etcd-timeout" or op in ASKING_ETCD:
+            if kind not in SCENARIOS[scenario].spared and (kind != "etcd-timeout" or op in ASKING_ETCD):
                 yield from (Schedule(scenario, (Fault(point, kind, aim),)) for aim in range(AIMS.get(kind, 3)))
 
 
@@ -197,6 +206,6 @@ def seeded(seed):
     for _ in range(rng.choice((1, 2, 2, 3))):
         # Later faults come close behind the first, or strike the rerun.
         point += 1 + rng.randrange(rng.choice((4, 20, length)) if faults else length)
-        kind = rng.choice(("kill", *KINDS))
+        kind = rng.choice([kind for kind in ("kill", *KINDS) if kind not in SCENARIOS[scenario].spared])
         faults.append(Fault(point, kind, rng.randrange(6), rng.choice((2, 20, 200))))
     return Schedule(scenario, tuple(faults), seed)

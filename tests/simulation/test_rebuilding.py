@@ -21,11 +21,6 @@ def ends_in(kind, outcome, *words):
         assert word in f"{outcome.message} {outcome.remedy}"
 
 
-def has_concluded(incident):
-    records = (host.files.get("/etc/etcd/record.json", "") for host in incident.sim.etcd.hosts.values())
-    return any('"last_procedure":{' in record.replace(" ", "") for record in records)
-
-
 @pytest.mark.parametrize("disaster", DISASTERS)
 def test_a_run_killed_at_any_point_is_finished_by_the_next_and_not_repeated(disaster):
     # Nothing changes between the end of one operation and the point before the next.
@@ -33,7 +28,7 @@ def test_a_run_killed_at_any_point_is_finished_by_the_next_and_not_repeated(disa
         incident = Incident(disaster)
         assert isinstance(incident.interrupted(point), Killed)
         incident.sim.pass_time(point % 3 * 5)
-        if not has_concluded(incident):
+        if not incident.has_concluded():
             incident.succeeds()
         repeat = "--again" if incident.disaster.command == "restore" else "nothing to recover"
         ends_in(RefusedError, incident.run(), repeat)
@@ -50,7 +45,7 @@ def test_fenced_hosts_that_return_after_a_kill_at_any_point_cost_no_write_silent
         outcome = incident.run()
         if isinstance(outcome, RefusedError):
             a_has_data = incident.sim.host("a").data is not None
-            replace = ["b", "c"] if has_concluded(incident) else [] if a_has_data else ["a"]
+            replace = ["b", "c"] if incident.has_concluded() else [] if a_has_data else ["a"]
             incident.succeeds("apply", replace=replace)
         incident.sim.watch.matches(incident.sim.etcd, THREE)
         incident.sim.watch.nothing_else_was_lost(incident.sim.etcd)
@@ -264,4 +259,12 @@ def test_a_promise_is_broken_without_the_rule(rule):
 def test_again_recovers_from_a_fenced_host_that_is_back():
     incident, _ = fenced_host_is_back(None)
     incident.succeeds(fenced="c", again=True)
+    incident.ends_well()
+
+
+def test_a_recovery_that_can_reach_only_a_learner_says_which_host_it_lacks():
+    incident = Incident("recover-after-a-move")
+    outcome = incident.interrupted(incident.point_after("start", 2), lambda sim: sim.host("a").links[0].close())
+    ends_in(FailedError, outcome, "without a", "run the command again")
+    incident.succeeds()
     incident.ends_well()

@@ -1,13 +1,16 @@
-from itertools import islice
+from collections import Counter
+from itertools import islice, product
 
 import pytest
 
 from etcdward.errors import RefusedError
 from etcdward.features import planners
 from etcdward.features.members import safety
+from tests.simulation import seeds, steps
+from tests.simulation.disasters import DISASTERS, Incident
 from tests.simulation.faults import Fault
-from tests.simulation.scenarios import SCENARIOS
-from tests.simulation.schedule import Play, Schedule, points_of, seeded, single_faults
+from tests.simulation.judge import judged
+from tests.simulation.schedule import SCENARIOS, Play, Schedule, points_of, seeded, single_faults
 from tests.simulation.test_judge import NEEDED_FOR
 
 
@@ -24,7 +27,9 @@ def test_a_sample_of_single_faults_breaks_no_promise(scenario):
         assert keeps_its_promises(schedule).struck
 
 
-@pytest.mark.parametrize("scenario", ["create-one", "settings", "replace-wiped", "shrink", "destroy", "takeover"])
+@pytest.mark.parametrize(
+    "scenario", ["create-one", "settings", "replace-wiped", "shrink", "destroy", "takeover", "auth-on", "leave"]
+)
 def test_a_run_killed_inside_or_after_any_change_is_finished_by_the_next(scenario):
     for point, (_, phase) in enumerate(points_of(scenario)):
         if phase != "before":
@@ -34,7 +39,22 @@ def test_a_run_killed_inside_or_after_any_change_is_finished_by_the_next(scenari
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_seeded_combinations_of_faults_break_no_promise(first):
     for seed in range(first, first + 50):
-        keeps_its_promises(seeded(seed))
+        play = seeds.play(seed)
+        assert not play.violation, play.story()
+
+
+def test_every_kind_of_step_is_taken_by_something_that_a_seed_can_choose():
+    with steps.counted_in(counts := Counter()):
+        for scenario in SCENARIOS:
+            keeps_its_promises(Schedule(scenario))
+        for disaster in DISASTERS:
+            Incident(disaster).succeeds()
+        for kind, seed in product((seeds.Disturbed, seeds.OldClusterKept), range(3)):
+            assert not kind(seed).run().violation
+        _, under_the_lock, *_ = (at for at, point in enumerate(points_of("auth-off")) if point[0] == "read_auth")
+        keeps_its_promises(Schedule("auth-off", (Fault(under_the_lock, "etcd-timeout"),)))
+        judged(("fenced-majority-returns", "a"))
+    assert steps.left_out(counts) == []
 
 
 @pytest.mark.parametrize(
@@ -48,6 +68,7 @@ def test_seeded_combinations_of_faults_break_no_promise(first):
         Schedule("takeover-tls", (Fault(4, "partition", 4, 2), Fault(16, "split-rival", 4, 200)), 12394),
         Schedule("renew-from-the-future", (Fault(12, "reinstall", 1, 2),), 462),
         Schedule("takeover", (Fault(22, "split-rival", 2, 200), Fault(152, "partition", 5)), 6803),
+        Schedule("late-death-in-soak", (Fault(30, "freeze", 0, 2), Fault(46, "partition", 3)), 2191),
     ],
     ids=str,
 )

@@ -5,9 +5,14 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import replace
 
+from etcdward.core.service.site import site_of
 from etcdward.errors import FailedError
 from etcdward.protocol.auth import AuthAnswer
+from etcdward.protocol.backup import BackupState
+from tests.simulation.host import PROBATION, RECORD, SETTINGS, read_settings
 from tests.simulation.requests import Requests
+
+USUAL_BACKUP_DIR = "/var/backups/etcd"
 
 
 class Logins(Struct, frozen=True):
@@ -20,7 +25,7 @@ class Logins(Struct, frozen=True):
 
     def admits(self, login):
         name, _, password = login.partition(":")
-        return not self.enabled or (self.passwords.get(name) == password and "root" in self.users[name])
+        return not self.enabled or (self.passwords.get(name) == password and "root" in self.users.get(name, ()))
 
     def after(self, change):
         name, *rest = change.names or [None]
@@ -68,7 +73,10 @@ class Upkeep:
         self.host.backups = replace(self.host.backups, settings=settings, ca_copy=ca_copy, since=self.etcd.now)
 
     def move_backups(self):
-        raise NotImplementedError("the simulated hosts keep no backup files; see tests/loopback/backup")
+        """The simulated hosts keep no backup files, so only the link is left of it."""
+        self.host.remove(USUAL_BACKUP_DIR)
+        yield 0.1
+        self.host.write(USUAL_BACKUP_DIR, site_of(self.member).other_backup_dir, "link", 0o777)
 
     def install_watchdog(self, init, entries, sources):
         self.host.watchdog_files = ()
@@ -88,3 +96,16 @@ class Upkeep:
         }
         works = dict.fromkeys(("running", "code_current", "runs_as_installed"), bool(entries))
         return {**works, "files": files, "enabled": ["systemd"]}
+
+    def leave(self, entries, stale):
+        host = self.host
+        host.watchdog_files, host.backups = None, BackupState()
+        yield 0.1
+        # The plain unit holds the whole command line.
+        host.plain = read_settings(host.files[SETTINGS]) if SETTINGS in host.files else host.plain
+        yield from self.write_files(entries)
+        yield 0
+        host.remove(*stale, "/etc/etcd/admin-password", PROBATION)
+        yield 0
+        host.remove(RECORD)
+        host.ledger = None

@@ -140,7 +140,7 @@ class Simulation:
                 require(operator.proved, "success is true", "no write was committed")
                 if not operator.surprised and not operator.asked("without"):
                     self.watch.matches(self.etcd, spec)
-            if not operator.surprised and command not in ("stop", "destroy", "status"):
+            if not operator.surprised and command not in ("stop", "destroy", "leave", "status"):
                 self.watch.none_left_down(self.etcd, operator.seen_serving, operator.lost)
         self.operators.remove(operator)
         return outcome
@@ -167,7 +167,7 @@ class _Cluster(Cluster):
                 else rebuild.with_readings(agents, asked, emit)
             )
             with source as found:
-                request = Request(create=True, rebuild=found)
+                request = Request(create=True, rebuild=replace(found, **world.sim.etcd.saved_ca))
                 return begin(agents, replace(planners.REBUILD, rules=world.sim.rebuild_rules), request, emit).carry_out(
                     None
                 )
