@@ -3,7 +3,8 @@
 In each round, every tool in turn gets three wiped hosts, creates a cluster, and is run again with nothing to change.
 etcdward's no-ops alternate with a parallel `ssh HOST sudo python3 -c pass`, and its change of settings with a script
 that restarts each member and waits for it. The no-ops are repeated over a slow link, and on seven hosts. Every command
-starts from cold SSH. Figures are medians. Needs root, and the peers that `make bench` installs.
+starts from cold SSH. `peers/floors.py` shows how far any tool could get. Figures are medians.
+Needs root, and the peers that `make bench` installs.
 """
 
 import os
@@ -18,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.peers.contenders import Ansible, Etcdward, Hosts, Pyinfra
+from benchmarks.peers.floors import BareScript, least_look
 from benchmarks.peers.slow_link import SlowLink
 from benchmarks.peers.timing import first_write, median, timed
 from tests.support.lab import Lab
@@ -26,7 +28,7 @@ from tests.support.mirror import load_mirror
 ROUNDS = 3
 COMMANDS = ("apply", "plan", "status")
 SLOW, SLOWER = 0.05, 0.25
-MOST_MIB = 80
+MOST_MIB, MOST_OF_SSH = 80, 1.5
 # For the watchdog's first backup, which follows a creation.
 SETTLE_SECONDS = 2
 
@@ -64,7 +66,8 @@ def create(tool):
 def no_ops(tool, times, samples=None):
     samples = defaultdict(list) if samples is None else samples
     for _ in range(times):
-        for name, sample in {"bare SSH": tool.hosts.bare_ssh(), **tool.no_ops()}.items():
+        floor = {"the least look": least_look(tool.hosts)} if isinstance(tool, Etcdward) else {}
+        for name, sample in {"bare SSH": tool.hosts.bare_ssh(), **floor, **tool.no_ops()}.items():
             samples[name].append(sample)
     return samples
 
@@ -73,14 +76,14 @@ def beside_peers(table, ours, rounds):
     """Leaves etcdward's cluster running."""
     written, ended, unchanged = defaultdict(list), defaultdict(list), defaultdict(list)
     for _ in range(rounds):
-        for tool in (Ansible(ours.hosts), Pyinfra(ours.hosts), ours):
+        for tool in (Ansible(ours.hosts), Pyinfra(ours.hosts), BareScript(ours.hosts), ours):
             whole, to_write = create(tool)
             ended[tool.name].append(whole)
             written[tool.name].append(to_write)
             no_ops(tool, 3 if tool is ours else 1, unchanged)
-    table.show("create, to the first write", written, [("etcdward", "Ansible", 1 / 5), ("etcdward", "pyinfra", 1)])
+    table.show("create, to the first write", written, [("etcdward", "Ansible", 1 / 6), ("etcdward", "pyinfra", 1)])
     table.show("create, to the command's end", ended)
-    limits = {"Ansible": 1 / 15, "pyinfra": 1, "bare SSH": 2}
+    limits = {"Ansible": 1 / 15, "pyinfra": 1, "bare SSH": MOST_OF_SSH}
     table.show("no-op", unchanged, [(command, *limit) for limit in limits.items() for command in COMMANDS])
     peak = max(sample.peak_mib for command in COMMANDS for sample in unchanged[command])
     table.judge(f"peak memory {peak:.0f} MiB, target {MOST_MIB}", peak <= MOST_MIB)
@@ -108,7 +111,7 @@ def over_slow_link(table, ours, link, times):
         long = round_trip(ours.hosts)
         slower = {"bare SSH": ours.hosts.bare_ssh(), "apply": ours.run("apply"), "plan": ours.run("plan", "--check")}
     title = f"no-op, {len(ours.hosts.addresses)} hosts, {short * 1000:.0f} ms away"
-    table.show(title, slow, [(command, "bare SSH", 2) for command in COMMANDS])
+    table.show(title, slow, [(command, "bare SSH", MOST_OF_SSH) for command in COMMANDS])
     trips = (f"{name} {(slower[name].seconds - median(slow[name])) / (long - short):.1f}" for name in slower)
     print(f"  round trips: {', '.join(trips)}")
 
@@ -136,7 +139,9 @@ def measure(rounds, lab_folder, folder):
     over_slow_link(table, three, link, rounds)
     rolling_change(table, three, rounds)
     create(seven)
-    table.show("no-op, 7 hosts", no_ops(seven, rounds), [(command, "bare SSH", 2) for command in COMMANDS])
+    table.show(
+        "no-op, 7 hosts", no_ops(seven, 3 * rounds), [(command, "bare SSH", MOST_OF_SSH) for command in COMMANDS]
+    )
     over_slow_link(table, seven, link, rounds)
     return table.missed
 

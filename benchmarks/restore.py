@@ -1,9 +1,10 @@
 """A three-member restore, beside the bare commands: `restore.py [MEGABYTES...]`.
 
-Three members on loopback, with mutual TLS, are restored from a snapshot file of 100 MB and then of 1 GB. Ours is the
-whole command. The bare script does, for all members in parallel: stop etcd, copy the file, `etcdutl snapshot restore`
-and start; then it waits for one write. Each runs once at each size. Memory is the peak resident size of the command
-or an agent, whichever is larger; etcd's own programs are not counted.
+Three members on loopback, with mutual TLS, are restored from a snapshot file of 100 MB and then of 4 GB, plain and
+encrypted. Ours is the whole command. The bare script decrypts the file if need be, and then does, for all members in
+parallel: stop etcd, copy the file, `etcdutl snapshot restore` and start; then it waits for one write. Each runs once.
+Memory is the peak resident size of the command or an agent, whichever is larger; etcd's own programs and age are not
+counted. It needs 60 GB of disk.
 """
 
 import os
@@ -15,19 +16,21 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.snapshot import MOST_GROWTH_MIB, timed, watched
+from benchmarks.snapshot import MOST_GROWTH_MIB, MOST_RATIO, QUOTA, SIZES, timed, watched
+from tests.support.age import age_key
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
 from tests.support.mirror import load_mirror
 from tests.support.process import command_line
 from tests.support.waiting import wait_until
 
-MOST_RATIO = 2.0
-
 
 def bare_restore(cluster, snapshot):
     """Returns the processes that it started. The members' own data is left as it was."""
     urls = {name: f"https://127.0.0.1:{cluster.setting(name, 'peer_port')}" for name in cluster.members}
+    if snapshot.suffix == ".age":
+        sealed, snapshot = snapshot, snapshot.with_suffix("")
+        subprocess.run(["age", "-d", "-i", cluster.folder / "backup.key", "-o", snapshot, sealed], check=True)
     peers = ",".join(f"{name}={url}" for name, url in urls.items())
 
     def restore(name):
@@ -50,16 +53,21 @@ def bare_restore(cluster, snapshot):
 
 def measure(cluster, snapshot):
     peaks, started = [], []
+    cluster.spawn("apply", "--create").wait()
     ours = timed(lambda: peaks.append(watched(cluster.spawn("restore", snapshot, "--confirm", "test"))))
     cluster.client_settings()
+    for folder in cluster.folder.glob("members/*/data/member.set-aside-*"):
+        shutil.rmtree(folder)
     bare = timed(lambda: started.extend(bare_restore(cluster, snapshot)))
     for process in started:
         process.kill()
         process.wait()
-    for folder in [*cluster.folder.glob("bare-*"), *cluster.folder.glob("members/*/data/member.set-aside-*")]:
+    for folder in cluster.folder.glob("bare-*"):
         shutil.rmtree(folder)
-    cluster.spawn("start").wait()
-    return snapshot.stat().st_size / 1e6, bare, ours, peaks[0]
+    size, kind = snapshot.stat().st_size / 1e6, "encrypted" if snapshot.suffix == ".age" else "plain"
+    print(f"{size:5.0f} MB {kind:10}{bare:8.2f}s{ours:8.2f}s{ours / bare:7.2f}x{peaks[0]:6.0f} MiB", flush=True)
+    cluster.spawn("destroy", "--confirm", "test", "--delete-data").wait()
+    return ours / bare, peaks[0]
 
 
 def main(sizes):
@@ -68,19 +76,25 @@ def main(sizes):
         LoopbackCluster(Path(folder, "source"), load_mirror(), Path(folder, "cache"), "a") as source,
         LoopbackCluster(Path(folder, "target"), load_mirror(), Path(folder, "cache"), "abc") as cluster,
     ):
+        for each in (source, cluster):
+            each.spec["etcd"]["flags"] = QUOTA
+        cluster.spec["backup"] |= (encryption := age_key(cluster) | {"compress": False})
         source.spawn("apply", "--create").wait()
         snapshots = [Path(folder, f"{size}.db") for size in sizes]
         for before, size, snapshot in zip([0, *sizes], sizes, snapshots, strict=False):
             fill(source, size - before)
             source.etcdctl("snapshot", "save", snapshot)
-        source.kill("a")
-        cluster.spawn("apply", "--create").wait()
-        rows = [measure(cluster, snapshot) for snapshot in snapshots]
-    print(f"{'size':>8}{'bare':>9}{'ours':>9}{'ratio':>8}{'peak':>10}")
-    for size, bare, ours, peak in rows:
-        print(f"{size:5.0f} MB{bare:8.2f}s{ours:8.2f}s{ours / bare:7.2f}x{peak:6.0f} MiB")
-    return any(ours / bare > MOST_RATIO for _, bare, ours, _ in rows) or rows[-1][3] - rows[0][3] > MOST_GROWTH_MIB
+        source.spawn("destroy", "--confirm", "test", "--delete-data").wait()
+        print(f"{'size':>8}{'':11}{'bare':>9}{'ours':>9}{'ratio':>8}{'peak':>10}")
+        rows = []
+        for snapshot in snapshots:
+            rows.append(measure(cluster, snapshot))
+            subprocess.run(["age", "-r", *encryption["encrypt_to"], "-o", f"{snapshot}.age", snapshot], check=True)
+            snapshot.unlink()
+            os.sync()
+            rows.append(measure(cluster, Path(f"{snapshot}.age")))
+    return any(ratio > MOST_RATIO or peak - rows[0][1] > MOST_GROWTH_MIB for ratio, peak in rows[-2:])
 
 
 if __name__ == "__main__":
-    sys.exit(main([int(size) for size in sys.argv[1:]] or [100, 1000]))
+    sys.exit(main([int(size) for size in sys.argv[1:]] or SIZES))

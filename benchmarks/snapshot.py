@@ -1,13 +1,15 @@
 """A backup from snapshot to published, beside a bare `etcdctl snapshot save`: `snapshot.py [MEGABYTES...]`.
 
-One member on loopback, with mutual TLS, is filled to 100 MB and then to 1 GB. Ours is the agent's whole operation:
+One member on loopback, with mutual TLS, is filled to 100 MB and then to 4 GB. Ours is the agent's whole operation:
 proof of quorum, snapshot, live hash, checksum, manifest and pruning. The two run in turn, to the same disk, and the
-medians are compared. Memory is the peak resident size of the command or its agent, whichever is larger, during
-`backup now` and `backup fetch`. etcd's own programs are not counted.
+medians are compared. Then ours encrypts, and the bare snapshot is put through `age` and synced. Memory is the peak
+resident size of the command or its agent, whichever is larger, during an encrypted `backup now` and `backup fetch`.
+etcd's own programs and age are not counted.
 """
 
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,12 +19,15 @@ from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import World
 from etcdward.features.backup.plan import settings_of
 from etcdward.spec.file import load_spec
+from tests.support.age import age_key
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
 from tests.support.mirror import load_mirror
 
-ROUNDS = 5
-MOST_RATIO = 1.5
+ROUNDS = 3
+MOST_RATIO = 1.2
+SIZES = [100, 4000]
+QUOTA = {"quota-backend-bytes": 8 << 30}
 MOST_GROWTH_MIB = 8
 
 
@@ -54,20 +59,38 @@ def watched(process):
     return peak
 
 
-def measure(cluster):
+def compare(cluster, recipients):
     bare, ours, scratch = [], [], cluster.folder / "scratch.db"
+
+    def save():
+        cluster.etcdctl("snapshot", "save", scratch)
+        for recipient in recipients:
+            subprocess.run(["age", "-r", recipient, "-o", f"{scratch}.age", scratch], check=True)
+            subprocess.run(["sync", f"{scratch}.age"], check=True)
+
     with Agents(load_spec(cluster.spec_path), World()) as agents:
         agents.observe()
         for _ in range(ROUNDS):
-            bare.append(timed(lambda: cluster.etcdctl("snapshot", "save", scratch)))
-            size = scratch.stat().st_size
-            scratch.unlink()
+            bare.append(timed(save))
+            for path in cluster.folder.glob("scratch.*"):
+                path.unlink()
             # Two backups cannot share a second.
             time.sleep(1)
             ours.append(timed(lambda: agents.on("a", 3600).take_backup(settings_of(agents.spec), "manual", len)))
+    return statistics.median(bare), statistics.median(ours)
+
+
+def measure(cluster, encryption):
+    times, scratch = [], cluster.folder / "scratch.db"
+    for keys in ({}, encryption):
+        cluster.spec["backup"] = {**cluster.spec["backup"], "encrypt_to": [], **keys}
+        cluster.spawn("apply").wait()
+        times.append(compare(cluster, keys.get("encrypt_to", ())))
     peaks = [watched(cluster.spawn("backup", *words)) for words in (["now"], ["fetch", "latest", "-o", scratch])]
-    scratch.unlink()
-    return size / 1e6, statistics.median(bare), statistics.median(ours), *peaks
+    size = scratch.stat().st_size
+    for path in [scratch, *cluster.folder.glob("members/a/backups/2*")]:
+        path.unlink()
+    return size / 1e6, times, peaks
 
 
 def main(sizes):
@@ -75,17 +98,19 @@ def main(sizes):
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
         LoopbackCluster(folder, load_mirror(), Path(folder, "cache"), "a") as cluster,
     ):
+        cluster.spec["etcd"]["flags"] = QUOTA
         cluster.spawn("apply", "--create").wait()
-        rows = []
+        encryption, rows = age_key(cluster) | {"compress": False}, []
+        print(f"{'snapshot':>10}{'':11}{'bare':>10}{'etcdward':>10}{'ratio':>8}")
         for before, size in zip([0, *sizes], sizes, strict=False):
             fill(cluster, size - before)
-            rows.append(measure(cluster))
-    print(f"{'snapshot':>10}{'etcdctl':>10}{'etcdward':>10}{'ratio':>8}{'peak, now':>12}{'peak, fetch':>13}")
-    for size, bare, ours, now, fetch in rows:
-        print(f"{size:7.0f} MB{bare:9.2f}s{ours:9.2f}s{ours / bare:7.2f}x{now:8.0f} MiB{fetch:9.0f} MiB")
-    growth = max(last - first for first, last in zip(rows[0][3:], rows[-1][3:], strict=True))
-    return growth > MOST_GROWTH_MIB or any(ours / bare > MOST_RATIO for _, bare, ours, *_ in rows)
+            rows.append(row := measure(cluster, encryption))
+            for kind, (bare, ours) in zip(("plain", "encrypted"), row[1], strict=True):
+                print(f"{row[0]:7.0f} MB {kind:10}{bare:9.2f}s{ours:9.2f}s{ours / bare:7.2f}x")
+            print("  peak memory: now {:.0f} MiB, fetch {:.0f} MiB".format(*row[2]), flush=True)
+    growth = max(last - first for first, last in zip(rows[0][2], rows[-1][2], strict=True))
+    return growth > MOST_GROWTH_MIB or any(ours / bare > MOST_RATIO for bare, ours in rows[-1][1])
 
 
 if __name__ == "__main__":
-    sys.exit(main(sorted(map(int, sys.argv[1:])) or [100, 1000]))
+    sys.exit(main(sorted(map(int, sys.argv[1:])) or SIZES))

@@ -14,6 +14,7 @@ import pytest
 from etcdward.agent.member import session
 from etcdward.agent.os import grpc
 from tests.support import watchdog
+from tests.support.age import age_key
 from tests.support.changes import created, line_pairs
 from tests.support.files import files_holding, flip
 from tests.support.histories import (
@@ -171,12 +172,6 @@ def test_recording_goes_on_through_upgrades_restarts_and_auth_and_the_scheduled_
     assert cluster.json("backup", "verify", "latest")["replayed"] > 0
     cluster.run("restore", "--at-revision", first.revision, *CONFIRM)
     assert len(cluster.etcdctl("get", "--prefix", "", "-w", "json").json()["kvs"]) == len(first.keys)
-
-
-def age_key(cluster):
-    Process(["age-keygen", "-o", cluster.folder / "backup.key"]).wait()
-    recipient = Process(["age-keygen", "-y", cluster.folder / "backup.key"]).wait().stdout.strip()
-    return {"encrypt_to": [recipient], "identity": {"file": "backup.key"}, "compress": True}
 
 
 def test_encrypted_changes_outlive_a_dead_destination_and_every_host(loopback_cluster, s3):
