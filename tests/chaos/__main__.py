@@ -94,6 +94,7 @@ def summary(results):
         "Operations": Counter(each["operation"] for each in results),
         "Faults that landed": Counter(name for each in results for name in each["landed"]),
         "Runs by the number that landed": Counter(len(each["landed"]) for each in results),
+        "Runs whose first rerun was killed too": Counter(-9 in each.get("exits", ())[1:] for each in results),
         "Runs by etcd's version at their end": Counter(each["etcd"] for each in results),
         "Runs by the number of reruns": Counter(len(each["exits"]) - 1 for each in results if "exits" in each),
     }
@@ -113,8 +114,8 @@ def main():
     has_auth = options.seed % 2 == 1 if options.auth is None else options.auth
     print(f"Seed {options.seed}. Transcript: {folder}/transcript", flush=True)
     with Lab(cheap_ssh=True, disk_size=disks.SIZE) as lab:
-        bed = Bed(lab, folder, mirror, kinds, version, has_auth)
-        with bed.cluster, bed.s3, bed.create(options.seed):
+        bed = Bed(lab, folder, mirror, kinds, version, has_auth, options.seed)
+        with bed.cluster, bed.s3, bed:
             results = campaign(options, bed)
             if "violation" in results[-1]:
                 for host in bed.hosts.values():

@@ -4,6 +4,7 @@ import os
 import shlex
 import time
 from contextlib import contextmanager, redirect_stdout, suppress
+from urllib.parse import urlsplit
 
 from tests.chaos import promises, registers
 from tests.chaos.clients import NO_ANSWER, Clients, identity
@@ -39,7 +40,7 @@ def is_only_slow(run):
 
 
 class Bed:
-    def __init__(self, lab, folder, mirror, kinds, version, has_auth):
+    def __init__(self, lab, folder, mirror, kinds, version, has_auth, seed):
         """`kinds` names each host's kind. The first three hosts found the cluster."""
         for name, kind in kinds.items():
             lab.up(name, kind=kind)
@@ -49,16 +50,17 @@ class Bed:
                 import_etcd(lab, mirror, each, host.name)
         self.cluster = LabCluster(folder, mirror, folder / "cache", lab, list(kinds)[:3], version)
         self.spec, self.mirror = self.cluster.spec, mirror
-        self.has_auth = has_auth
-        self.etcdctl_login = [f"--user={LOGIN['name']}:{LOGIN['password']}"] * has_auth
+        # etcdctl goes on without it where auth is off.
+        self.etcdctl_login = [f"--user={LOGIN['name']}:{LOGIN['password']}"]
         del self.spec["watchdog"]
         self.cluster.environment["PASSWORD"] = LOGIN["password"]
         users = {LOGIN["name"]: {"roles": ["root"], "password": {"env": "PASSWORD"}}, "judge": {"roles": ["root"]}}
-        self.spec["auth"] = {"enabled": has_auth, "users": users, **({"tokens": "jwt"} if has_auth else {})}
+        self.spec["auth"] = {"enabled": has_auth, "users": users, "tokens": "jwt"}
         self.spec["defaults"]["image"] = IMAGE
         # Fewer heartbeats halve what idle members cost, and a short log makes them start from snapshots.
         self.spec["etcd"]["flags"] = {"snapshot-count": 500, "heartbeat-interval": 300, "election-timeout": 1500}
         self.clients = self.judge = None
+        self._seed = seed
         # How many restores and recoveries were asked for, and the keys whose loss they announced.
         self.rebuilds, self.excused = 0, set()
         # Members of the spec that are fenced, and a client of a CA that is on its way out.
@@ -73,11 +75,28 @@ class Bed:
             # Synced, or the first loss of power would take it, and the host's SSH keys too.
             host.sh("cat >/root/rclone.conf; sync -f /", input=self.s3.config.read_text())
 
-    def create(self, seed):
+    @property
+    def has_auth(self):
+        return self.spec["auth"]["enabled"]
+
+    def __enter__(self):
+        self.create()
+        return self
+
+    def __exit__(self, *_):
+        self.clients.stop()
+
+    def create(self):
         self.run("apply", "--create")
-        self.clients = Clients(list(self.hosts.values()), self.has_auth and LOGIN, seed)
-        self.issue_client_files()
-        return self.clients
+        self.begin_a_history()
+
+    def begin_a_history(self):
+        """For a new cluster, which owes nothing to earlier clients."""
+        self.clients = Clients(list(self.hosts.values()), LOGIN, self._seed)
+        self.rebuilds, self.excused, self.retiring_client = 0, set(), None
+        if "tls" not in self.spec:
+            self.issue_client_files()
+        self.clients.start()
 
     def issue_client_files(self):
         self._files = self.run("cert", "issue", "client", "--no-common-name").json()
@@ -120,12 +139,12 @@ class Bed:
 
     def membership(self, avoid=()):
         """etcd's own list, by host, as the first member to answer has it."""
-        names = {f"https://{host.address}:2380": name for name, host in self.hosts.items()}
+        names = {host.address: name for name, host in self.hosts.items()}
         for host in self.members:
             if host.name not in avoid and host.etcd():
                 with suppress(*NO_ANSWER):
                     listed = self.clients.ask(host, "cluster/member/list", timeout=3)["members"]
-                    return {names[member["peerURLs"][0]]: member for member in listed}
+                    return {names[urlsplit(member["peerURLs"][0]).hostname]: member for member in listed}
         raise ConnectionError("no member lists the others")
 
     def voters(self, avoid=()):

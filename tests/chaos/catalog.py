@@ -3,7 +3,7 @@
 import itertools
 import sys
 
-from tests.chaos import faults, host_faults, operations, rebuilds, upkeep
+from tests.chaos import faults, host_faults, lifetimes, operations, rebuilds, upkeep
 
 OPERATIONS = {
     "settings": operations.Settings,
@@ -14,17 +14,25 @@ OPERATIONS = {
     "move": operations.Move,
     "supervisor-move": operations.SupervisorMove,
     "users": operations.Users,
+    "auth": operations.Auth,
+    "peer-url": operations.PeerUrl,
     "certificates": operations.Certificates,
     "revoke": operations.Revoke,
     "backup": upkeep.Backup,
     "defrag": upkeep.Defrag,
     "restart": upkeep.Restart,
     "start": upkeep.Start,
+    "stop": upkeep.Stop,
     "maintain": upkeep.Maintain,
     "repair": upkeep.Repair,
     "prefix-restore": upkeep.PrefixRestore,
     "restore": rebuilds.Restore,
     "recover": rebuilds.Recover,
+    "create": lifetimes.Create,
+    "destroy": lifetimes.Destroy,
+    "turn-on-tls": lifetimes.TurnOnTls,
+    "leave": lifetimes.Leave,
+    "adopt": lifetimes.Adopt,
 }
 # Those of one run are set in this order, so that the second operator meets all the others.
 FAULTS = {

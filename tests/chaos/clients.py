@@ -73,17 +73,18 @@ class Clients:
         self._hosts = hosts
         self._stop = threading.Event()
 
-    def __enter__(self):
+    def start(self):
         for host in self._hosts:
             for client in (self._write, self._contend):
                 threading.Thread(target=client, args=(host,), daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
-        return self
 
-    def __exit__(self, *_):
+    def stop(self):
         self._stop.set()
 
     def connect(self, host, timeout=_TIMEOUT, context=None):
+        if not self.context:
+            return http.client.HTTPConnection(host.address, 2379, timeout=timeout)
         return http.client.HTTPSConnection(host.address, 2379, timeout=timeout, context=context or self.context)
 
     def ask(self, host, path, timeout=15, context=None, **body):
@@ -92,12 +93,12 @@ class Clients:
 
     def _post(self, connection, path, body):
         """A request that is turned away for its token has had no effect, and is sent again with a new one."""
-        if self._token or not self._login:
-            try:
-                return _post(connection, path, body, self._token)
-            except http.client.HTTPException as error:
-                if not re.search("invalid auth token|auth store is old", str(error)):
-                    raise
+        try:
+            return _post(connection, path, body, self._token)
+        except http.client.HTTPException as error:
+            if not re.search("invalid auth token|auth store is old|user name is empty|permission denied", str(error)):
+                raise
+        self._token = None
         self._token = json.load(_post(connection, "auth/authenticate", self._login))["token"]
         return _post(connection, path, body, self._token)
 

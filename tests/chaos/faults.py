@@ -25,7 +25,7 @@ class Fault:
     comes_alone = False
     # Whether it lasts until `repair` is run.
     needs_repair = False
-    keeps_locks = False
+    keeps_locks = acts_everywhere = False
     # Some faults outlast SSH's 15 s of patience, and the watchdog's 8 s.
     lengths = (1, 2, 2, 3, 3, 4, 12, 20)
 
@@ -108,7 +108,7 @@ class DeadDestination(Fault):
 
 
 class SecondOperator(Fault):
-    keeps_locks, lengths = True, (0,)
+    keeps_locks, acts_everywhere, lengths = True, True, (0,)
 
     def set(self, run):
         """A colleague acts from a checkout that lacks the change under way."""

@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 
 from tests.chaos.faults import Fault
+from tests.chaos.hosts import PEER_PORTS
 from tests.support.layouts.host import UNIT
 from tests.support.process import command_line
 
@@ -51,7 +52,7 @@ class RolledBack(Crash):
 
     @staticmethod
     def suits(operation):
-        return operation.can_spare_a_disk
+        return operation.can_spare_a_disk and operation.stays_managed
 
     def prepare(self):
         self._host = self.random.choice(self.bed.members)
@@ -101,7 +102,8 @@ class OneWay(HostFault):
     def _rules(self, verb):
         port = "dport" if self.variant < 0.5 else "sport"
         peers = (host.address for host in self.bed.hosts.values() if host is not self.victim)
-        self.victim.sh("\n".join(f"ip rule {verb} to {peer} ipproto tcp {port} 2380 blackhole" for peer in peers))
+        ports = "-".join(map(str, PEER_PORTS))
+        self.victim.sh("\n".join(f"ip rule {verb} to {peer} ipproto tcp {port} {ports} blackhole" for peer in peers))
 
 
 class Frozen(HostFault):
@@ -160,6 +162,10 @@ class OldTool(HostFault):
     """The tool that ran etcd before writes its own unit again, and restarts the member."""
 
     takes_it_out, keeps_locks, needs_repair, lengths = False, True, True, (0,)
+
+    @staticmethod
+    def suits(operation):
+        return operation.stays_managed
 
     def can_hit(self, host):
         return (etcd := host.etcd()) is not None and etcd.supervisor == "systemd"

@@ -10,6 +10,7 @@ from tests.chaos.disks import Disk
 from tests.support.process import command_line
 
 DATA_DIR = "/var/lib/etcd"
+PEER_PORTS = (2380, 2390)
 _CLONE_NEWNET = 0x40000000
 
 
@@ -64,8 +65,9 @@ class Host:
     def etcd(self):
         """The member, as opposed to a scratch etcd that reads a copy of its data."""
         for pid, words in self._processes():
-            if words and words[0].endswith("etcd") and f"--advertise-client-urls=https://{self.address}:2379" in words:
-                return Etcd(pid, dict(word.lstrip("-").partition("=")[::2] for word in words[1:]))
+            flags = dict(word.lstrip("-").partition("=")[::2] for word in words[1:])
+            if f"//{self.address}:2379" in flags.get("advertise-client-urls", "") and words[0].endswith("etcd"):
+                return Etcd(pid, flags)
         return None
 
     def path(self, inside):

@@ -11,7 +11,7 @@ from etcdward.protocol.version import Version
 from etcdward.spec.version_rules import route
 from tests.chaos.bed import eventually
 from tests.chaos.clients import NO_ANSWER, identity
-from tests.chaos.hosts import DATA_DIR
+from tests.chaos.hosts import DATA_DIR, PEER_PORTS
 from tests.chaos.promises import require
 
 TRUE = "success is true"
@@ -31,6 +31,8 @@ class Operation:
     keeps_quorum = True
     # Whether a majority is left if one more member loses what it had written.
     can_spare_a_disk = True
+    # Whether the hosts hold one cluster of etcdward's from the preparation to the end.
+    stays_managed = True
 
     def __init__(self, bed, random):
         self.bed, self.random = bed, random
@@ -39,6 +41,8 @@ class Operation:
         self.detail = ""
         # A host that was rolled back need not show the result.
         self.undone_on = None
+        # The names of the hosts on which something besides the command may have started etcd.
+        self.disturbed = set()
 
     @staticmethod
     def possible(bed):
@@ -53,6 +57,9 @@ class Operation:
 
     def prepare(self):
         raise NotImplementedError
+
+    def resume(self):
+        """Once the command has succeeded, this leads back to a cluster that serves the clients."""
 
     def check(self, runs):
         """Whatever the command promises beyond running members that match the spec."""
@@ -91,6 +98,30 @@ class Users(Operation):
     def check(self, runs):
         require(self.ask("auth/user/get", name=self.detail).get("roles") == [self.detail], TRUE, "it lacks its role")
         require(self.ask("auth/role/get", role=self.detail).get("perm"), TRUE, "its role may do nothing")
+
+
+class Auth(Operation):
+    def prepare(self):
+        self.bed.spec["auth"]["enabled"] = not self.bed.has_auth
+        self.detail = "on" if self.bed.has_auth else "off"
+        self.moments = ((f"turn auth {self.detail}", 1),)
+
+    def check(self, runs):
+        require(self.ask("auth/status").get("enabled", False) == self.bed.has_auth, TRUE, f"auth is not {self.detail}")
+
+
+class PeerUrl(Operation):
+    moments = (RESTARTS[0], ("tell the cluster", 1)) * 2
+
+    def prepare(self):
+        self.host = self.random.choice(self.targets)
+        member = self.bed.spec["members"][self.host.name]
+        self.port = member["peer_port"] = PEER_PORTS[member.get("peer_port") != PEER_PORTS[1]]
+        self.detail = f"{self.host.name} to port {self.port}"
+
+    def check(self, runs):
+        urls = self.bed.membership()[self.host.name]["peerURLs"]
+        require(urls == [f"https://{self.host.address}:{self.port}"], TRUE, f"the cluster has {urls}")
 
 
 class Move(Operation):

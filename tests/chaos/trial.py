@@ -17,8 +17,10 @@ from tests.support.waiting import wait_until
 
 # From the announcement of a step to the faults, so that they also meet steps that are half done.
 _DELAYS = (0, 0, 0.03, 0.1, 0.3, 0.6)
+# The share of first reruns that are killed in their turn.
+_KILLED_AGAIN = 0.3
 _STEP = re.compile(r"^([a-d])\S*: (?!waiting)(.*)", re.MULTILINE)
-_STOPS_A_MEMBER = ("restart: ", "remove from the cluster", "stop etcd", "go back to", "remove the service")
+_STOPS_A_MEMBER = ("restart: ", "remove from the cluster", "stop etcd", "go back to", "remove the service", "take over")
 
 
 class Trial:
@@ -41,6 +43,7 @@ class Trial:
         if self._sentry.violation:
             raise self._sentry.violation
         self.result["exits"] = [run.returncode for run in runs]
+        operation.resume()
         if self._needs_repair:
             aftermath.advice_works(bed)
         # Nothing but a run changes what a member starts with, so what holds now is what the last one left.
@@ -116,6 +119,7 @@ class Trial:
             if what:
                 self.result["landed"][self.faults[fault]] = what
                 self._needs_repair |= fault.needs_repair
+                self.operation.disturbed |= fault.harmed | {*(self.bed.hosts if fault.acts_everywhere else ())}
                 self.bed.note(f"FAULT: {what}, for {fault.seconds} s")
 
     def _heal(self, faults, active):
@@ -130,11 +134,12 @@ class Trial:
         bed, runs, command, failures = self.bed, [first], self.operation.command, []
         deadline = time.monotonic() + PATIENCE
         while runs[-1].returncode:
-            require(runs[-1].returncode in (1, 3) or runs[-1] is first, "a rerun converges", runs[-1])
+            was_struck = runs[-1] is first or runs[-1].returncode == -signal.SIGKILL
+            require(runs[-1].returncode in (1, 3) or was_struck, "a rerun converges", runs[-1])
             previous, command = command, self.operation.next_command(runs[-1])
-            if runs[-1] is not first and is_only_slow(runs[-1]) and time.monotonic() < deadline:
+            if not was_struck and is_only_slow(runs[-1]) and time.monotonic() < deadline:
                 time.sleep(3)
-            elif runs[-1] is not first and command == previous:
+            elif not was_struck and command == previous:
                 failures.append(runs[-1].json()["error"]["message"])
                 self.result["failed_reruns"] = failures
                 # A member may need a moment more after its host or its links are back, and the message says so.
@@ -143,8 +148,20 @@ class Trial:
                 if self._needs_repair:
                     bed.finish(bed.spawn("repair"))
                 time.sleep(5)
-            runs.append(bed.finish(bed.spawn(*command)))
+            rerun = bed.spawn(*command)
+            if len(runs) == 1 and self._random.random() < _KILLED_AGAIN:
+                self._kill_at_a_step(rerun)
+            runs.append(bed.finish(rerun))
         return runs
+
+    def _kill_at_a_step(self, run):
+        steps, delay = self._random.choice((1, 1, 2, 3)), self._random.choice(_DELAYS)
+        wait_until(
+            lambda: len(_STEP.findall(run.stderr)) >= steps or run.returncode is not None, "a step", 5 * PATIENCE, 0.02
+        )
+        time.sleep(delay)
+        if _hold(run):
+            run.kill()
 
 
 def _hold(run):

@@ -75,6 +75,18 @@ class Start(Operation):
         self.command = ("start", self.detail)
 
 
+class Stop(Operation):
+    moments = (("stop etcd", 1),)
+
+    def prepare(self):
+        self.host = self.random.choice(self.targets)
+        self.command, self.detail = ("stop", self.host.name), self.host.name
+
+    def resume(self):
+        require(self.host.name in self.disturbed or not self.host.etcd(), TRUE, f"{self.host.name} still runs")
+        self.bed.run("start", self.host.name)
+
+
 class Maintain(Operation):
     moments = tuple((step, turn) for step in ("stop etcd", "run the command", "start etcd") for turn in (1, 2, 3))
 
