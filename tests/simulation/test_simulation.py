@@ -2,6 +2,7 @@ from collections import Counter
 from itertools import islice, product
 
 import pytest
+from msgspec.structs import replace
 
 from etcdward.errors import RefusedError
 from etcdward.features import planners
@@ -137,3 +138,11 @@ def test_a_promise_is_broken_without_the_rule(rule):
     assert broken
     assert broken.violation.promise == promise, broken.story()
     keeps_its_promises(broken.schedule)
+
+
+def test_a_takeover_without_the_key_of_the_ca_is_refused_before_any_change():
+    play = Play(Schedule("takeover-tls"))
+    before = [dict(host.files) for host in play.sim.etcd.hosts.values()]
+    refusal = play.sim.run(replace(play.spec, adopt=replace(play.spec.adopt, ca_key=None)), "apply")
+    assert "where the key of the cluster's CA is" in refusal.message
+    assert [host.files for host in play.sim.etcd.hosts.values()] == before

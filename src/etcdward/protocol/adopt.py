@@ -59,6 +59,7 @@ class Survey(Struct, frozen=True):
     # Of its host: the ports in use, the folders in /etc, and whether our install_dir has releases of another's.
     listening: tuple[int, ...] = ()
     in_etc: tuple[str, ...] = ()
+    in_etc_etcdward: tuple[str, ...] = ()
     install_dir_used: bool = False
     # The names that something else on the host has, and so our service cannot.
     services: tuple[str, ...] = ()

@@ -269,6 +269,12 @@ def test_history_that_was_always_kept_is_not_compacted_away(adopted):
     assert running(adopted(etcd(flags={"auto-compaction-retention": "8"}))[1]).flag("auto-compaction-retention") == "8"
 
 
+@pytest.mark.parametrize(("left_before", "folder"), [([], "etcd"), (["etcd", "etcd-2"], "etcd-3")])
+def test_a_cluster_that_was_adopted_and_left_gets_a_folder_that_is_free(adopted, left_before, folder):
+    _, spec = adopted(etcd(in_etc=["etcd"], in_etc_etcdward=left_before))
+    assert spec.members[0].config_dir == f"/etc/etcdward/{folder}"
+
+
 def test_one_host_leads_to_the_others_with_the_same_login(adopted):
     own = {"snapshot-count": "7"}
     found, spec = adopted(etcd(), etcd(B, flags=own), etcd(C, flags={"name": "A"}), hosts=[f"ops@{A}"])

@@ -57,6 +57,7 @@ def _describe(site: Site, process: Process) -> Survey:
         wal_mount=machine.volume(wal_dir or "/", None).mount,
         listening=tuple(sorted({port for _, port, _ in processes.listeners()})),
         in_etc=tuple(name for name in files.names_in("/etc") if os.path.isdir(f"/etc/{name}")),
+        in_etc_etcdward=tuple(files.names_in("/etc/etcdward")),
         install_dir_used=any(name.startswith("etcd-v") for name in files.names_in(site.install_dir)),
     )
     try:

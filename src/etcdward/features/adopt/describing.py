@@ -190,7 +190,7 @@ def _place(
         "wal_dir": survey.wal_dir,
         "require_mount": mounts if len(mounts) > 1 else next(iter(mounts), None),
         # The other tool's folders are left as they are, with their owners and modes.
-        "config_dir": f"/etc/etcdward/{service}" if service in survey.in_etc else None,
+        "config_dir": f"/etc/etcdward/{_unique(service, survey.in_etc_etcdward)}" if service in survey.in_etc else None,
         "install_dir": "/opt/etcdward" if survey.install_dir_used else None,
         "environment": survey.extras.environment or None,
         "pod": _pod(survey) or None,

@@ -100,7 +100,8 @@ def _faults(s: Situation, key: str, facts: Facts) -> Iterator[Fault]:
         yield f"its peer URL is {peer.peer_url}, and the spec would make it {peer_url}", _LATER
     layout = layout_of(desired.member)
     if not s.record(key) and any(path.startswith(layout.pki_dir) for path in facts.files):
-        yield f"{layout.pki_dir} is in use already", f'Set config_dir = "/etc/etcdward/{desired.member.service}".'
+        remedy = f'Set config_dir to a folder that does not exist yet, such as "/etc/etcdward/{s.spec.name}-new".'
+        yield f"{layout.pki_dir} is in use already", remedy
     if facts.process and facts.process.settings:
         yield from address_faults(dict(facts.process.settings), peer_url)
         yield from _client_faults(s, facts, desired)
@@ -150,9 +151,13 @@ def import_authority(s: Situation) -> Outcome | None:
     if len(trusted) != 1:
         remedy = 'Use tls.mode = "external" with the present certificates, as `etcdward adopt` would write it.'
         return Blocked(f"the members trust {len(trusted)} CAs, and etcdward can adopt only one", remedy)
+    key_path = s.spec.adopt.ca_key if s.spec.adopt else None
+    if not (key_path or s.spec.tls.ca_key):
+        remedy = 'Give it as tls.ca_key, or keep tls.mode = "external" until after the takeover.'
+        return Blocked("the spec does not say where the key of the cluster's CA is", remedy)
     key, signer = min(s.old_services), trusted.pop()
     record = wanted_record(s, key, wanted_cluster_record(s, authority=Authority(signer), adopted_ca=signer.fingerprint))
-    return Do((ImportAuthority(key, record, signer, s.spec.adopt.ca_key if s.spec.adopt else None),))
+    return Do((ImportAuthority(key, record, signer, key_path),))
 
 
 def await_members(s: Situation) -> Outcome | None:

@@ -16,7 +16,7 @@ _COMMENTS = {
     "source": '"upstream", "apt", a mirror (a folder or URL that holds vX.Y.Z/), or one .tar.gz archive.',
     'auto-compaction-retention = "0"': 'Nothing compacts this cluster, unless a client does. Otherwise write "1h".',
     'mode = "auto"': "etcdward issues and renews certificates from the CA that your clients already trust.",
-    'mode = "external"': 'The present certificates, which you renew. With "auto", etcdward brings in a new CA.',
+    'mode = "external"': 'The present certificates, which you renew. For a new CA, write "auto" after the takeover.',
     'mode = "off"': 'To turn TLS on after the takeover, write "auto" and apply.',
     "config_dir": "Apart from the present tool's folder, which is left as it is.",
     "sans": "The names in its present certificate.",
