@@ -54,7 +54,7 @@ class Bed:
         self.etcdctl_login = [f"--user={LOGIN['name']}:{LOGIN['password']}"]
         del self.spec["watchdog"]
         self.cluster.environment["PASSWORD"] = LOGIN["password"]
-        users = {LOGIN["name"]: {"roles": ["root"], "password": {"env": "PASSWORD"}}, "judge": {"roles": ["root"]}}
+        users = {name: {"roles": ["root"], "password": {"env": "PASSWORD"}} for name in (LOGIN["name"], "judge")}
         self.spec["auth"] = {"enabled": has_auth, "users": users, "tokens": "jwt"}
         self.spec["defaults"]["image"] = IMAGE
         # Fewer heartbeats halve what idle members cost, and a short log makes them start from snapshots.
@@ -78,6 +78,10 @@ class Bed:
     @property
     def has_auth(self):
         return self.spec["auth"]["enabled"]
+
+    @property
+    def config_dir(self):
+        return self.spec["defaults"].get("config_dir", "/etc/etcd")
 
     def __enter__(self):
         self.create()

@@ -52,6 +52,9 @@ class Fault:
         """Returns a description, or nothing if it found nothing to strike."""
         raise NotImplementedError
 
+    def has_ended(self, lasted):
+        return lasted >= self.seconds
+
     def heal(self):
         """Most need it."""
 

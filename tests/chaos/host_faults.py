@@ -116,6 +116,10 @@ class Frozen(HostFault):
         self._etcd = self.victim.etcd()
         return self._signal(signal.SIGSTOP) and f"etcd on {self.victim.name} frozen"
 
+    def has_ended(self, lasted):
+        """A restart cures it."""
+        return super().has_ended(lasted) or not (self._etcd and self._etcd.alive)
+
     def heal(self):
         self._signal(signal.SIGCONT)
 

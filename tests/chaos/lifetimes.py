@@ -1,5 +1,6 @@
 """The operations with which etcdward's care of a cluster begins or ends."""
 
+import shutil
 import tomllib
 
 from tests.chaos.bed import eventually
@@ -43,7 +44,7 @@ class Destroy(Lifetime):
     def resume(self):
         for host in self.targets:
             require(not host.etcd(), TRUE, f"{host.name} still runs")
-            require(not any(host.path("/etc/etcd").glob("pki/*")), TRUE, f"{host.name} still has keys")
+            require(not any(host.path(self.bed.config_dir).glob("pki/*")), TRUE, f"{host.name} still has keys")
             require(not any(host.path(path).exists() for path in WATCHDOG_FILES), TRUE, f"{host.name} has a watchdog")
             require(host.set_aside(), SET_ASIDE, f"{host.name} has no copy of its data")
         self.bed.create()
@@ -80,7 +81,8 @@ class Leave(Lifetime):
     def resume(self):
         eventually(self.bed.all_serve, "etcd does not need etcdward")
         for host, etcd in self.before.items():
-            left = [path for path in (*WATCHDOG_FILES, "/etc/etcd/record.json") if host.path(path).exists()]
+            ours = (*WATCHDOG_FILES, f"{self.bed.config_dir}/record.json")
+            left = [path for path in ours if host.path(path).exists()]
             require(not left, TRUE, f"{host.name} still has {left}")
             require(host.name in self.disturbed or etcd.alive, TRUE, f"{host.name} was restarted")
         self.describe()
@@ -92,7 +94,13 @@ class Leave(Lifetime):
         options = ["--name=test", f"--ssh-user={ssh['user']}", f"--ssh-config={ssh['config']}"]
         bed.cluster.spec_path.unlink()
         bed.run("adopt", self.targets[0].address, f"--source={bed.mirror.path}", *options)
-        bed.spec["adopt"] = tomllib.loads(bed.cluster.spec_path.read_text())["adopt"]
+        described = tomllib.loads(bed.cluster.spec_path.read_text())
+        # Where peers check each other's names, `adopt` would go on with copies of the present certificates.
+        shutil.rmtree(bed.cluster.folder / "test-tls", ignore_errors=True)
+        key = self.targets[0].sh(f"ls {bed.config_dir}/pki/ca-*.key")
+        tables = [described.get("defaults", {}), *described["members"].values()]
+        bed.spec["defaults"]["config_dir"] = max(table.get("config_dir", "") for table in tables)
+        bed.spec["adopt"] = described["adopt"] | {"ca_key": key}
         bed.cluster.write_spec()
 
     def tidy(self):
@@ -106,7 +114,7 @@ class Leave(Lifetime):
 
 class Adopt(Leave):
     command = ("apply",)
-    moments = (("keep a copy", 1), ("issue certificates", 1), ("note that the takeover", 1))
+    moments = (("keep a copy", 1), ("issue certificates", 1))
     moments += (("take over", 1), ("take over", 2), ("take over", 3)) * 2
 
     def prepare(self):

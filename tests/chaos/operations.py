@@ -195,7 +195,8 @@ class Remove(Operation):
 
     def check(self, runs):
         require(not self.leaver.etcd(), TRUE, "the member that was removed still runs")
-        require(not any(self.leaver.path("/etc/etcd").glob("pki/*")), TRUE, "the host that was left still has keys")
+        keys = self.leaver.path(self.bed.config_dir).glob("pki/*")
+        require(not any(keys), TRUE, "the host that was left still has keys")
         require(self.leaver.set_aside(), SET_ASIDE, f"{self.leaver.name} has no copy of its data")
 
 

@@ -104,7 +104,7 @@ class Trial:
                     if following[0][1].startswith(_STOPS_A_MEMBER):
                         sentry.excuse(following[0][0])
                 is_over = lasted > 1 and all(each.returncode is not None for each in (run, *self.rivals))
-                self._heal([fault for fault in active if is_over or lasted >= fault.seconds], active)
+                self._heal([fault for fault in active if is_over or fault.has_ended(lasted)], active)
                 time.sleep(0.02 if may_be_blind else 0.2)
         finally:
             self._heal(list(active), active)
