@@ -43,6 +43,7 @@ def arguments():
     parser.add_argument("--hosts", **some_of(("systemd", "sysv", "kubelet")) | kinds)
     parser.add_argument("--version", help="the etcd to begin with [the mirror's oldest from 3.5 on]")
     parser.add_argument("--log", type=Path, help="append a JSON line for each operation")
+    parser.add_argument("--calls", type=Path, help="write the clients' calls as JSON, for another checker")
     parser.add_argument("--summary", action="store_true", help="only count what is in --log")
     options = parser.parse_args()
     if len(options.hosts) not in (3, 4) or (options.summary and not options.log):
@@ -117,6 +118,8 @@ def main():
         bed = Bed(lab, folder, mirror, kinds, version, has_auth, options.seed)
         with bed.cluster, bed.s3, bed:
             results = campaign(options, bed)
+            if options.calls:
+                options.calls.write_text(json.dumps([[call._asdict() for call in each] for each in bed.histories]))
             if "violation" in results[-1]:
                 for host in bed.hosts.values():
                     (folder / f"{host.name}.log").write_text(host.log())

@@ -61,6 +61,8 @@ class Bed:
         self.spec["etcd"]["flags"] = {"snapshot-count": 500, "heartbeat-interval": 300, "election-timeout": 1500}
         self.clients = self.judge = None
         self._seed = seed
+        # The reads, writes and swaps of the clients of each cluster that was created.
+        self.histories = []
         # How many restores and recoveries were asked for, and the keys whose loss they announced.
         self.rebuilds, self.excused = 0, set()
         # Members of the spec that are fenced, and a client of a CA that is on its way out.
@@ -97,6 +99,7 @@ class Bed:
     def begin_a_history(self):
         """For a new cluster, which owes nothing to earlier clients."""
         self.clients = Clients(list(self.hosts.values()), LOGIN, self._seed)
+        self.histories.append(self.clients.calls)
         self.rebuilds, self.excused, self.retiring_client = 0, set(), None
         if "tls" not in self.spec:
             self.issue_client_files()
