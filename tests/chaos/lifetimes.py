@@ -98,8 +98,11 @@ class Leave(Lifetime):
         # Where peers check each other's names, `adopt` would go on with copies of the present certificates.
         shutil.rmtree(bed.cluster.folder / "test-tls", ignore_errors=True)
         key = self.targets[0].sh(f"ls {bed.config_dir}/pki/ca-*.key")
-        tables = [described.get("defaults", {}), *described["members"].values()]
-        bed.spec["defaults"]["config_dir"] = max(table.get("config_dir", "") for table in tables)
+        for name, own in described["members"].items():
+            found = described.get("defaults", {}) | own
+            bed.spec["defaults"]["config_dir"] = found["config_dir"]
+            if "wal_dir" in found:
+                bed.spec["members"][name]["wal_dir"] = found["wal_dir"]
         bed.spec["adopt"] = described["adopt"] | {"ca_key": key}
         bed.cluster.write_spec()
 
