@@ -93,7 +93,7 @@ class Users(Operation):
         auth, self.detail = self.bed.spec["auth"], f"app{self.random.getrandbits(32)}"
         auth["roles"] = {self.detail: {"readwrite": ["/app/"]}}
         kept = {name: user for name, user in auth["users"].items() if not name.startswith("app")}
-        auth["users"] = kept | {self.detail: {"roles": [self.detail]}}
+        auth["users"] = kept | {self.detail: {"roles": [self.detail], "password": {"env": "PASSWORD"}}}
 
     def check(self, runs):
         require(self.ask("auth/user/get", name=self.detail).get("roles") == [self.detail], TRUE, "it lacks its role")
