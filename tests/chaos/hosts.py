@@ -75,7 +75,8 @@ class Host:
         return Path(f"/proc/{sshd}/root{inside}")
 
     def lose_data(self):
-        self.sh(f"rm -r {self.data_dir}/member; sync -f /; pkill -KILL --exact etcd")
+        """etcd may notice, and exit before it is killed."""
+        self.sh(f"rm -r {self.data_dir}/member; sync -f /; pkill -KILL --exact etcd || :")
 
     def set_aside(self):
         """The databases in folders that were set aside."""
