@@ -6,7 +6,7 @@ import signal
 import threading
 from contextlib import suppress
 
-from tests.chaos.faults import Fault
+from tests.chaos.faults import Fault, SshCut
 from tests.chaos.hosts import PEER_PORTS
 from tests.support.layouts.host import UNIT
 from tests.support.process import command_line
@@ -24,6 +24,11 @@ class Crash(HostFault):
     def set(self, run):
         self.victim.lab.crash(self.victim.name)
         return f"{self.victim.name} crashed"
+
+    def has_ended(self, lasted):
+        """The lab takes a host to have booted once it answers on SSH."""
+        cuts = (fault for fault in self.trial.faults if isinstance(fault, SshCut) and fault.victim.name in self.harmed)
+        return super().has_ended(lasted) and all(cut.has_ended(lasted) for cut in cuts)
 
     def heal(self):
         self.victim.lab.up(*self.harmed)
