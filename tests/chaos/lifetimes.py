@@ -98,9 +98,9 @@ class Leave(Lifetime):
         # Where peers check each other's names, `adopt` would go on with copies of the present certificates.
         shutil.rmtree(bed.cluster.folder / "test-tls", ignore_errors=True)
         key = self.targets[0].sh(f"ls {bed.config_dir}/pki/ca-*.key")
-        for name, own in described["members"].items():
-            found = described.get("defaults", {}) | own
-            bed.spec["defaults"]["config_dir"] = found["config_dir"]
+        members = {name: described.get("defaults", {}) | own for name, own in described["members"].items()}
+        bed.spec["defaults"]["config_dir"] = max(found.get("config_dir", "") for found in members.values())
+        for name, found in members.items():
             if "wal_dir" in found:
                 bed.spec["members"][name]["wal_dir"] = found["wal_dir"]
         bed.spec["adopt"] = described["adopt"] | {"ca_key": key}
