@@ -189,7 +189,7 @@ class Recorder:
                 self._surveyed = -float("inf")
         self._recorded, self._problem = self._recorded if self._needs_backup else recorded or self._recorded, None
         status = session.ask(channel, "Maintenance/Status")
-        self._shipper.tell(self._recorded, status.get(4) == protobuf_fields(status[1]).get(2))
+        self._shipper.tell(self._recorded, status.get(4, 0), protobuf_fields(status[1])[2])
         self._publish()
 
     def _new_leases(self, channel: grpc.Channel) -> list[bytes]:

@@ -1,6 +1,7 @@
 """Copying segments to the destination, in a thread of its own so that a dead destination holds up no recording.
 
-The leader's host sends each as it is written. The others look now and then, and send what is still missing.
+The leader's host sends each as it is written. The others look now and then, and send what is still missing. They look
+sooner after an election, and for as long as they find something to send: the leader's host may not be recording.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ _LOOK_SECONDS = 120
 _RETRY_SECONDS = 5
 # A follower leaves younger ones to the leader.
 _PATIENCE_SECONDS = 20
+_SOON_SECONDS = 30
 
 
 class Shipper:
@@ -30,7 +32,7 @@ class Shipper:
         self._site, self._settings = site, settings
         self.copied = 0.0
         self.problem: JobFailure | None = None
-        self._leads, self._recorded, self._looked = False, 0.0, -float("inf")
+        self._leader, self._leads, self._recorded, self._next_look = 0, False, 0.0, 0.0
         self._there: list[Segment] = []
         self._manifests: list[Manifest] = []
         # Those from before encryption was turned on, which stay on the host.
@@ -38,12 +40,15 @@ class Shipper:
         self._news = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
 
-    def tell(self, recorded: float, leads: bool) -> None:
+    def tell(self, recorded: float, leader: int, member: int) -> None:
         """Every change before the time `recorded` is in a segment on this host."""
-        if leads and not self._leads:
-            self._looked = -float("inf")
-        self._leads, self._recorded = leads, recorded
+        if leader != self._leader:
+            self._look_within(0 if leader == member else _SOON_SECONDS)
+        self._leader, self._leads, self._recorded = leader, leader == member, recorded
         self._news.set()
+
+    def _look_within(self, seconds: float) -> None:
+        self._next_look = min(self._next_look, time.monotonic() + seconds)
 
     def _run(self) -> None:
         while True:
@@ -53,13 +58,13 @@ class Shipper:
                 self._round()
                 self.problem = None
             except (Failure, OSError) as error:
-                self.problem, self._looked = state.told(error), -float("inf")
+                self.problem, self._next_look = state.told(error), 0
                 time.sleep(_RETRY_SECONDS)
 
     def _round(self) -> None:
-        looking = time.monotonic() - self._looked > min(_LOOK_SECONDS, self._settings.every)
+        looking = time.monotonic() >= self._next_look
         if looking:
-            self._looked = time.monotonic()
+            self._next_look = time.monotonic() + min(_LOOK_SECONDS, self._settings.every)
         if self._settings.to and (looking or self._leads):
             self._ship(store.destination(self._site, self._settings), looking)
         if looking:
@@ -77,8 +82,9 @@ class Shipper:
         missing = [each for each in retention.uncovered(held, self._there) if each not in left_out]
         sent = [each for each in missing if self._leads or each.ended / 1000 < time.time() - _PATIENCE_SECONDS]
         self._send(there, here, sent)
-        if sent == missing:
-            self.copied = recorded
+        self.copied = min([recorded, *(each.began / 1000 for each in missing if each not in sent)])
+        if sent and not self._leads:
+            self._look_within(_SOON_SECONDS)
         if looking:
             self._replace_small_ones(there, here, [each for each in held if each not in self._plain])
 
