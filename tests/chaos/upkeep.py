@@ -84,7 +84,9 @@ class Stop(Operation):
 
     def resume(self):
         require(self.host.name in self.disturbed or not self.host.etcd(), TRUE, f"{self.host.name} still runs")
-        self.bed.run("start", self.host.name)
+        # A host that was rolled back is left to `repair`.
+        if self.undone_on is None:
+            self.bed.run("start", self.host.name)
 
 
 class Maintain(Operation):
