@@ -32,13 +32,37 @@ class Schedule(Struct, frozen=True):
         return f"python -m tests.simulation --scenario {self.scenario} --timing {self.seed}{''.join(faults)}"
 
 
-class Play:
+class Playable:
+    """It is played once, and keeps the kinds of fault that struck and the promise that was broken."""
+
+    def __init__(self):
+        self.struck, self.violation, self.beyond_repair = [], None, False
+
+    def run(self):
+        try:
+            self._play()
+        except Violation as violation:
+            self.violation = violation
+        except Exception:
+            self.violation = Violation("no traceback", traceback.format_exc())
+        return self
+
+    def _strike(self, fault, link, op, phase):
+        self.struck.append(fault.kind)
+        self.sim.tell(f"FAULT {fault.kind}, {phase} {op} on {link.member.name}")
+        try:
+            KINDS[fault.kind](self, link, fault)
+        finally:
+            self.sim.shake()
+
+
+class Play(Playable):
     def __init__(self, schedule, rules=planners.RULES):
+        super().__init__()
         self.schedule, self.scenario = schedule, SCENARIOS[schedule.scenario]
         self.before, self.spec = self.scenario.before, self.scenario.spec
         self.sim = (founded(self.before) if self.scenario.exists else Simulation()).copy(schedule.seed, rules)
         self.name, self.last_command = schedule.scenario, None
-        self.struck, self.violation, self.beyond_repair = [], None, False
         # The spec is the old one again, perhaps with later edits.
         self.went_back = False
         for name in "abcde":
@@ -50,26 +74,9 @@ class Play:
             self.sim.pass_time(10)
         self.sim.strikes = {fault.point: partial(self._strike, fault) for fault in schedule.faults}
 
-    def _strike(self, fault, link, op, phase):
-        self.struck.append(fault.kind)
-        self.sim.tell(f"FAULT {fault.kind}, {phase} {op} on {link.member.name}")
-        try:
-            KINDS[fault.kind](self, link, fault)
-        finally:
-            self.sim.shake()
-
     def edit(self, spec):
         self.spec, self.went_back = spec, self.went_back and spec != self.scenario.spec
         self.sim.tell(f"    the spec is now etcd {spec.version} on {[m.name for m in spec.members]}")
-
-    def run(self):
-        try:
-            self._play()
-        except Violation as violation:
-            self.violation = violation
-        except Exception:
-            self.violation = Violation("no traceback", traceback.format_exc())
-        return self
 
     def _play(self):
         sim, scenario = self.sim, self.scenario
@@ -199,13 +206,16 @@ def single_faults(scenario):
                 yield from (Schedule(scenario, (Fault(point, kind, aim),)) for aim in range(AIMS.get(kind, 3)))
 
 
+def random_faults(rng, length, kinds):
+    point = -1
+    for later in range(rng.choice((1, 2, 2, 3))):
+        # Later faults come close behind the first, or strike the rerun.
+        point += 1 + rng.randrange(rng.choice((4, 20, length)) if later else length)
+        yield Fault(point, rng.choice(kinds), rng.randrange(6), rng.choice((2, 20, 200)))
+
+
 def seeded(seed):
     rng = Random(seed)
     scenario = rng.choices(list(SCENARIOS), [scenario.weight for scenario in SCENARIOS.values()])[0]
-    length, point, faults = len(points_of(scenario)), -1, []
-    for _ in range(rng.choice((1, 2, 2, 3))):
-        # Later faults come close behind the first, or strike the rerun.
-        point += 1 + rng.randrange(rng.choice((4, 20, length)) if faults else length)
-        kind = rng.choice([kind for kind in ("kill", *KINDS) if kind not in SCENARIOS[scenario].spared])
-        faults.append(Fault(point, kind, rng.randrange(6), rng.choice((2, 20, 200))))
-    return Schedule(scenario, tuple(faults), seed)
+    kinds = [kind for kind in ("kill", *KINDS) if kind not in SCENARIOS[scenario].spared]
+    return Schedule(scenario, tuple(random_faults(rng, len(points_of(scenario)), kinds)), seed)

@@ -1,46 +1,29 @@
 """What a seed stands for: mostly a scenario, and otherwise a restore, a recovery or trouble for `status`."""
 
 import re
-import traceback
 from functools import partial
 from random import Random
 
 from tests.simulation import disasters
-from tests.simulation.faults import Fault
 from tests.simulation.judge import Trial, judged, pair
 from tests.simulation.promises import Violation, require
 from tests.simulation.scenarios import with_members
-from tests.simulation.schedule import Play, seeded
+from tests.simulation.schedule import Play, Playable, random_faults, seeded
 
 # Those that destroy no data. tests/simulation/test_rebuilding.py has hosts that are lost midway.
 _PASSING = ("kill", "kill", "lost-reply", "crash", "freeze", "reboot", "power-cut", "partition", "ssh-outage")
 _RERUNS = 4
 
 
-class _Seeded:
-    """As far as its reader can tell, a `Play`."""
-
-    beyond_repair = False
-
+class _Seeded(Playable):
     def __init__(self, seed):
-        self.seed, self.rng, self.struck, self.violation, self.sim = seed, Random(seed), [], None, None
+        super().__init__()
+        self.seed, self.rng, self.sim = seed, Random(seed), None
         self.schedule = f"python -m tests.simulation --seed {seed}"
 
-    def run(self):
-        try:
-            self._play()
-        except Violation as violation:
-            self.violation = violation
-        except Exception:
-            self.violation = Violation("no traceback", traceback.format_exc())
-        return self
-
     def _strike_up_to(self, length):
-        point = -1
-        for _ in range(self.rng.choice((1, 2, 2, 3))):
-            point += 1 + self.rng.randrange(self.rng.choice((4, 20, length)) if point >= 0 else length)
-            fault = Fault(point, self.rng.choice(_PASSING), self.rng.randrange(6), self.rng.choice((2, 20, 200)))
-            self.sim.strikes[len(self.sim.points) + point] = partial(Play._strike, self, fault)
+        for fault in random_faults(self.rng, length, _PASSING):
+            self.sim.strikes[len(self.sim.points) + fault.point] = partial(self._strike, fault)
 
     def story(self):
         told = [f"{seconds:8.2f} s  {text}" for seconds, _, text in self.sim.story] if self.sim else []
