@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from etcdward.errors import RefusedError
+from etcdward.errors import EtcdwardError, RefusedError
 from etcdward.spec.model import Auth, User
 from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import founded, spec_of, with_flags, with_members, with_version
@@ -53,6 +53,39 @@ def test_a_run_that_is_killed_anywhere_goes_on():
         sim.watch.actor = None
         run(sim, NEW, stepwise=True)
         assert versions(sim) == {"3.7.1"}
+
+
+def after_the_first_raft_snapshot(sim, strike):
+    whole = founded(sc.THREE).copy(1)
+    run(whole, sc.V36)
+    sim.strikes = {whole.points.index(("await_raft_snapshot", "after")): strike}
+
+
+def test_a_member_is_not_restarted_a_second_time_once_another_has_failed():
+    sim, pids = founded(sc.THREE).copy(1), {}
+
+    def lose_another(link, op, phase):
+        pids[link.host.name] = link.host.server.pid
+        next(host for host in sim.etcd.hosts.values() if host is not link.host).power_off(None)
+        sim.shake()
+
+    after_the_first_raft_snapshot(sim, lose_another)
+    assert isinstance(sim.run(sc.V36, "apply"), EtcdwardError)
+    assert pids == {name: sim.host(name).server.pid for name in pids} != {}
+
+
+def test_an_upgrade_that_is_killed_between_the_restarts_and_then_fails_leaves_no_flag_behind():
+    sim = founded(sc.THREE).copy(1)
+
+    def kill(link, op, phase):
+        raise Killed
+
+    after_the_first_raft_snapshot(sim, kill)
+    assert isinstance(sim.run(sc.V36, "apply"), Killed)
+    sim.watch.actor = None
+    sc.on_every_host("broken_versions", (sc.V36.version,))(sim)
+    assert "returned to its previous" in sim.run(sc.V36, "apply").message
+    assert not any("snapshot-count" in host.server.command.flags for host in sim.etcd.hosts.values())
 
 
 def test_five_members_are_changed_without_one_which_catches_up_later():

@@ -2,9 +2,7 @@
 
 from etcdward.core.cluster import probation
 from etcdward.core.cluster.situation import Situation
-from etcdward.core.hosts.agents import CALL_SECONDS, Agents
 from etcdward.core.hosts.world import BULK_SECONDS
-from etcdward.core.outcomes import LOADING_FACTOR
 from etcdward.core.record import RunConfig
 from etcdward.core.runner import Runner
 from etcdward.core.service import host
@@ -16,7 +14,6 @@ from etcdward.core.steps import (
     LaunchStep,
     MemberExited,
     RepairService,
-    RestartMember,
     RetireHost,
     RevertMember,
     SetDataAside,
@@ -25,7 +22,6 @@ from etcdward.core.steps import (
     WriteFiles,
     WriteRecord,
 )
-from etcdward.errors import FailedError
 from etcdward.protocol.operations import Operations
 from etcdward.spec.layout import layout_of
 
@@ -68,21 +64,8 @@ def _launch(step: LaunchStep, s: Situation, runner: Runner) -> None:
     key, service = step.host, service_of(step.config)
     if isinstance(step, RevertMember) or s.done(MemberExited, key):
         runner.log_evidence(key, s)
-    if isinstance(step, RestartMember) and step.via:
-        _take_raft_snapshot(runner.agents, s, key, step.via)
     keep_probation(runner.agents.on(key), s, key, step.config)
     bootstrap = bootstrap_args(step.bootstrap) if isinstance(step, StartMember) and step.bootstrap else None
     # A member that is down may be back by now; but one that keeps crashing must get its new settings.
     restart = not isinstance(step, StartMember) or bool(s.last_launch(key) or s.unmet(key, service.entries))
     runner.note_kept(key, runner.agents.on(key, BULK_SECONDS).start(service, restart, bootstrap))
-
-
-def _take_raft_snapshot(agents: Agents, s: Situation, key: str, via: RunConfig) -> None:
-    agent, health, patience = agents.on(key, BULK_SECONDS), s.health(key), s.request.timeout * LOADING_FACTOR
-    agent.start(service_of(via), restart=True)
-    try:
-        agents.on(key, patience + CALL_SECONDS).await_raft_snapshot(health.applied if health else 1, patience)
-    except FailedError:
-        # A snapshot at every write is no way to be left running.
-        agent.start(service_of(s.running(key) or via), restart=True)
-        raise

@@ -106,15 +106,13 @@ class RestartMember(LaunchStep, frozen=True):
     irreversible: bool = False
     # It takes back a change that has failed.
     undoing: bool = False
-    # It is first run this way, until it has taken a raft snapshot.
-    via: RunConfig | None = None
     # Why it was not serving, if that is the reason for the restart.
     repairs: Literal["settings", "frozen"] | None = None
     disruptive = True
     interrupts = True
 
     def describe(self) -> str:
-        return f"restart: {self.reason}{', after a restart to take a raft snapshot' if self.via else ''}"
+        return f"restart: {self.reason}"
 
     def lockouts(self, s: Situation) -> Iterable[str]:
         current = s.current(self.host)

@@ -81,7 +81,7 @@ def wanted_record(s: Situation, key: str, cluster: ClusterRecord) -> Record:
     old, peer = s.record(key), s.peer_on(key)
     good = s.good(key)
     previous = old.previous if old and good else None
-    running = s.running(key) if peer and s.serving(peer) else None
+    running = s.running_to_stay(key) if peer and s.serving(peer) else None
     if running and good and running.version != good.version:
         previous = good
     return Record(cluster, s.hosts[key].member.name, running or good, previous)

@@ -8,7 +8,7 @@ from etcdward.core.cluster.observed import Observed
 from etcdward.core.cluster.running import running_config, runs
 from etcdward.core.cluster.trust import Trust
 from etcdward.core.record import RunConfig
-from etcdward.core.service.flags import LOOPBACK, config_of, with_trust
+from etcdward.core.service.flags import LOOPBACK, config_of, with_raft_snapshots, with_trust
 from etcdward.protocol.facts import FileFact
 from etcdward.protocol.site import Entry
 from etcdward.protocol.version import Version
@@ -57,6 +57,12 @@ class Situation(Observed):
 
     def running(self, key: str) -> RunConfig | None:
         return self._running[key]
+
+    def running_to_stay(self, key: str) -> RunConfig | None:
+        """Less the raft snapshot at every write with which an upgrade begins: that is nothing to go back to."""
+        running, good = self._running[key], self.good(key)
+        changed = running != good and not self.runs_desired(key)
+        return good if good and changed and runs(self.facts[key], with_raft_snapshots(good)) else running
 
     def current(self, key: str) -> RunConfig | None:
         """What the member runs or, if stopped, last served with."""

@@ -155,6 +155,10 @@ def with_tuning(config: RunConfig, flags: Flags) -> RunConfig:
     return with_settings(config, replace(config, member=replace(config.member, flags=flags), args=args))
 
 
+def with_raft_snapshots(config: RunConfig) -> RunConfig:
+    return with_tuning(config, tuple(sorted({**dict(config.member.flags), "snapshot-count": "1"}.items())))
+
+
 def with_trust(config: RunConfig, stage: TlsStage) -> RunConfig:
     """As it is, but for the CAs that it trusts and the peers that it lets in."""
     pki_dir = layout_of(config.member).pki_dir

@@ -10,7 +10,7 @@ from etcdward.features.members import absence
 from etcdward.features.members.membership import hand_over
 from etcdward.features.members.starting import last_good
 from etcdward.features.members.steps import Soak
-from etcdward.features.versions.plan import is_point_of_no_return, raft_snapshot_config
+from etcdward.features.versions.plan import is_point_of_no_return, raft_snapshot_first
 
 # Long enough for what dies soon after its start, and short enough that nobody turns it off.
 _SOAK_BEFORE_NO_RETURN = 60
@@ -33,10 +33,9 @@ def roll(s: Situation) -> Outcome | None:
         remedy = "Look for an override of the service on the host, such as a drop-in file, and remove it."
         evidence = (differences(s, key, desired),)
         return Blocked("it was started with the spec's settings, but runs with others", remedy, key, evidence, "failed")
-    undo = last_good(s, key) if s.facts[key].foreign_service else s.running(key)
-    reason, via = differences(s, key, desired), raft_snapshot_config(s, key)
-    restart = RestartMember(key, desired, reason, undo, is_point_of_no_return(s, key), via=via)
-    return _soak(s, behind) or hand_over(s, peer) or Do((restart,))
+    undo = last_good(s, key) if s.facts[key].foreign_service else s.running_to_stay(key)
+    restart = RestartMember(key, desired, differences(s, key, desired), undo, is_point_of_no_return(s, key))
+    return _soak(s, behind) or hand_over(s, peer) or raft_snapshot_first(s, key) or Do((restart,))
 
 
 def _soak(s: Situation, behind: list[Peer]) -> Wait | None:

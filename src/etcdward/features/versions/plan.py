@@ -3,9 +3,9 @@
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.core.record import RunConfig
-from etcdward.core.service.flags import with_tuning
+from etcdward.core.service.flags import with_raft_snapshots
 from etcdward.features.backup.plan import snapshot_once
-from etcdward.features.versions.steps import CancelDowngrade, EnableDowngrade
+from etcdward.features.versions.steps import CancelDowngrade, EnableDowngrade, TakeRaftSnapshot
 from etcdward.protocol.version import Version
 from etcdward.spec import version_rules
 
@@ -94,12 +94,13 @@ def is_point_of_no_return(s: Situation, key: str) -> bool:
     return [name for name, config in current_configs(s).items() if config.version.line < line] == [key]
 
 
-def raft_snapshot_config(s: Situation, key: str) -> RunConfig | None:
+def raft_snapshot_first(s: Situation, key: str) -> Do | None:
     """A member replays its log since its last snapshot. 3.6 panics on v2 entries from 3.4, and 3.7 on those of 3.5."""
-    running = s.running(key)
-    if running is None or not version_rules.needs_raft_snapshot(running.version, s.desired[key].version):
+    running, target = s.running_to_stay(key), s.desired[key].version
+    if not (running and version_rules.needs_raft_snapshot(running.version, target)) or s.done(TakeRaftSnapshot, key):
         return None
-    return with_tuning(running, tuple(sorted({**dict(running.member.flags), "snapshot-count": "1"}.items())))
+    reason = f"take the raft snapshot that etcd {target} needs"
+    return Do((TakeRaftSnapshot(key, with_raft_snapshots(running), reason, undo=running),))
 
 
 def lagging_versions(s: Situation) -> list[str]:

@@ -1,7 +1,12 @@
-"""The steps of etcd's downgrade protocol."""
+"""The steps that only a change of etcd's minor version needs."""
 
 from etcdward.core.predicted_hosts import PredictedHosts
 from etcdward.core.step import Step
+from etcdward.core.steps import RestartMember
+
+
+class TakeRaftSnapshot(RestartMember, frozen=True):
+    """The member keeps its release, and takes a snapshot at every write until its next restart."""
 
 
 class EnableDowngrade(Step, frozen=True):
