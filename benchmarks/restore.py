@@ -16,7 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.snapshot import MOST_GROWTH_MIB, MOST_RATIO, QUOTA, SIZES, timed, watched
+from benchmarks.snapshot import FLAGS, MOST_GROWTH_MIB, MOST_RATIO, SIZES, timed, watched
 from tests.support.age import age_key
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
@@ -77,7 +77,7 @@ def main(sizes):
         LoopbackCluster(Path(folder, "target"), load_mirror(), Path(folder, "cache"), "abc") as cluster,
     ):
         for each in (source, cluster):
-            each.spec["etcd"]["flags"] = QUOTA
+            each.spec["etcd"]["flags"] = FLAGS
         cluster.spec["backup"] |= (encryption := age_key(cluster) | {"compress": False})
         source.spawn("apply", "--create").wait()
         snapshots = [Path(folder, f"{size}.db") for size in sizes]

@@ -27,7 +27,8 @@ from tests.support.mirror import load_mirror
 ROUNDS = 3
 MOST_RATIO = 1.2
 SIZES = [100, 4000]
-QUOTA = {"quota-backend-bytes": 8 << 30}
+# Without raft snapshots, etcd would keep all that is written in memory as well.
+FLAGS = {"quota-backend-bytes": 8 << 30, "snapshot-count": 1000}
 MOST_GROWTH_MIB = 8
 
 
@@ -98,7 +99,7 @@ def main(sizes):
         tempfile.TemporaryDirectory(dir="/var/tmp") as folder,
         LoopbackCluster(folder, load_mirror(), Path(folder, "cache"), "a") as cluster,
     ):
-        cluster.spec["etcd"]["flags"] = QUOTA
+        cluster.spec["etcd"]["flags"] = FLAGS
         cluster.spawn("apply", "--create").wait()
         encryption, rows = age_key(cluster) | {"compress": False}, []
         print(f"{'snapshot':>10}{'':11}{'bare':>10}{'etcdward':>10}{'ratio':>8}")

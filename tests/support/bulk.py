@@ -12,6 +12,8 @@ from tests.support.writer_process import connect
 # With its key, a value of this size fills two of the database's pages.
 _VALUE_BYTES = 8000
 _KEYS_PER_MEGABYTE = 122
+# etcd keeps its last 5,000 requests in memory, so large ones would take as much of that as of the database.
+_KEYS_PER_REQUEST = 16
 
 
 def fill(cluster, megabytes):
@@ -29,8 +31,9 @@ def _put(key):
 if __name__ == "__main__":
     connection, run = connect(*json.loads(sys.argv[1])), os.urandom(4).hex()
     connection.timeout = 60
-    for batch in range(int(sys.argv[2])):
-        puts = [_put(f"/bulk/{run}/{batch:06}/{number:03}") for number in range(_KEYS_PER_MEGABYTE)]
+    numbers = range(int(sys.argv[2]) * _KEYS_PER_MEGABYTE)
+    for first in numbers[::_KEYS_PER_REQUEST]:
+        puts = [_put(f"/bulk/{run}/{number:09}") for number in numbers[first : first + _KEYS_PER_REQUEST]]
         connection.request("POST", "/v3/kv/txn", json.dumps({"success": puts}).encode())
         response = connection.getresponse()
         reply = response.read()
