@@ -118,3 +118,9 @@ def test_a_member_is_added_beside_one_whose_host_only_ssh_cannot_reach():
     sim.host("d")
     outcome = sim.run(with_members(three, add="d"), "apply", {"without": ["c"]}, cut_off={"c"})
     assert [step.member for step in outcome.steps if step.action == "promote-learner"] == ["d"]
+
+
+def test_an_error_does_not_count_one_member_of_three_as_a_quorum():
+    sim = founded(sc.THREE).copy(1)
+    state = sim.run(with_flags(sc.THREE, TUNED), "apply", cut_off={"b", "c"}).cluster_state
+    assert state == "1 of 3 voters are serving (a); it has a quorum, with members that were not seen to serve"

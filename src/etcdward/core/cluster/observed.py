@@ -267,7 +267,8 @@ class Observed:
             return "no member of it is running" if len(self.facts) == len(self.hosts) else "its state is unknown"
         names = ", ".join(peer.name for peer in self.serving_voters)
         count = f"{len(self.serving_voters)} of {len(self.voters)} voters are serving{f' ({names})' if names else ''}"
-        return f"{count}; it has a quorum" if self.witness else f"{count}; no quorum was seen"
+        unseen = ", with members that were not seen to serve" if self.tolerates < 0 else ""
+        return f"{count}; it has a quorum{unseen}" if self.witness else f"{count}; no quorum was seen"
 
     @cached_property
     def absent(self) -> list[str]:
