@@ -47,6 +47,12 @@ def _ca_saved(sim):
     sim.etcd.saved_ca = {"authority": msgspec.json.decode(files[RECORD], type=Record).cluster.authority, "ca_key": key}
 
 
+def _ca_key_lost(sim):
+    for host in sim.etcd.hosts.values():
+        for path in [path for path in host.files if path.endswith(".key")]:
+            host.remove(path)
+
+
 def _moved(sim):
     stopped("ab")(sim)
     for member in MOVED.members:
@@ -68,6 +74,7 @@ DISASTERS = {
     "restore": Disaster("restore"),
     "restore-onto-blank-hosts": Disaster("restore", (blank("abc"),)),
     "restore-with-the-saved-ca": Disaster("restore", (_ca_saved, blank("abc")), before=SECURE),
+    "restore-with-the-saved-key": Disaster("restore", (_ca_saved, _ca_key_lost, blank("c")), before=SECURE),
     "restore-onto-one-blank-host": Disaster("restore", (lost("bc"), blank("a")), "bc"),
     "recover-from-lost-hosts": Disaster("recover", (lost("bc"),), "bc"),
     "recover-from-damage": Disaster("recover", (damaged("a"), lost("c")), "c"),

@@ -25,6 +25,7 @@ from etcdward.features.recovery import plan as rebuild
 from etcdward.features.recovery import safety as rebuild_safety
 from etcdward.features.recovery.snapshot_contents import Contents, read_snapshot
 from etcdward.features.replaced import plan as succession
+from etcdward.features.tls.plan import can_issue
 from etcdward.protocol.backup import Reading
 from etcdward.protocol.version import Version
 
@@ -101,7 +102,7 @@ def with_snapshot(agents: Agents, asked: Rebuild, emit: Emit, fetch: Fetch = _ba
             )
         if fetched.revision:
             found = replace(found, source=reference, taken=None, when=when(asked.moment, fetched.time))
-        if s.spec.tls.mode == "auto" and s.trust.authority is None and (copy := backups.fetch_authority(agents, s)):
+        if s.spec.tls.mode == "auto" and not can_issue(s) and (copy := backups.fetch_authority(agents, s)):
             found = replace(found, authority=copy[0], ca_key=copy[1])
         yield found
 

@@ -43,7 +43,8 @@ class Keyring:
 
     def find(self, s: Situation, ca: Certificate, elsewhere: str | None = None) -> pki.Key | None:
         """`elsewhere` is where another tool keeps it on the hosts. Call this before hosts act in parallel."""
-        key = self._keys.get(ca.fingerprint) or pki.key_of(ca, self._outside_text())
+        saved = s.request.rebuild.ca_key if s.request.rebuild else None
+        key = self._keys.get(ca.fingerprint) or pki.key_of(ca, f"{self._outside_text()}\n{saved or ''}")
         for name, facts in s.facts.items():
             path = layout_of(s.hosts[name].member).ca_key(ca.fingerprint)
             if key is None and path in facts.files:

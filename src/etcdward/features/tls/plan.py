@@ -48,8 +48,7 @@ def keep_authority(s: Situation) -> Outcome | None:
     # Until the old CA is dropped, asking again for a rotation resumes the one under way.
     rotate = s.request.rotate == "begin" and authority is not None and not authority.retiring
     # A member that knows only a retired CA is mended first: it could not join members that are between two others.
-    mendable = authority is not None and (s.spec.tls.ca_key or _key_is_held(s, authority))
-    if authority is None or (rotate and not s.done(CreateAuthority) and not (mendable and s.trust.lags)):
+    if authority is None or (rotate and not s.done(CreateAuthority) and not (can_issue(s) and s.trust.lags)):
         key = s.present[0][0].name
         # When the user's own certificates give way to ours, their CAs stay trusted until the rotation is finished.
         inherited = s.trust.trusted_now("client")
@@ -143,6 +142,10 @@ def clocks_agree(step: Step, s: Situation) -> Blocked | None:
     return Blocked(
         reason, "Set the clocks right, with a time service such as chrony, and try again.", wrong[0], evidence
     )
+
+
+def can_issue(s: Situation) -> bool:
+    return s.trust.authority is not None and bool(s.spec.tls.ca_key or _key_is_held(s, s.trust.authority))
 
 
 def _key_is_held(s: Situation, authority: Authority) -> bool:
