@@ -114,7 +114,8 @@ class Repair(Operation):
 
 class PrefixRestore(Operation):
     moments, locks = (("put back keys", 1),), False
-    _KEYS = 1000
+    # So many that a fault finds them still being written.
+    _KEYS = 20_000
 
     def prepare(self):
         prefix = f"/deleted/{self.random.getrandbits(32)}/"
