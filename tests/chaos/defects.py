@@ -18,13 +18,17 @@ class Defect(NamedTuple):
     edits: tuple
     operations: str
     faults: str
-    promise: str
+    promises: str | tuple
 
 
 _QUORUM_RULES = "    safety.keep_quorum,\n    safety.one_voter_down_at_a_time,\n"
 DEFECTS = {
     "no-fsync": Defect(
-        (("agent/os/files.py", "os.fsync(file.fileno())", "pass"),), "certificates", "blackout", "success is true"
+        (("agent/os/files.py", "os.fsync(file.fileno())", "pass"),),
+        "certificates",
+        "blackout",
+        # Which, depends on the files that were lost.
+        ("success is true", "a rerun converges"),
     ),
     "no-quorum-rules": Defect(
         (("features/planners.py", _QUORUM_RULES, ""),),
@@ -101,7 +105,7 @@ def is_found(name, defect):
         last = json.loads(log.read_text().splitlines()[-1])
     violation = last.get("violation", "no violation")
     print(f"{name}: in run {last['number']}, {violation.splitlines()[0][:150]}", flush=True)
-    return violation.startswith(defect.promise)
+    return violation.startswith(defect.promises)
 
 
 if __name__ == "__main__":
