@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 from tests.simulation import seeds, steps
 from tests.simulation.faults import Fault
@@ -34,6 +35,11 @@ def _arguments():
     return parser.parse_args()
 
 
+def _pool(jobs):
+    # From Python 3.14 on, workers would otherwise start afresh, and not find this module's functions.
+    return ProcessPoolExecutor(jobs, get_context("fork"))
+
+
 def _run_batch(batch):
     began, counts, failures = time.process_time(), Counter(), []
     for item in batch:
@@ -57,7 +63,7 @@ def _judge_pair(seed):
 
 
 def _judge_pairs(numbers, jobs):
-    with ProcessPoolExecutor(jobs) as pool:
+    with _pool(jobs) as pool:
         failures = list(filter(None, pool.map(_judge_pair, numbers, chunksize=_BATCH)))
     print(*failures, f"pairs: {len(numbers)}, violations: {len(failures)}", sep="\n")
     return bool(failures)
@@ -81,7 +87,7 @@ def main():
     if args.single_faults is not None:
         items = [schedule for name in args.single_faults or SCENARIOS for schedule in single_faults(name)]
     counts, violations = Counter(), 0
-    with ProcessPoolExecutor(args.jobs) as pool:
+    with _pool(args.jobs) as pool:
         for found, failures in pool.map(_run_batch, (items[at : at + _BATCH] for at in range(0, len(items), _BATCH))):
             counts.update(found)
             violations += len(failures)

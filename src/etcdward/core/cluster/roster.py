@@ -19,7 +19,7 @@ def _standing(spec: Spec, hosts: dict[str, Host], keep: str | None) -> dict[str,
     }
 
     def replaced(cluster: ClusterRecord) -> bool:
-        later = (other for other in clusters.values() if other.generation > cluster.generation)
+        later = (other for other in clusters.values() if other.replaced and other.generation > cluster.generation)
         return any(old.cluster_id == cluster.cluster_id for other in later for old in other.replaced)
 
     named = {key: cluster for key, cluster in clusters.items() if keep and cluster.cluster_id == keep}
