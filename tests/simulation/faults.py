@@ -133,7 +133,8 @@ def split_rival(play, link, fault):
 
 def edit(play, link, fault):
     """The operator interrupts the run, and goes back to the old spec, changes a setting or adds a member."""
-    if fault.aim % 3 == 2:
+    # A spec that names no certificate for a newcomer would not load.
+    if fault.aim % 3 == 2 and play.spec.tls.mode != "external":
         play.sim.host("g")
         play.edit(with_members(play.spec, add="" if play.spec.member("g") else "g"))
     else:

@@ -28,6 +28,8 @@ class Requests:
 
     def _commit(self, **changes):
         self.etcd.commit(self.leader, **changes)
+        # At once, since a leader that has removed itself leads no more.
+        self.etcd.watch.acknowledged(self.leader, 0)
 
     def _peer(self, member_id):
         if peer := self.log.peer(member_id):
