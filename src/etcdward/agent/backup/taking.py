@@ -94,10 +94,15 @@ def _publish(site: Site, here: store.Folder, manifest: Manifest, compress: bool,
     saved = f"{here.path}/{manifest.id}.partial"
     if ending := packing.ending(compress, recipients):
         contents.require_room(site, here.path, manifest.size)
-        with open(saved, "rb") as plain, open(saved := f"{saved}.part", "xb", opener=files.privately) as file:
-            packing.pack(plain, file, compress, recipients)
-            os.fsync(file.fileno())
-        sums = contents.checksum(here.read(os.path.basename(saved)))[:2]
+        plain, saved = saved, f"{saved}.part"
+        with open(saved, "xb", opener=files.privately) as file, futures.ThreadPoolExecutor(2) as pool:
+            with open(plain, "rb") as source:
+                packing.pack(source, file, compress, recipients)
+            # These two wait for the disk, each about as long as the checksum takes.
+            waiting = [pool.submit(os.fsync, file.fileno()), pool.submit(os.unlink, plain)]
+            sums = contents.checksum(here.read(os.path.basename(saved)))[:2]
+            for each in waiting:
+                each.result()
         manifest = replace(manifest, format=2, packed=Packed(ending, *sums))  # type: ignore[arg-type]
     files.rename(saved, f"{here.path}/{manifest.file}")
     try:
