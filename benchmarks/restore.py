@@ -16,7 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.snapshot import FLAGS, MOST_GROWTH_MIB, MOST_RATIO, SIZES, timed, watched
+from benchmarks.snapshot import FLAGS, MOST_GROWTH_MIB, MOST_RATIO, SIZES, save_snapshot, timed, watched
 from tests.support.age import age_key
 from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
@@ -83,7 +83,7 @@ def main(sizes):
         snapshots = [Path(folder, f"{size}.db") for size in sizes]
         for before, size, snapshot in zip([0, *sizes], sizes, snapshots, strict=False):
             fill(source, size - before)
-            source.etcdctl("snapshot", "save", snapshot)
+            save_snapshot(source, snapshot)
         source.spawn("destroy", "--confirm", "test", "--delete-data").wait()
         print(f"{'size':>8}{'':11}{'bare':>9}{'ours':>9}{'ratio':>8}{'peak':>10}")
         rows = []

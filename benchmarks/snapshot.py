@@ -60,11 +60,15 @@ def watched(process):
     return peak
 
 
+def save_snapshot(cluster, path):
+    cluster.etcdctl("snapshot", "save", path, env={"ETCDCTL_COMMAND_TIMEOUT": "20m"})
+
+
 def compare(cluster, recipients):
     bare, ours, scratch = [], [], cluster.folder / "scratch.db"
 
     def save():
-        cluster.etcdctl("snapshot", "save", scratch)
+        save_snapshot(cluster, scratch)
         for recipient in recipients:
             subprocess.run(["age", "-r", recipient, "-o", f"{scratch}.age", scratch], check=True)
             subprocess.run(["sync", f"{scratch}.age"], check=True)
