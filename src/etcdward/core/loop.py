@@ -11,7 +11,7 @@ from etcdward.core.cluster.exits import has_failed
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.gate import gate
 from etcdward.core.observation import Observation
-from etcdward.core.outcomes import Blocked, Do, Done, Wait
+from etcdward.core.outcomes import ELECTION, Blocked, Do, Done, Wait
 from etcdward.core.planner import Planner, decide
 from etcdward.core.prediction import MAX_ROUNDS, predict
 from etcdward.core.reports import Event, Plan, Result
@@ -61,6 +61,8 @@ class Run:
         s = Situation(self._agents.spec, self._request, observation, tuple(self._history), self._first)
         for observer in self._observers:
             s = observer(s)
+        if s.witness:
+            self._waits.pop(ELECTION, None)
         self._processes = {
             key: (facts.process.pid, s.serving(peer))
             for key, facts in s.facts.items()

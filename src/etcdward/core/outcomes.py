@@ -12,6 +12,8 @@ from etcdward.errors import EtcdwardError, FailedError, RefusedError
 SETTLE_SECONDS = 8.0
 # A member reads its whole database and log before it opens a port, and must not be judged while it does.
 LOADING_FACTOR = 10
+# The key of a wait whose time begins anew whenever the cluster has been seen with a quorum.
+ELECTION = "election"
 
 
 class Do(Struct, frozen=True):

@@ -5,7 +5,7 @@ from etcdward.core.cluster.exits import exited_since_launch, has_failed
 from etcdward.core.cluster.observed import quorum_of
 from etcdward.core.cluster.probation import for_config, is_correction
 from etcdward.core.cluster.situation import Situation
-from etcdward.core.outcomes import LOADING_FACTOR, SETTLE_SECONDS, Blocked, Do, Outcome, Wait
+from etcdward.core.outcomes import ELECTION, LOADING_FACTOR, SETTLE_SECONDS, Blocked, Do, Outcome, Wait
 from etcdward.core.record import Peer, RunConfig
 from etcdward.core.service.flags import Bootstrap, same_settings
 from etcdward.core.step import Step
@@ -177,7 +177,7 @@ def await_serving(s: Situation, waiting: list[Peer], repair: bool = False) -> Wa
         return Wait("serving", condition, patience, Do((revert,)), key)
     if restart:
         # An election that began just now gets its own time, however long another member has been waited for.
-        return Wait("serving" if s.witness else "leader", condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
+        return Wait("serving" if s.witness else ELECTION, condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
     return Wait("serving", condition, seconds, _gave_up(s, peer, seconds), key)
 
 
