@@ -1,6 +1,6 @@
 """Restarting members into the spec's settings: one at a time, the leader last."""
 
-from etcdward.core.cluster.probation import is_correction
+from etcdward.core.cluster.probation import is_correction, running_probation
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.observation import lasting
 from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
@@ -44,8 +44,9 @@ def _soak(s: Situation, behind: list[Peer]) -> Wait | None:
         return None
     old = {peer.name: config.version for peer in behind if (config := s.current(peer.name))}
     changed = [step.host for step in s.done(RestartMember) if step.undo and step.config == s.desired.get(step.host)]
-    # An earlier run may have begun the upgrade.
-    changed += [key for key, new in s.desired.items() if s.runs_desired(key) and set(old.values()) - {new.version}]
+    # An earlier run may have begun the change.
+    ahead = {key: new for key, new in s.desired.items() if s.runs_desired(key)}
+    changed += [key for key, new in ahead.items() if running_probation(s, key) or set(old.values()) - {new.version}]
     no_return = any(version.line < s.desired[key].version.line for key, version in old.items())
     seconds = s.spec.rollout.soak_seconds
     seconds = _SOAK_BEFORE_NO_RETURN * no_return if seconds is None else seconds
