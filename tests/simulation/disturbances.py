@@ -46,7 +46,13 @@ def _emptied(matches):
             fact = host.shown[path]
             host.write(path, "", mode=fact["mode"], owner=fact["owner"], group=fact["group"])
 
-    return Disturbance("damaged-files", strike, stands=lambda trial, host: not all(map(host.files.get, paths(host))))
+    def stands(trial, host):
+        """The key of a CA that was retired is of no more use."""
+        others = [other for other in trial.sim.etcd.hosts.values() if other is not host]
+        needed = (path for path in paths(host) if not path.endswith(".key") or any(path in o.files for o in others))
+        return not all(map(host.files.get, needed))
+
+    return Disturbance("damaged-files", strike, stands=stands)
 
 
 def _old_unit(trial, host):

@@ -55,6 +55,12 @@ def test_combinations_that_long_runs_have_found(blows):
     assert judged(*(blow.split(":") for blow in blows)).firsts
 
 
+def test_a_damaged_key_of_a_retired_ca_is_no_fault_and_apply_removes_it():
+    trial = judged(("rolled-back-over-a-rotation", "b"), ("empty-ca-key", "b"), repairs=True)
+    trial.run("apply")
+    assert [bool(text) for path, text in trial.sim.host("b").files.items() if path.endswith(".key")] == [True]
+
+
 def two_clusters(name="fenced-majority-returns", without=None):
     """b has the newer one."""
     trial = Trial((name, "b"), rules=[rule for rule in planners.RULES if rule is not without])

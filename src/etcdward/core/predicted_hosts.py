@@ -49,6 +49,7 @@ class PredictedHosts:
 
     def remove(self, key: str, *paths: str) -> None:
         self.set(key, files={path: fact for path, fact in self.facts[key].files.items() if path not in paths})
+        self.set(key, damaged={path: why for path, why in self.facts[key].damaged.items() if path not in paths})
 
     def take(self, step: Step) -> None:
         if step.changes:

@@ -288,4 +288,6 @@ def unused_files(s: Situation, member: Member, facts: Facts) -> list[str]:
     ours = re.compile(rf"{re.escape(layout.pki_dir)}/({CA_FILE})")
     used |= {file.cert for file in leaf_files(s.desired[member.name].member).values()}
     own = [layout.leaf(role) for role in PORT_OF]
-    return [path for path in facts.files if (ours.fullmatch(path) or path in own) and path not in used]
+    return [
+        path for path in (*facts.files, *facts.damaged) if (ours.fullmatch(path) or path in own) and path not in used
+    ]

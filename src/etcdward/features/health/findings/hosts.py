@@ -14,6 +14,7 @@ from etcdward.core.service.service import service_files
 from etcdward.features.auth.steps import token_key_of
 from etcdward.features.install.preflight import MIB
 from etcdward.features.members.safety import is_copy
+from etcdward.features.tls.plan import unused_files
 from etcdward.features.watchdog import plan as watchdog
 from etcdward.protocol.site import LEAST_FREE_BYTES
 from etcdward.spec.layout import layout_of, leaf_files
@@ -93,7 +94,8 @@ def _foreign_service(s: Situation, key: str, facts: Facts) -> Iterator[Finding]:
 def _damage(s: Situation, key: str, facts: Facts) -> Iterator[str]:
     """What would keep the member from starting again, and copies that the cluster counts on this host to have."""
     layout, config = layout_of(s.hosts[key].member), s.current(key)
-    yield from (f"{path}: {problem}" for path, problem in facts.damaged.items())
+    unused = unused_files(s, s.hosts[key].member, facts) if key in s.desired else ()
+    yield from (f"{path}: {problem}" for path, problem in facts.damaged.items() if path not in unused)
     if not s.holds_own_data(key):
         return
     missing = [path for path in (layout.record,) if path not in facts.files]
