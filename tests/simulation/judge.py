@@ -204,7 +204,8 @@ class Trial:
         if not (isinstance(outcome, BaseException) or moves):
             require(all(map(self._serves, self._hosts().values())), TRUE, "repair succeeded, and a member is down")
         self.wait(_SETTLE_SECONDS)
-        gone = (first.code, first.host) not in [(each.code, each.host) for each in self.status().findings]
+        left = [(each.code, each.host, each.command) for each in self.status().findings]
+        gone = (first.code, first.host, first.command) not in left
         is_its_job = first.command and first.code != "drift" and not moves and _DECISIONS.isdisjoint(first.command)
         require(gone or not is_its_job or self._unmended, WORKS, f"repair left {first.code}, and ended in: {outcome}")
         return gone

@@ -43,10 +43,16 @@ class Rebuild(_Seeded):
             if attempt or has_ended:
                 self.sim.calm()
             if has_ended:
-                if "has ended and the cluster serves, but" in str(outcome):
+                # A host that was lost before the end is left to `apply`, even if the run did not live to say so.
+                if isinstance(outcome, BaseException) and ("serves, but" in str(outcome) or _lacks_one(incident)):
                     _finish_by_apply(incident)
                 return incident.ends_well()
         raise Violation("a rerun finishes the job", f"{incident.disaster.command} still fails")
+
+
+def _lacks_one(incident):
+    hosts = (incident.sim.host(m.name) for m in incident.spec.members if m.name not in incident.disaster.fenced)
+    return not all(host.server for host in hosts)
 
 
 def _finish_by_apply(incident):

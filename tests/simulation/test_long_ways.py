@@ -124,3 +124,32 @@ def test_an_error_does_not_count_one_member_of_three_as_a_quorum():
     sim = founded(sc.THREE).copy(1)
     state = sim.run(with_flags(sc.THREE, TUNED), "apply", cut_off={"b", "c"}).cluster_state
     assert state == "1 of 3 voters are serving (a); it has a quorum, with members that were not seen to serve"
+
+
+def test_a_second_election_in_a_long_wait_gets_as_much_time_as_the_first():
+    sim = founded(sc.THREE).copy(1)
+    cut_off, *others = sorted(sim.etcd.hosts.values(), key=lambda host: host in sim.etcd.leaders)
+    cut_off.partitioned, pids = True, [host.server.pid for host in others]
+    sim.shake()
+
+    def depose():
+        for host in others:
+            host.server.leader = None
+
+    sim.cures = [(sim.etcd.now + seconds, depose) for seconds in (15, 55)]
+    assert isinstance(sim.run(with_flags(sc.THREE, TUNED), "apply"), EtcdwardError)
+    assert (sim.cures, [host.server.pid for host in others]) == ([], pids)
+
+
+def test_a_change_that_was_killed_in_its_soak_does_not_reach_a_second_member_unsoaked():
+    sim, spec = founded(sc.THREE).copy(1), sc.with_soak(sc.LATE, 30)
+
+    def kill():
+        raise Killed
+
+    sim.cures = [(sim.etcd.now + 3, kill)]
+    assert isinstance(sim.run(spec, "apply"), Killed)
+    sim.watch.actor = None
+    untouched = {name: host.server.pid for name, host in sim.etcd.hosts.items() if name != "a"}
+    assert isinstance(sim.run(spec, "apply"), EtcdwardError)
+    assert untouched == {name: sim.host(name).server.pid for name in untouched}

@@ -100,7 +100,7 @@ def test_the_first_member_is_watched_on_request_and_before_a_point_of_no_return(
     soaks = [step.description for step in run(sim, spec, "plan").steps if step.action == "soak"]
     assert soaks == ([f"watch it for {seconds} s before the others follow"] if seconds else [])
     run(sim, spec)
-    first, second, _ = (at for at, _, text in sim.story if ": restart: " in text)
+    first, second, _ = (at for at, _, text in sim.story if ": restart: " in text and "raft" not in text)
     assert (seconds or 0) <= second - first < (seconds or 0) + 30
 
 

@@ -139,7 +139,9 @@ class Simulation:
             if command in ("apply", "rotate_ca", "restore", "recover"):
                 require(operator.proved, "success is true", "no write was committed")
                 if not operator.surprised and not operator.asked("without"):
-                    self.watch.matches(self.etcd, spec)
+                    # A rotation applies no setting from the spec.
+                    bare = tuple(replace(member, flags=()) for member in spec.members)
+                    self.watch.matches(self.etcd, replace(spec, members=bare) if command == "rotate_ca" else spec)
             if not operator.surprised and command not in ("stop", "destroy", "leave", "status"):
                 self.watch.none_left_down(self.etcd, operator.seen_serving, operator.lost)
         self.operators.remove(operator)
@@ -210,8 +212,11 @@ class Operator(World):
         return self.sim.etcd.now
 
     def sleep(self, seconds):
-        """Oversleeps more and more, as a busy machine may, so that a long wait takes few looks."""
-        self.nap = min(max(self.nap * 2.5, 0.4), 20)
+        """Oversleeps more and more, as a busy machine may, so that a long wait takes few looks.
+
+        But not from one election into the next, which no run could tell from one that never ends.
+        """
+        self.nap = min(max(self.nap * 2.5, 0.4), 20 if self.sim.etcd.election_at is None else 3)
         self.sim.pass_time(max(seconds, self.nap))
 
     def token(self):
