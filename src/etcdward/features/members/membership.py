@@ -10,6 +10,7 @@ from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearn
 from etcdward.features.members.verdict import corrupt_members
 from etcdward.features.tls.plan import newcomers_accepted
 from etcdward.features.versions.plan import other_versions
+from etcdward.protocol.version import Version
 from etcdward.spec.version_rules import needs_raft_snapshot
 
 # Leadership that keeps coming back is not worth chasing: etcd also hands it on when it is stopped.
@@ -63,6 +64,17 @@ def remove_rest(s: Situation) -> Outcome | None:
     return _remove(s, [peer for peer in s.peers if s.leaving(peer)]) if complete else None
 
 
+def remove_hindering(s: Situation) -> Outcome | None:
+    """A member that is to go is never restarted. If its release keeps newcomers out, it cannot wait for them."""
+    configs = {peer: s.current(key) for peer in s.peers if s.leaving(peer) and (key := s.host_of(peer)) in s.facts}
+    return _remove(s, [peer for peer, config in configs.items() if config and _keeps_newcomers_out(s, config.version)])
+
+
+def _keeps_newcomers_out(s: Situation, running: Version) -> bool:
+    """A newcomer cannot join members that are on a later line, or whose log it could not read."""
+    return running.line > s.spec.version.line or needs_raft_snapshot(running, s.spec.version)
+
+
 def _declared(s: Situation, peer: Peer) -> bool:
     return s.spec.member(peer.name) is not None
 
@@ -111,10 +123,8 @@ def grow(s: Situation) -> Outcome | None:
     for peer in s.peers:
         if peer.learner and not s.leaving(peer):
             return Do((PromoteLearner(delegate, peer.name, peer.id or ""),))
-    # A newcomer cannot join members that are on a later line, that do not trust it, or whose log it could not read.
-    # They are restarted first.
-    target = s.spec.version
-    in_the_way = (v.line > target.line or needs_raft_snapshot(v, target) for v in other_versions(s))
+    # Members that it could not join, or that do not trust it, are restarted first.
+    in_the_way = (_keeps_newcomers_out(s, version) for version in other_versions(s))
     if not newcomers_accepted(s) or any(in_the_way) or absence.forbids_growth(s):
         return None
     for member, _ in s.present:
