@@ -88,6 +88,8 @@ class Agent(Reporting, Rebuilding, TakingOver, Upkeep, Changing):
         """History takes no room of its own here."""
 
     def defragment(self, size_in_use):
+        if not self.host.server:
+            raise FailedError("etcd is not running", "Run the command again.")
         self.host.data.size = 1 << 20
 
     def read_secret(self, path):

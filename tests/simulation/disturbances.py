@@ -47,9 +47,9 @@ def _emptied(matches):
             host.write(path, "", mode=fact["mode"], owner=fact["owner"], group=fact["group"])
 
     def stands(trial, host):
-        """The key of a CA that was retired is of no more use."""
+        """The files of a CA that was retired, which no other host has, are of no more use."""
         others = [other for other in trial.sim.etcd.hosts.values() if other is not host]
-        needed = (path for path in paths(host) if not path.endswith(".key") or any(path in o.files for o in others))
+        needed = (path for path in paths(host) if any(path in o.files for o in others))
         return not all(map(host.files.get, needed))
 
     return Disturbance("damaged-files", strike, stands=stands)

@@ -170,6 +170,11 @@ class Play(Playable):
         barred = self.scenario.prepare or re.search("tls.mode back|To go back regardless", remedy)
         if self.went_back and barred and not self.scenario.error:
             self.edit(self.scenario.spec)
+        elif "tls.mode back" in remedy and self.scenario.error:
+            # TLS went on while the host that it would have been refused for was away, so the operator mends that host.
+            for host in self.sim.etcd.hosts.values():
+                host.floating = None
+            self.edit(self.scenario.spec)
         elif "To go back regardless" in remedy and (self.went_back or self.spec == self.before):
             # A failed upgrade can now only be finished, so the operator mends the host that it failed on.
             for host in self.sim.etcd.hosts.values():

@@ -263,6 +263,9 @@ class Link:
     def call(self, op, args, patience):
         args = {name: value for name, value in args.items() if name != "announce"}
         self.sim.point(self, op, "before")
+        if op == "observe" and args["patience"]:
+            # It waits for a lock, and makes nothing of what it has seen so far.
+            self.operator.seen_serving, self.operator.looked_at = set(), set()
         if op == "observe" and args["holder"] and (busy := self._lock(args["patience"])):
             return busy
         if op == "observe" and self.host.name not in self.operator.looked_at:
