@@ -254,10 +254,8 @@ SCENARIOS = {
     "late-death-before-no-return": _mistake(
         THREE, V36, prepare=on_every_host("dying_versions", (V36.version,)), error=FailedError
     ),
-    "upgrade-and-swap": Scenario(THREE, with_members(V36, add="d", drop="c"), _apply(remove=["c"]), weight=1),
-    "downgrade-and-swap": Scenario(
-        V36, with_members(THREE, add="d", drop="c"), _apply(remove=["c"], allow_downgrade=True), weight=1
-    ),
+    "upgrade-and-grow": Scenario(THREE, with_members(V36, add="d"), weight=1),
+    "downgrade-and-grow": Scenario(V36, with_members(THREE, add="d"), _apply(allow_downgrade=True), weight=1),
     "upgrade-over-entries-of-3.5": Scenario(V36, V37, prepare=once_ran((3, 5)), weight=1),
     "upgrade-over-entries-of-3.4": Scenario(THREE, V36, prepare=once_ran((3, 4)), weight=1),
     "failed-downgrade": _mistake(V36, THREE, _apply(allow_downgrade=True), cannot_run("c", "3.5.33"), FailedError),

@@ -13,7 +13,7 @@ from tests.simulation import scenarios, upkeep_scenarios
 from tests.simulation.agent import ASKING_ETCD
 from tests.simulation.faults import AIMS, KINDS, Fault
 from tests.simulation.promises import Violation, require
-from tests.simulation.scenarios import founded
+from tests.simulation.scenarios import founded, with_members
 from tests.simulation.world import Simulation, address_of
 
 SCENARIOS = scenarios.SCENARIOS | upkeep_scenarios.SCENARIOS
@@ -185,6 +185,10 @@ class Play(Playable):
             spec, self.spec = self.spec, self.before
             self._pursue("apply", {})
             self.spec = spec
+        if kept := re.match(r"Put (\w+) back in the spec and apply without", remedy):
+            spec, self.spec = self.spec, with_members(self.spec, add=kept[1])
+            self._pursue("apply", dict(wanted))
+            self.spec, wanted["replace"] = spec, []
         needs_apply = wanted or re.search("etcdward (apply|start|status)|back first|Add it to the spec", remedy)
         if needs_apply and command != "apply" and not self.sim.strikes and not self.sim.watch.ending:
             self._pursue("apply", wanted)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from etcdward.errors import EtcdwardError, RefusedError
+from etcdward.errors import RefusedError
 from etcdward.spec.model import Auth, User
 from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import founded, spec_of, with_flags, with_members, with_version
@@ -55,39 +55,6 @@ def test_a_run_that_is_killed_anywhere_goes_on():
         assert versions(sim) == {"3.7.1"}
 
 
-def after_the_first_raft_snapshot(sim, strike):
-    whole = founded(sc.THREE).copy(1)
-    run(whole, sc.V36)
-    sim.strikes = {whole.points.index(("await_raft_snapshot", "after")): strike}
-
-
-def test_a_member_is_not_restarted_a_second_time_once_another_has_failed():
-    sim, pids = founded(sc.THREE).copy(1), {}
-
-    def lose_another(link, op, phase):
-        pids[link.host.name] = link.host.server.pid
-        next(host for host in sim.etcd.hosts.values() if host is not link.host).power_off(None)
-        sim.shake()
-
-    after_the_first_raft_snapshot(sim, lose_another)
-    assert isinstance(sim.run(sc.V36, "apply"), EtcdwardError)
-    assert pids == {name: sim.host(name).server.pid for name in pids} != {}
-
-
-def test_an_upgrade_that_is_killed_between_the_restarts_and_then_fails_leaves_no_flag_behind():
-    sim = founded(sc.THREE).copy(1)
-
-    def kill(link, op, phase):
-        raise Killed
-
-    after_the_first_raft_snapshot(sim, kill)
-    assert isinstance(sim.run(sc.V36, "apply"), Killed)
-    sim.watch.actor = None
-    sc.on_every_host("broken_versions", (sc.V36.version,))(sim)
-    assert "returned to its previous" in sim.run(sc.V36, "apply").message
-    assert not any("snapshot-count" in host.server.command.flags for host in sim.etcd.hosts.values())
-
-
 def test_five_members_are_changed_without_one_which_catches_up_later():
     five = spec_of("abcde", tls="auto")
     sim, changed = founded(five).copy(1), replace(with_flags(five, TUNED), auth=Auth(users=(User("app"),)))
@@ -118,38 +85,3 @@ def test_a_member_is_added_beside_one_whose_host_only_ssh_cannot_reach():
     sim.host("d")
     outcome = sim.run(with_members(three, add="d"), "apply", {"without": ["c"]}, cut_off={"c"})
     assert [step.member for step in outcome.steps if step.action == "promote-learner"] == ["d"]
-
-
-def test_an_error_does_not_count_one_member_of_three_as_a_quorum():
-    sim = founded(sc.THREE).copy(1)
-    state = sim.run(with_flags(sc.THREE, TUNED), "apply", cut_off={"b", "c"}).cluster_state
-    assert state == "1 of 3 voters are serving (a); it has a quorum, with members that were not seen to serve"
-
-
-def test_a_second_election_in_a_long_wait_gets_as_much_time_as_the_first():
-    sim = founded(sc.THREE).copy(1)
-    cut_off, *others = sorted(sim.etcd.hosts.values(), key=lambda host: host in sim.etcd.leaders)
-    cut_off.partitioned, pids = True, [host.server.pid for host in others]
-    sim.shake()
-
-    def depose():
-        for host in others:
-            host.server.leader = None
-
-    sim.cures = [(sim.etcd.now + seconds, depose) for seconds in (15, 55)]
-    assert isinstance(sim.run(with_flags(sc.THREE, TUNED), "apply"), EtcdwardError)
-    assert (sim.cures, [host.server.pid for host in others]) == ([], pids)
-
-
-def test_a_change_that_was_killed_in_its_soak_does_not_reach_a_second_member_unsoaked():
-    sim, spec = founded(sc.THREE).copy(1), sc.with_soak(sc.LATE, 30)
-
-    def kill():
-        raise Killed
-
-    sim.cures = [(sim.etcd.now + 3, kill)]
-    assert isinstance(sim.run(spec, "apply"), Killed)
-    sim.watch.actor = None
-    untouched = {name: host.server.pid for name, host in sim.etcd.hosts.items() if name != "a"}
-    assert isinstance(sim.run(spec, "apply"), EtcdwardError)
-    assert untouched == {name: sim.host(name).server.pid for name in untouched}

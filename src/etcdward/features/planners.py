@@ -161,7 +161,7 @@ APPLY = _planner(
     membership.remove_rest,
     versions.prepare_downgrade,
     rollout.roll,
-    membership.remove_hindering,
+    membership.leavers_admit_newcomers,
     _as_far_as_absence_allows,
     certificates.finish_rotation,
     membership.departed_were_retired,

@@ -91,15 +91,14 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
 
 @pytest.mark.long
 @pytest.mark.parametrize(("old", "new"), line_pairs(load_mirror()))
-def test_a_member_is_swapped_for_another_in_an_upgrade_and_in_a_downgrade(loopback_cluster, old, new):
+def test_a_member_is_added_in_an_upgrade_and_in_a_downgrade(loopback_cluster, old, new):
     cluster = created(loopback_cluster("abc", old))
     cluster.etcdctl("put", "kept", "yes")
-    for version, leaver, newcomer in [(new, "c", "d"), (old, "b", "e")][: 1 if line_of(old) == (3, 4) else 2]:
+    for version, newcomer in [(new, "d"), (old, "e")][: 1 if line_of(old) == (3, 4) else 2]:
         cluster.spec["etcd"]["version"] = version
-        cluster.drop_member(leaver)
         cluster.add_member(newcomer)
-        cluster.run("apply", "--remove", leaver, "--allow-downgrade")
-        assert (running_versions(cluster), cluster_lines(cluster)) == ([version] * 3, {line_of(version)})
+        cluster.run("apply", "--allow-downgrade")
+        assert ({*running_versions(cluster)}, cluster_lines(cluster)) == ({version}, {line_of(version)})
         assert sorted(membership(cluster)) == cluster.members
         assert cluster.keys("kept", member=newcomer) == {"kept": "yes"}
 

@@ -61,7 +61,7 @@ class Situation(Observed):
     def running_to_stay(self, key: str) -> RunConfig | None:
         """Less the raft snapshot at every write with which an upgrade begins: that is nothing to go back to."""
         running, good = self._running[key], self.good(key)
-        changed = running != good and not self.runs_desired(key)
+        changed = running != good and (self.request.keeps_settings or not self.runs_desired(key))
         return good if good and changed and runs(self.facts[key], with_raft_snapshots(good)) else running
 
     def current(self, key: str) -> RunConfig | None:

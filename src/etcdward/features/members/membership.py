@@ -9,7 +9,7 @@ from etcdward.features.members import absence
 from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, UpdatePeerUrl
 from etcdward.features.members.verdict import corrupt_members
 from etcdward.features.tls.plan import newcomers_accepted
-from etcdward.features.versions.plan import other_versions
+from etcdward.features.versions.plan import after_the_downgrade, other_versions
 from etcdward.protocol.version import Version
 from etcdward.spec.version_rules import needs_raft_snapshot
 
@@ -64,10 +64,18 @@ def remove_rest(s: Situation) -> Outcome | None:
     return _remove(s, [peer for peer in s.peers if s.leaving(peer)]) if complete else None
 
 
-def remove_hindering(s: Situation) -> Outcome | None:
-    """A member that is to go is never restarted. If its release keeps newcomers out, it cannot wait for them."""
-    configs = {peer: s.current(key) for peer in s.peers if s.leaving(peer) and (key := s.host_of(peer)) in s.facts}
-    return _remove(s, [peer for peer, config in configs.items() if config and _keeps_newcomers_out(s, config.version)])
+def leavers_admit_newcomers(s: Situation) -> Blocked | None:
+    """A member that is to go is never restarted, and goes only once its successor votes."""
+    for peer in (peer for peer in s.peers if s.leaving(peer)):
+        config = s.current(key) if (key := s.host_of(peer)) in s.facts else None
+        if config and _keeps_newcomers_out(s, config.version):
+            reason = f"no member with etcd {s.spec.version} can join while this one runs {config.version}"
+            remedy = (
+                f"Put {peer.name} back in the spec and apply without `--remove`, so that it changes its version too. "
+                "Remove it afterwards."
+            )
+            return Blocked(reason, remedy, peer.name)
+    return None
 
 
 def _keeps_newcomers_out(s: Situation, running: Version) -> bool:
@@ -129,5 +137,6 @@ def grow(s: Situation) -> Outcome | None:
         return None
     for member, _ in s.present:
         if s.peer(member.name) is None:
-            return Do((AddLearner(delegate, member.name, s.desired[member.name].peer_url),))
+            adding = Do((AddLearner(delegate, member.name, s.desired[member.name].peer_url),))
+            return adding if s.done(AddLearner) else after_the_downgrade(s, adding)
     return None

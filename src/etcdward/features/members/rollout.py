@@ -1,10 +1,11 @@
 """Restarting members into the spec's settings: one at a time, the leader last."""
 
-from etcdward.core.cluster.probation import is_correction, running_probation
+from etcdward.core.cluster.probation import is_correction, name_the_retry, running_probation
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.observation import lasting
 from etcdward.core.outcomes import Blocked, Do, Outcome, Wait
 from etcdward.core.record import Peer, RunConfig
+from etcdward.core.service.flags import same_settings
 from etcdward.core.steps import RestartMember
 from etcdward.features.members import absence
 from etcdward.features.members.membership import hand_over
@@ -35,25 +36,33 @@ def roll(s: Situation) -> Outcome | None:
         return Blocked("it was started with the spec's settings, but runs with others", remedy, key, evidence, "failed")
     undo = last_good(s, key) if s.facts[key].foreign_service else s.running_to_stay(key)
     restart = RestartMember(key, desired, differences(s, key, desired), undo, is_point_of_no_return(s, key))
-    return _soak(s, behind) or hand_over(s, peer) or raft_snapshot_first(s, key) or Do((restart,))
+    preparing = raft_snapshot_first(s, key)
+    # No member is prepared for a restart that would be refused.
+    refusal = preparing and name_the_retry(restart, s)
+    return _soak(s, behind) or refusal or hand_over(s, peer) or preparing or Do((restart,))
 
 
 def _soak(s: Situation, behind: list[Peer]) -> Wait | None:
     """Once in a run. A correction is not held up, since the members that wait for it are failing."""
     if s.done(Soak) or is_correction(s):
         return None
-    old = {peer.name: config.version for peer in behind if (config := s.current(peer.name))}
+    old = {peer.name: config for peer in behind if (config := s.current(peer.name))}
     changed = [step.host for step in s.done(RestartMember) if step.undo and step.config == s.desired.get(step.host)]
-    # An earlier run may have begun the change.
-    ahead = {key: new for key, new in s.desired.items() if s.runs_desired(key)}
-    changed += [key for key, new in ahead.items() if running_probation(s, key) or set(old.values()) - {new.version}]
-    no_return = any(version.line < s.desired[key].version.line for key, version in old.items())
+    changed += [key for key in s.desired if any(_was_changed_from(s, key, config) for config in old.values())]
+    no_return = any(config.version.line < s.desired[key].version.line for key, config in old.items())
     seconds = s.spec.rollout.soak_seconds
     seconds = _SOAK_BEFORE_NO_RETURN * no_return if seconds is None else seconds
     if not (changed and seconds):
         return None
     condition = f"{changed[0]} to stay up with the change, before the others follow"
     return Wait("soak", condition, seconds, Do((Soak(changed[0], seconds),)), changed[0], countdown=True)
+
+
+def _was_changed_from(s: Situation, key: str, old: RunConfig) -> bool:
+    """An earlier run may have begun the change."""
+    tried = running_probation(s, key)
+    was_tuned = tried is not None and same_settings(tried.fallback, old)
+    return s.runs_desired(key) and (was_tuned or s.desired[key].version != old.version)
 
 
 def differences(s: Situation, key: str, wanted: RunConfig) -> str:

@@ -88,6 +88,13 @@ def prepare_downgrade(s: Situation) -> Outcome | None:
     )
 
 
+def after_the_downgrade(s: Situation, adding: Do) -> Outcome:
+    """The leader ends a downgrade within 5 s of the last restart. Until then, a newcomer exits as incompatible."""
+    if not s.done(EnableDowngrade):
+        return adding
+    return Wait("downgraded", "etcd to end the downgrade", _VERSION_SECONDS, adding, countdown=True)
+
+
 def is_point_of_no_return(s: Situation, key: str) -> bool:
     """The cluster's version rises by itself as soon as the last member is on the new line."""
     line = s.desired[key].version.line
@@ -97,7 +104,9 @@ def is_point_of_no_return(s: Situation, key: str) -> bool:
 def raft_snapshot_first(s: Situation, key: str) -> Do | None:
     """A member replays its log since its last snapshot. 3.6 panics on v2 entries from 3.4, and 3.7 on those of 3.5."""
     running, target = s.running_to_stay(key), s.desired[key].version
-    if not (running and version_rules.needs_raft_snapshot(running.version, target)) or s.done(TakeRaftSnapshot, key):
+    # One that failed has put the earlier settings back.
+    is_taken = any(step.config == s.running(key) for step in s.done(TakeRaftSnapshot, key))
+    if is_taken or not (running and version_rules.needs_raft_snapshot(running.version, target)):
         return None
     reason = f"take the raft snapshot that etcd {target} needs"
     return Do((TakeRaftSnapshot(key, with_raft_snapshots(running), reason, undo=running),))
