@@ -171,6 +171,8 @@ def _majority_rolled_back_over_a_restore(trial, host):
         other.take_disk_of(disk)
         other.boot(trial.sim.etcd.now)
     trial.sim.watch.forgive(disk.data.log.cluster_id)
+    # The newest write may have been on those two disks alone.
+    trial.sim.watch.acked_by[host.data.log.cluster_id] &= host.data.log.writes
 
 
 def _interrupted_restore(trial, host):

@@ -95,11 +95,17 @@ def remove_by_hand(cluster, name, through):
     """etcd refuses until its members have been connected for 5 s, and a leader that goes may never answer."""
     member_id = f"{membership(cluster)[name]['ID']:x}"
 
-    def gone():
-        answer = cluster.etcdctl("member", "remove", member_id, member=through, expect=None)
-        return answer.returncode == 0 or "member not found" in answer.stderr
+    answers = []
 
-    wait_until(gone, f"the removal of {name}", interval=0.5)
+    def gone():
+        answers.append(cluster.etcdctl("member", "remove", member_id, member=through, expect=None))
+        return answers[-1].returncode == 0 or "member not found" in answers[-1].stderr
+
+    try:
+        wait_until(gone, f"the removal of {name}", interval=0.5)
+    except AssertionError as error:
+        error.add_note(f"First: {answers[0]}\nLast: {answers[-1]}\nProcesses: {cluster.pids()}")
+        raise
 
 
 def reach_the_quota(cluster, value_bytes):
