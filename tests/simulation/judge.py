@@ -192,7 +192,7 @@ class Trial:
         self._nothing_went_out_of_use()
 
     def _repaired(self, status):
-        """Whether `repair` got rid of the first finding. It must, if that has a command and nothing needs a person."""
+        """Whether the first finding's advice is out of date. `repair` must end a finding that needs no person."""
         first, settings = status.findings[0], self._settings()
         outcome = self.sim.run(self.spec, "repair")
         # A restore that was cut off has set the old data aside already.
@@ -205,10 +205,10 @@ class Trial:
             require(all(map(self._serves, self._hosts().values())), TRUE, "repair succeeded, and a member is down")
         self.wait(_SETTLE_SECONDS)
         left = [(each.code, each.host, each.command) for each in self.status().findings]
-        gone = (first.code, first.host, first.command) not in left
+        gone = (first.code, first.host) not in [each[:2] for each in left]
         is_its_job = first.command and first.code != "drift" and not moves and _DECISIONS.isdisjoint(first.command)
         require(gone or not is_its_job or self._unmended, WORKS, f"repair left {first.code}, and ended in: {outcome}")
-        return gone
+        return (first.code, first.host, first.command) not in left
 
     def _settings(self):
         """Those that members run, and those that they last served with."""

@@ -44,7 +44,8 @@ class Rebuild(_Seeded):
                 self.sim.calm()
             if has_ended:
                 # A host that was lost before the end is left to `apply`, even if the run did not live to say so.
-                if isinstance(outcome, BaseException) and ("serves, but" in str(outcome) or _lacks_one(incident)):
+                says_so = "has ended and the cluster serves, but" in str(outcome)
+                if says_so or (isinstance(outcome, BaseException) and _lacks_one(incident)):
                     _finish_by_apply(incident)
                 return incident.ends_well()
         raise Violation("a rerun finishes the job", f"{incident.disaster.command} still fails")

@@ -10,6 +10,7 @@ from etcdward.spec.model import Auth, User
 from tests.simulation import scenarios as sc
 from tests.simulation.scenarios import founded, spec_of, with_flags, with_members, with_version
 from tests.simulation.test_probation import TUNED, run
+from tests.simulation.test_rolling import kill
 from tests.simulation.world import Killed
 
 OLD = spec_of(version="3.4.23")
@@ -42,9 +43,6 @@ def test_an_obstacle_of_a_later_release_stops_it_before_any_restart():
 def test_a_run_that_is_killed_anywhere_goes_on():
     whole = founded(OLD).copy(1)
     run(whole, NEW, stepwise=True)
-
-    def kill(link, op, phase):
-        raise Killed
 
     for point in Random(1).sample([at for at, (op, _) in enumerate(whole.points) if op != "observe"], 8):
         sim = founded(OLD).copy(1)

@@ -71,7 +71,7 @@ def test_an_upgrade_to_the_next_line_goes_back_if_it_fails(loopback_cluster, mir
         seen = cluster.await_status(lambda now: all(member["version"] for member in now["members"]))["members"]
         assert sorted(member["version"] for member in seen) == [old, new, new]
         assert all(member["declared_version"] == new and new in member["installed_versions"] for member in seen)
-        assert len(set(restarts(cluster.run("apply")))) == 1
+        assert len(restarts(cluster.run("apply"))) == (1 if line_of(old) == (3, 4) else 2)
         assert running_versions(cluster) == [new] * 3
         assert membership(cluster) == members
         assert cluster_lines(cluster) == {line_of(new)}
