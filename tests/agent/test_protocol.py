@@ -105,7 +105,10 @@ def test_what_the_agent_starts_does_not_inherit_the_lock(agent, tmp_path):
     running = agent()
     running.lock_as("the run that starts etcd")
     script = f"mkdir -p {tmp_path}/data_dir/member/wal; : >{tmp_path}/data_dir/member/wal/0.wal; exec sleep 60"
-    launcher, data = Entry(f"{tmp_path}/launcher", "file", 0o755, text=script), Entry(f"{tmp_path}/data_dir", "folder")
+    launcher, data = (
+        Entry(f"{tmp_path}/launcher", "file", 0o755, text=script),
+        Entry(f"{tmp_path}/data_dir", "folder", 0o700),
+    )
     running.send(
         "start", service=Service("process", (launcher,), data, None), restart=False, bootstrap=["--initial-cluster=a"]
     )
