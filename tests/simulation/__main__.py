@@ -1,6 +1,7 @@
 """Run many schedules, or replay one and print its story."""
 
 import argparse
+import gc
 import sys
 import time
 from collections import Counter
@@ -36,6 +37,8 @@ def _arguments():
 
 
 def _pool(jobs):
+    # A schedule makes thousands of objects that live to its end, and looking through them earlier frees nothing.
+    gc.set_threshold(20_000)
     # From Python 3.14 on, workers would otherwise start afresh, and not find this module's functions.
     return ProcessPoolExecutor(jobs, get_context("fork"))
 

@@ -44,7 +44,7 @@ class Reporting:
             "damaged": damaged | ({LEDGER: "it cannot be read"} if host.ledger_damaged else {}),
             "data_volume": {"free": host.free, "read_only": host.read_only},
             "taken_ports": [{"port": 2379}] * host.port_taken,
-            "replaced": json.loads(host.files.get(REPLACED, "null")),
+            "replaced": json.loads(host.files[REPLACED]) if REPLACED in host.files else None,
             "probation_text": host.files.get(PROBATION),
             "watchdog": self.watchdog(),
             "backups": host.backups,

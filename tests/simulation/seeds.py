@@ -1,10 +1,11 @@
 """What a seed stands for: mostly a scenario, and otherwise a restore, a recovery or trouble for `status`."""
 
 import re
+from contextlib import nullcontext
 from functools import partial
 from random import Random
 
-from tests.simulation import disasters
+from tests.simulation import disasters, first_plans
 from tests.simulation.judge import Trial, judged, pair
 from tests.simulation.promises import Violation, require
 from tests.simulation.scenarios import with_members
@@ -13,6 +14,12 @@ from tests.simulation.schedule import Play, Playable, random_faults, seeded
 # Those that destroy no data. tests/simulation/test_rebuilding.py has hosts that are lost midway.
 _PASSING = ("kill", "kill", "lost-reply", "crash", "freeze", "reboot", "power-cut", "partition", "ssh-outage")
 _RERUNS = 4
+
+
+class _SeededPlay(Play):
+    def _attempt(self, command, options):
+        with nullcontext() if self.sim.points else first_plans.remembered():
+            return super()._attempt(command, options)
 
 
 class _Seeded(Playable):
@@ -99,5 +106,5 @@ class OldClusterKept(_Seeded):
 def play(seed):
     share = Random(f"kind {seed}").random()
     if share < 0.93:
-        return Play(seeded(seed)).run()
+        return _SeededPlay(seeded(seed)).run()
     return (Rebuild if share < 0.98 else Disturbed if share < 0.995 else OldClusterKept)(seed).run()

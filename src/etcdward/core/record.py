@@ -1,5 +1,6 @@
 """The record that each host keeps. This is a stored format: a new field needs a default, and a key never changes."""
 
+from functools import lru_cache
 from hashlib import sha256
 from typing import Literal
 
@@ -48,8 +49,12 @@ class RunConfig(Struct, frozen=True, cache_hash=True):
         return {**start_environment(self.version, self.arch), **dict(self.member.environment), **mark}
 
     def flag(self, name: str) -> str | None:
-        prefix = f"--{name}="
-        return next((arg.removeprefix(prefix) for arg in self.args if arg.startswith(prefix)), None)
+        return _flag(self.args, f"--{name}=")
+
+
+@lru_cache(maxsize=1024)
+def _flag(args: tuple[str, ...], prefix: str) -> str | None:
+    return next((arg.removeprefix(prefix) for arg in args if arg.startswith(prefix)), None)
 
 
 class Peer(Struct, frozen=True):

@@ -275,4 +275,7 @@ class Spec(Struct, frozen=True, cache_hash=True):
         return self.tls.key_is_on_hosts and (self.watchdog.enabled or self.has_scheduled_jobs)
 
     def member(self, name: str) -> Member | None:
-        return next((member for member in self.members if member.name == name), None)
+        for member in self.members:
+            if member.name == name:
+                return member
+        return None

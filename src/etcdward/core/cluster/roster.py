@@ -17,18 +17,23 @@ def _standing(spec: Spec, hosts: dict[str, Host], keep: str | None) -> dict[str,
         for key, host in hosts.items()
         if (facts := host.facts) and facts.record and facts.record.cluster.name == spec.name
     }
+    successors = [cluster for cluster in clusters.values() if cluster.replaced]
 
     def replaced(cluster: ClusterRecord) -> bool:
-        later = (other for other in clusters.values() if other.replaced and other.generation > cluster.generation)
+        later = (other for other in successors if other.generation > cluster.generation)
         return any(old.cluster_id == cluster.cluster_id for other in later for old in other.replaced)
 
     named = {key: cluster for key, cluster in clusters.items() if keep and cluster.cluster_id == keep}
-    return named or {key: cluster for key, cluster in clusters.items() if not replaced(cluster)}
+    return named or {key: cluster for key, cluster in clusters.items() if not (successors and replaced(cluster))}
 
 
 def tokens_by_count(spec: Spec, hosts: dict[str, Host], keep: str | None = None) -> list[tuple[str, int]]:
     """The tokens of the clusters of this name that the spec's hosts have recorded, the most common first."""
-    clusters = {key: cluster for key, cluster in _standing(spec, hosts, keep).items() if spec.member(key)}
+    return _counted(spec, _standing(spec, hosts, keep))
+
+
+def _counted(spec: Spec, standing: dict[str, ClusterRecord]) -> list[tuple[str, int]]:
+    clusters = {key: cluster for key, cluster in standing.items() if spec.member(key)}
     tokens = [cluster.token for cluster in _without_the_fenced(clusters)]
     return sorted([(token, tokens.count(token)) for token in dict.fromkeys(tokens)], key=lambda pair: -pair[1])
 
@@ -48,8 +53,9 @@ def _without_the_fenced(clusters: dict[str, ClusterRecord]) -> list[ClusterRecor
 
 
 def newest_cluster_record(spec: Spec, hosts: dict[str, Host], keep: str | None = None) -> ClusterRecord | None:
-    tokens = tokens_by_count(spec, hosts, keep)
-    ours = [cluster for cluster in _standing(spec, hosts, keep).values() if tokens and cluster.token == tokens[0][0]]
+    standing = _standing(spec, hosts, keep)
+    tokens = _counted(spec, standing)
+    ours = [cluster for cluster in standing.values() if tokens and cluster.token == tokens[0][0]]
     return max(ours, key=lambda cluster: (cluster.serial, cluster.written), default=None)
 
 

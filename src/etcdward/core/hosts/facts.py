@@ -22,6 +22,8 @@ from etcdward.protocol.stored import Versioned
 from etcdward.spec.layout import layout_of
 from etcdward.spec.model import Member
 
+_ip_address = lru_cache(maxsize=64)(ip_address)
+
 
 class _Certificates(msgspec.Struct):
     leaves: dict[str, Leaf]
@@ -68,7 +70,7 @@ def _probation(member: Member, text: str | None) -> Probation | None:
 def _check_report(member: Member, facts: Report) -> None:
     """What the planners take for granted, and the types do not say."""
     for ip in {*facts.machine.resolved, *facts.machine.owned}:
-        ip_address(ip)
+        _ip_address(ip)
     if facts.process and not (facts.process.argv and facts.process.supervisor in (None, *supervisor_paths(member))):
         raise ValueError("its process has no command line, or an unknown supervisor")
 

@@ -108,6 +108,7 @@ def _name_of(arg: str) -> str:
     return arg.lstrip("-").partition("=")[0]
 
 
+@lru_cache(maxsize=1024)
 def _is_tuning(arg: str) -> bool:
     """It says nothing of the member's place, addresses or certificates."""
     return owned_flag_advice(_name_of(arg), auto_tls=True) is None and not _names_revocations(arg)

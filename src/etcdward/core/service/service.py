@@ -1,5 +1,6 @@
 """The service files of a member, whichever supervisor runs it."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Protocol
 
@@ -36,7 +37,8 @@ def service_files(config: RunConfig) -> tuple[Entry, ...]:
     return _renderers(config.member)[config.member.supervisor].files(config)
 
 
-def supervisor_paths(member: Member) -> dict[str, tuple[str, ...]]:
+@lru_cache(maxsize=64)
+def supervisor_paths(member: Member) -> Mapping[str, tuple[str, ...]]:
     """Each supervisor that could hold this member, with its own files."""
     return {name: renderer.paths(member) for name, renderer in _renderers(member).items()}
 

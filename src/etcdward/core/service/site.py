@@ -29,6 +29,6 @@ def site_of(member: Member) -> Site:
         home=member.home,
         folder=member.folder,
         log_file=next((path for path in outputs if path.startswith("/") and not path.startswith("/dev/")), None),
-        supervisors=supervisor_paths(member),
+        supervisors=dict(supervisor_paths(member)),
         other_backup_dir=member.backup_dir and f"{member.backup_dir}/{member.service}-{member.name}",
     )
