@@ -10,7 +10,7 @@ from tests.simulation import scenarios as sc
 from tests.simulation.etcd import LATE_FLAG
 from tests.simulation.scenarios import founded, with_flags, with_members
 from tests.simulation.test_probation import TUNED, run
-from tests.simulation.world import Killed
+from tests.simulation.world import Killed, Simulation
 
 
 def kill(*_):
@@ -134,3 +134,21 @@ def test_a_swap_of_members_that_their_versions_forbid_is_refused_at_once_and_its
     assert isinstance(refusal, RefusedError) and "Put c back" in refusal.remedy and pids(sim) == before
     run(sim, with_members(new, add="d"), allow_downgrade=True)
     run(sim, swapped, remove=["c"])
+
+
+@pytest.mark.parametrize("started", "abc")
+def test_a_creation_that_started_one_founder_is_finished_whichever_that_was(started):
+    def created(strikes):
+        sim = Simulation().copy(1)
+        hosts = [sim.host(name) for name in "abc"]
+        sim.strikes = {point: partial(lose_the_others, hosts) for point in strikes}
+        sim.run(sc.THREE, "apply", {"create": True})
+        return sim
+
+    def lose_the_others(hosts, *_):
+        for link in [link for host in hosts if host.name != started for link in host.links]:
+            link.close()
+
+    sim = created([created([]).points.index(("start", "before"))])
+    assert [name for name in "abc" if sim.host(name).data] == [started]
+    run(sim, sc.THREE, create=True)

@@ -28,9 +28,8 @@ class PredictedHosts:
         ]
         self.leader = s.leader.id if s.leader else None
         self.alarms = s.alarms
-        self._cluster_id = (
-            s.cluster_id or next((f.data.cluster_id for f in s.facts.values() if f.record), None) or "new"
-        )
+        begun = (facts.data.cluster_id for facts in s.facts.values() if facts.record)
+        self._cluster_id = s.cluster_id or next(filter(None, begun), "new")
         self.line = s.witness.cluster_line if s.witness else None
         self.auth = s.observation.auth
         # Members that are not serving stay so, until something is done about them.
