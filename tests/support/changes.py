@@ -3,6 +3,7 @@
 import re
 import signal
 from contextlib import contextmanager
+from itertools import cycle
 
 from tests.support.waiting import wait_until
 
@@ -92,13 +93,15 @@ def run_leader_last(cluster, *arguments, step):
 
 
 def remove_by_hand(cluster, name, through):
-    """etcd refuses until its members have been connected for 5 s, and a leader that goes may never answer."""
-    member_id = f"{membership(cluster)[name]['ID']:x}"
+    """etcd refuses until its members have been connected for 5 s, and a leader that goes may never answer.
 
-    answers = []
+    After a peer's crash, a member can take it to be inactive for good (etcd issue 14523). So each
+    member of `through` is asked in turn.
+    """
+    member_id, asked, answers = f"{membership(cluster)[name]['ID']:x}", cycle(through), []
 
     def gone():
-        answers.append(cluster.etcdctl("member", "remove", member_id, member=through, expect=None))
+        answers.append(cluster.etcdctl("member", "remove", member_id, member=next(asked), expect=None))
         return answers[-1].returncode == 0 or "member not found" in answers[-1].stderr
 
     try:

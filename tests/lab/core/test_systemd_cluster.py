@@ -176,7 +176,7 @@ def a_wiped_member_does_not_start(cluster):
 
 
 def a_removed_member_stays_down(cluster):
-    remove_by_hand(cluster, "c", through="a")
+    remove_by_hand(cluster, "c", through="ab")
     for _ in ("when it is removed", "when it is started again, as at boot"):
         wait_until(lambda: unit_property(cluster, "c", "SubState") == "dead", "the removed member to stay down")
         cluster.lab.sh("c", "systemctl start etcd")

@@ -92,7 +92,7 @@ def test_a_cluster_lives_from_creation_to_destruction(lab_cluster, mirror):
 
 
 def a_removed_member_stays_down(cluster, host):
-    remove_by_hand(cluster, host.name, through="a")
+    remove_by_hand(cluster, host.name, through="ac")
     wait_until(lambda: host.count("ended with status 0"), "the removed member to end")
     host.let_monit_say("revive", 3)
     assert host.count("ended with status 0") == 1

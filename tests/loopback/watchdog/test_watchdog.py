@@ -171,7 +171,7 @@ def test_nothing_is_restarted_for_a_full_quota_lost_quorum_or_a_start_without_qu
 
 def test_a_member_that_was_removed_or_has_lost_its_data_is_not_started_again(loopback_cluster):
     cluster, a, _, c = created(loopback_cluster("abc"))
-    remove_by_hand(cluster, "c", through="a")
+    remove_by_hand(cluster, "c", through="ab")
     c.await_state("crashed", "removed")
     running = cluster.pid("a")
     (cluster.data_dir("a") / "member").rename(cluster.folder / "lost")
