@@ -32,6 +32,7 @@ def _arguments():
     parser.add_argument("--seed", type=int, help="replay this seed")
     parser.add_argument("--scenario", choices=SCENARIOS, metavar="NAME", help="replay this scenario")
     parser.add_argument("--timing", type=int, default=0, help="the seed of the replayed scenario's timing")
+    parser.add_argument("--shuffled", action="store_true", help="its hosts act in an order that the timing chooses")
     parser.add_argument("--fault", type=_fault, action="append", default=[], metavar="POINT:KIND:AIM:SECONDS")
     return parser.parse_args()
 
@@ -80,7 +81,7 @@ def _tally(counts, group):
 def main():
     args = _arguments()
     if args.seed is not None or args.scenario:
-        schedule = args.scenario and Schedule(args.scenario, tuple(args.fault), args.timing)
+        schedule = args.scenario and Schedule(args.scenario, tuple(args.fault), args.timing, args.shuffled)
         play = Play(schedule).run() if schedule else seeds.play(args.seed)
         print(play.story())
         return bool(play.violation)

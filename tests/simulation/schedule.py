@@ -26,10 +26,12 @@ class Schedule(Struct, frozen=True):
     scenario: str
     faults: tuple[Fault, ...] = ()
     seed: int = 0
+    shuffled: bool = False
 
     def __str__(self):
-        faults = (f" --fault {f.point}:{f.kind}:{f.aim}:{f.seconds:g}" for f in self.faults)
-        return f"python -m tests.simulation --scenario {self.scenario} --timing {self.seed}{''.join(faults)}"
+        faults = "".join(f" --fault {f.point}:{f.kind}:{f.aim}:{f.seconds:g}" for f in self.faults)
+        timing = f"--timing {self.seed}{' --shuffled' * self.shuffled}"
+        return f"python -m tests.simulation --scenario {self.scenario} {timing}{faults}"
 
 
 class Playable:
@@ -72,6 +74,7 @@ class Play(Playable):
             self.scenario.prepare(self.sim)
             self.sim.shake()
             self.sim.pass_time(10)
+        self.sim.shuffler = Random(schedule.seed) if schedule.shuffled else None
         self.sim.strikes = {fault.point: partial(self._strike, fault) for fault in schedule.faults}
 
     def edit(self, spec):
@@ -227,4 +230,4 @@ def seeded(seed):
     rng = Random(seed)
     scenario = rng.choices(list(SCENARIOS), [scenario.weight for scenario in SCENARIOS.values()])[0]
     kinds = [kind for kind in ("kill", *KINDS) if kind not in SCENARIOS[scenario].spared]
-    return Schedule(scenario, tuple(random_faults(rng, len(points_of(scenario)), kinds)), seed)
+    return Schedule(scenario, tuple(random_faults(rng, len(points_of(scenario)), kinds)), seed, seed % 2 == 1)

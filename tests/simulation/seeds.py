@@ -29,6 +29,7 @@ class _Seeded(Playable):
         self.schedule = f"python -m tests.simulation --seed {seed}"
 
     def _strike_up_to(self, length):
+        self.sim.shuffler = Random(self.seed) if self.seed % 2 else None
         for fault in random_faults(self.rng, length, _PASSING):
             self.sim.strikes[len(self.sim.points) + fault.point] = partial(self._strike, fault)
 

@@ -52,6 +52,8 @@ class Simulation:
         # What ends each standing fault, and when.
         self.cures = []
         self.cut_off, self.operator_skew = set(), 0
+        # Shuffles the hosts each time that they are all asked at once. Without it, they answer in order.
+        self.shuffler = None
 
     def copy(self, seed, rules=planners.RULES):
         twin = copy.copy(self)
@@ -233,14 +235,16 @@ class Operator(World):
             # A look at all the hosts begins: from here on the run can know what has happened so far.
             self.surprised, self.overtaken = False, self.passed
             self.sim.pass_time(0.02)
-        results, errors = [], []
-        for item in items:
+        results, errors, order = [None] * len(items), {}, list(range(len(items)))
+        if self.sim.shuffler:
+            self.sim.shuffler.shuffle(order)
+        for index in order:
             try:
-                results.append(function(item))
+                results[index] = function(items[index])
             except EtcdwardError as error:
-                errors.append(error)
+                errors[index] = error
         if errors:
-            raise errors[0]
+            raise errors[min(errors)]
         return results
 
 

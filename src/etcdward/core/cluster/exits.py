@@ -14,7 +14,9 @@ def first_exit(s: Situation) -> MemberExited | None:
         elif isinstance(step, MemberExited) and (peer := s.peer_on(step.host)) and not s.leaving(peer):
             last = latest.get(step.host)
             changed = isinstance(last, RestartMember) and last.undo is not None
-            uncorrected = is_correction(s) and not (last and last.config == s.desired[step.host])
+            # A host that has been lost since does not make its member's exit count for less.
+            corrected = last is not None and last.config == s.desired.get(step.host, last.config)
+            uncorrected = is_correction(s) and not corrected
             if changed or (step.served and not uncorrected):
                 return step
     return None
