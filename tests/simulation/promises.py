@@ -64,8 +64,10 @@ class Watch:
         return {of for kind, of in self.log.alarms if kind == "CORRUPT" and of in self.log.voters} if self.log else ()
 
     def stopping(self, etcd, host, restarting):
-        if restarting and not etcd.leaders and host.exits and host.exits[-1] >= self.led_at:
-            # Its own exit has stopped the cluster, and a restart with other settings is the cure.
+        just_exited = host.exits and etcd.now - host.exits[-1] < _OUTAGE_SECONDS
+        not_back = host.server is None or host.server.loaded_at >= self.led_at
+        if restarting and not etcd.leaders and just_exited and not_back:
+            # The cluster stopped while its own exit kept it away, and a restart with other settings is the cure.
             self.had_quorum = False
         if not (self._answerable() and etcd.leader_of(host) and host.data.id in self.log.voters):
             return
