@@ -171,10 +171,12 @@ def await_serving(s: Situation, waiting: list[Peer], repair: bool = False) -> Wa
         died = exited_since_launch(s, key)
         fellows = (step for gone in s.done(RevertMember) for step in s.done(RestartMember, gone.host))
         together = any(step.repairs == "settings" for step in fellows) and _all_were_repairs(s)
-        patience = 0 if died or together else seconds
         too_slow = f"it did not serve within {seconds:g} s ({why_not_serving(s, peer)})"
         revert = RevertMember(key, undo, "etcd exited" if died else too_slow)
-        return Wait("serving", condition, patience, Do((revert,)), key)
+        if died and not together and s.health(key) and not s.witness:
+            # It is back, and the election that is under way may need its vote.
+            return Wait(ELECTION, condition, min(seconds, SETTLE_SECONDS), Do((revert,)), key)
+        return Wait("serving", condition, 0 if died or together else seconds, Do((revert,)), key)
     if restart:
         # An election that began just now gets its own time, however long another member has been waited for.
         return Wait("serving" if s.witness else ELECTION, condition, min(seconds, SETTLE_SECONDS), Do((restart,)), key)
