@@ -61,7 +61,7 @@ class Rebuild(_Seeded):
 
 def _lacks_one(incident):
     hosts = (incident.sim.host(m.name) for m in incident.spec.members if m.name not in incident.disaster.fenced)
-    return not all(host.server for host in hosts)
+    return not all(host.server and host.data and host.data.id in incident.sim.watch.log.voters for host in hosts)
 
 
 def _finish_by_apply(incident):

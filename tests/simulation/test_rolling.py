@@ -121,7 +121,8 @@ def test_a_raft_snapshot_that_failed_is_not_taken_for_done():
 
     waiting = upgraded({}).points.index(("await_raft_snapshot", "before"))
     going_back = upgraded({waiting: die}).points.index(("start", "after"), waiting)
-    sim = upgraded({waiting: die, going_back: die, going_back + 7: lambda sim, *_: sim.pass_time(6)})
+    next_start = upgraded({waiting: die, going_back: die}).points.index(("start", "before"), going_back)
+    sim = upgraded({waiting: die, going_back: die, next_start: lambda sim, *_: sim.pass_time(6)})
     restarts = [text for _, _, text in sim.story if "a: restart" in text]
     assert ["raft snapshot" in text for text in restarts[:2]] == [True, True]
 
