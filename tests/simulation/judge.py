@@ -22,6 +22,7 @@ _MOST_COMMANDS = 3
 # Long enough for a member that is killed every 25 s to show it, and for one that is left alone to prove steady.
 _SETTLE_SECONDS = 70
 _DECISIONS = {"restore", "recover", "rotate-ca", "--keep-cluster"}
+_ELSEWHERE = "the spec does not have it on that host"
 _METHODS = {("cert", "renew"): "renew_certificates", ("cert", "rotate-ca"): "rotate_ca"}
 
 
@@ -137,7 +138,10 @@ class Trial:
             require(codes[0] == "two-clusters", TRUE, f"two clusters serve, and it begins with {codes[0]}")
         if "cloned-member" in codes:
             return
-        own = {name: h for name, h in self._hosts().items() if h.data and h.data.log.cluster_id == status.cluster_id}
+        # A member that is still on its former host is shown with that host's address.
+        shown = {each.name: host for each in status.members for host in hosts if each.address in host.addresses}
+        placed = self._hosts() | shown
+        own = {name: h for name, h in placed.items() if h.data and h.data.log.cluster_id == status.cluster_id}
         for member in status.members:
             serves = member.name in own and self._serves(own[member.name])
             require(member.state == "unknown" or serves == (member.state == "serving"), TRUE, f"{member}")
@@ -200,7 +204,7 @@ class Trial:
             self._nothing_went_out_of_use()
         require(self._settings() <= settings, WORKS, "repair applied a change from the spec")
         # Moving a member to a copy of its host is a change in the spec.
-        moves = "cloned-member" in [each.code for each in status.findings]
+        moves = any(each.code == "cloned-member" or _ELSEWHERE in each.message for each in status.findings)
         if not (isinstance(outcome, BaseException) or moves):
             require(all(map(self._serves, self._hosts().values())), TRUE, "repair succeeded, and a member is down")
         self.wait(_SETTLE_SECONDS)
@@ -229,6 +233,9 @@ class Trial:
         blows = sorted(self._unmended, key=lambda blow: blow[0].code != finding.code)
         if blows:
             self._mend(blows[0])
+            return
+        if _ELSEWHERE in finding.message:
+            self.run(*shlex.split(re.findall("`etcdward (apply [^`]+)`", self.attempt("apply").remedy)[0]))
             return
         commands = re.findall(r"`etcdward ((?:apply|stop|recover|restore) [^`]+)`", finding.remedy)
         costs = re.search("lose|lost|give up", finding.remedy)
