@@ -268,11 +268,11 @@ class Link:
         args = {name: value for name, value in args.items() if name != "announce"}
         self.sim.point(self, op, "before")
         if op == "observe" and args["patience"]:
-            # It waits for a lock, and makes nothing of what it has seen so far.
+            # It waits for a lock, and makes nothing of what it has seen so far, or sees now.
             self.operator.seen_serving, self.operator.looked_at = set(), set()
         if op == "observe" and args["holder"] and (busy := self._lock(args["patience"])):
             return busy
-        if op == "observe" and self.host.name not in self.operator.looked_at:
+        if op == "observe" and not args["patience"] and self.host.name not in self.operator.looked_at:
             self.operator.looked_at.add(self.host.name)
             if self.sim.etcd.leader_of(self.host) and self.sim.etcd.admits_admin(self.host):
                 self.operator.seen_serving.add(self.host.name)
