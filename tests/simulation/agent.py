@@ -216,7 +216,7 @@ class Agent(Reporting, Rebuilding, TakingOver, Upkeep, Changing):
 
     def _start_empty(self, bootstrap):
         host = self.host
-        host.ledger = None
+        host.ledger, host.first_starter = None, host.lock
         host.write(FIRST_START, "".join(f"{arg}\n" for arg in bootstrap))
         yield 0
         self._launch()

@@ -128,6 +128,8 @@ class Host:
         self.start_at = self.boot_at = None
         self.powered, self.partitioned, self.failures = True, False, 0
         self.links, self.lock, self.lock_lingers = [], None, 0.0
+        # The link whose agent wrote the flags of a first start. They count only while it lives.
+        self.first_starter = None
         self.broken_versions, self.v2_keys, self.short_of_memory = (), False, False
         self.free, self.read_only, self.probe_fails = 1 << 40, False, False
         # Ports that a firewall closes to other hosts; whether another program has ours; what kills etcd, and when.
@@ -205,7 +207,7 @@ class Host:
         self.start_at = None
         if missing := self.missing_for_start():
             return self.exit(now, f"{missing} is missing")
-        if self.data is None and FIRST_START not in self.files:
+        if self.data is None and not (FIRST_START in self.files and self.lock and self.lock is self.first_starter):
             return self.exit(now, "refusing to start etcd: no data")
         if self.returned or self.plain:
             command = self.returned or self.plain

@@ -1,5 +1,6 @@
 """The start guard, run by a real shell with a stand-in for etcd that prints what it was given."""
 
+import fcntl
 import sys
 from pathlib import Path
 
@@ -56,10 +57,18 @@ def test_only_a_first_start_may_be_empty_and_only_an_empty_start_gets_its_flags(
     refusal = Process([layout.launcher]).wait(78)
     assert (refusal.stdout, "etcdward apply --replace a" in refusal.stderr) == ("", True)
     Path(layout.first_start).write_text("--initial-cluster-state=new\n")
-    assert "state=new" in Process([layout.launcher]).wait().stdout
-    give_data(data)
-    assert "state=new" not in Process([layout.launcher]).wait().stdout
+    with open(layout.first_start) as flags:
+        fcntl.flock(flags, fcntl.LOCK_EX)
+        assert "state=new" in Process([layout.launcher]).wait().stdout
+        give_data(data)
+        assert "state=new" not in Process([layout.launcher]).wait().stdout
     assert Process([layout.launcher, "check"]).wait().stdout == ""
+
+
+def test_the_flags_that_a_killed_first_start_left_behind_let_nothing_start_empty(tmp_path):
+    _, layout = installed(tmp_path)
+    Path(layout.first_start).write_text("--initial-cluster-state=new\n")
+    assert "holds no data" in Process([layout.launcher]).wait(78).stderr
 
 
 def test_data_on_the_wrong_volume_does_not_pass_for_the_mount(tmp_path):

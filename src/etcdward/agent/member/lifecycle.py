@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import re
 import signal
@@ -113,10 +114,13 @@ def _start_empty(site: Site, chosen: supervisors.Supervisor, service: Service, b
         return
     files.replace(site.first_start, "".join(f"{arg}\n" for arg in bootstrap), 0o644)
     try:
-        if _launch(site, chosen, entries):
-            processes.wait_until(
-                lambda: data.wal_files(data_dir) or not supervisors.find_member(site)[0], _FIRST_WRITE_SECONDS
-            )
+        with open(site.first_start, "rb") as flags:
+            # The launcher heeds the file only under this lock, which ends even if we are killed.
+            fcntl.flock(flags, fcntl.LOCK_EX)
+            if _launch(site, chosen, entries):
+                processes.wait_until(
+                    lambda: data.wal_files(data_dir) or not supervisors.find_member(site)[0], _FIRST_WRITE_SECONDS
+                )
     finally:
         files.unlink(site.first_start)
     if not data.wal_files(data_dir):

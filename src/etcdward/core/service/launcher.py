@@ -11,7 +11,7 @@ from etcdward.spec.model import Member
 HEADER = f"{MANAGED} Change the spec and run `etcdward apply`; edits here are undone."
 _WAL_MOUNTED = """mountpoint -q "$wal_mount" ||
     refuse "$wal_mount is not mounted. Mount it, then run: etcdward start $member\""""
-_WAL_PRESENT = """[ -e "$first_start" ] || [ ! -L "$data/member/wal" ] || [ -d "$data/member/wal" ] ||
+_WAL_PRESENT = """is_first_start || [ ! -L "$data/member/wal" ] || [ -d "$data/member/wal" ] ||
     refuse "its write-ahead log, $(readlink "$data/member/wal"), is missing. Is that volume mounted?\""""
 
 
@@ -59,6 +59,11 @@ refuse() {{
     exit 78
 }}
 
+# The run that wrote the file keeps it locked, so one that a killed run left behind counts for nothing.
+is_first_start() {{
+    [ -e "$first_start" ] && ! flock -ns 0 <"$first_start"
+}}
+
 # etcd exits when a variable repeats a flag, and would send peer traffic through a proxy.
 for name in $(env | sed -n 's/^\(ETCD_[A-Za-z0-9_]*\)=.*/\1/p'); do unset "$name"; done
 unset http_proxy https_proxy HTTP_PROXY HTTPS_PROXY
@@ -80,7 +85,7 @@ for file in "$data"/member/wal/*.wal; do
     [ ! -e "$file" ] || has_data=yes
 done
 if [ -z "$has_data" ]; then
-    [ -e "$first_start" ] ||
+    is_first_start ||
         refuse "$data holds no data. Put it back, or rebuild the member: etcdward apply --replace $member"
     while IFS= read -r arg; do set -- "$@" "$arg"; done <"$first_start"
 fi
