@@ -204,13 +204,15 @@ class Trial:
             self._nothing_went_out_of_use()
         require(self._settings() <= settings, WORKS, "repair applied a change from the spec")
         # Moving a member to a copy of its host is a change in the spec.
-        moves = any(each.code == "cloned-member" or _ELSEWHERE in each.message for each in status.findings)
-        if not (isinstance(outcome, BaseException) or moves):
-            require(all(map(self._serves, self._hosts().values())), TRUE, "repair succeeded, and a member is down")
+        moves = {each.host for each in status.findings if each.code == "cloned-member" or _ELSEWHERE in each.message}
+        if not isinstance(outcome, BaseException):
+            staying = [host for name, host in self._hosts().items() if name not in moves]
+            require(all(map(self._serves, staying)), TRUE, "repair succeeded, and a member is down")
         self.wait(_SETTLE_SECONDS)
         left = [(each.code, each.host, each.command) for each in self.status().findings]
         gone = (first.code, first.host) not in [each[:2] for each in left]
-        is_its_job = first.command and first.code != "drift" and not moves and _DECISIONS.isdisjoint(first.command)
+        is_a_change = first.code == "drift" or first.host in moves
+        is_its_job = first.command and not is_a_change and _DECISIONS.isdisjoint(first.command)
         require(gone or not is_its_job or self._unmended, WORKS, f"repair left {first.code}, and ended in: {outcome}")
         return (first.code, first.host, first.command) not in left
 

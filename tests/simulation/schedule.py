@@ -165,7 +165,7 @@ class Play(Playable):
                 wanted[option] = sorted({*wanted.get(option, ()), name})
         if "--allow-downgrade" in remedy:
             wanted["allow_downgrade"] = True
-        if "--allow-downtime" in remedy and "Add members" in remedy:
+        if "--allow-downtime" in remedy and re.search("Add members|until the member is replaced", remedy):
             options["allow_downtime"] = True
         if "--create" in remedy and not self.scenario.exists:
             wanted["create"] = True

@@ -153,3 +153,30 @@ def test_a_creation_that_started_one_founder_is_finished_whichever_that_was(star
     sim = created([created([]).points.index(("start", "before"))])
     assert [name for name in "abc" if sim.host(name).data] == [started]
     run(sim, sc.THREE, create=True)
+
+
+@pytest.mark.parametrize("added", ["", "d"])
+@pytest.mark.parametrize(("old", "new"), [(sc.THREE, sc.V36), (sc.V36, sc.THREE)])
+def test_a_replacement_that_the_versions_forbid_is_refused_with_advice_that_works(old, new, added):
+    sim, (old, new) = founded(old).copy(1), (with_members(spec, add=added) for spec in (old, new))
+    sim.host("d")
+    before, refusal = pids(sim), sim.run(new, "apply", {"replace": ["c"], "allow_downgrade": True})
+    assert f"Keep etcd {old.version} in the spec" in refusal.remedy and pids(sim) == before
+    run(sim, old, replace=["c"])
+    run(sim, new, allow_downgrade=True)
+
+
+def test_a_newcomer_waits_for_the_end_of_a_downgrade_that_an_earlier_run_began():
+    def downgraded(strikes):
+        sim = founded(sc.V36).copy(1)
+        sim.host("d")
+        sim.strikes = strikes
+        sim.run(grown, "apply", {"allow_downgrade": True})
+        return sim
+
+    grown = with_members(sc.THREE, add="d")
+    sim = downgraded({downgraded({}).points.index(("start", "after")): kill})
+    sim.watch.actor = None
+    run(sim, grown, allow_downgrade=True)
+    restarted = max(at for at, _, text in sim.story if ": restart" in text)
+    assert min(at for at, _, text in sim.story if "add as a learner" in text) > restarted + 10

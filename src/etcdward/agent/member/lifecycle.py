@@ -114,7 +114,7 @@ def _start_empty(site: Site, chosen: supervisors.Supervisor, service: Service, b
         return
     files.replace(site.first_start, "".join(f"{arg}\n" for arg in bootstrap), 0o644)
     try:
-        with open(site.first_start, "rb") as flags:
+        with open(site.first_start, "r+b") as flags:
             # The launcher heeds the file only under this lock, which ends even if we are killed.
             fcntl.flock(flags, fcntl.LOCK_EX)
             if _launch(site, chosen, entries):

@@ -74,6 +74,8 @@ def leavers_admit_newcomers(s: Situation) -> Blocked | None:
                 f"Put {peer.name} back in the spec and apply without `--remove`, so that it changes its version too. "
                 "Remove it afterwards."
             )
+            if _declared(s, peer):
+                remedy = f"Keep etcd {config.version} in the spec until the member is replaced."
             return Blocked(reason, remedy, peer.name)
     return None
 

@@ -90,7 +90,8 @@ def prepare_downgrade(s: Situation) -> Outcome | None:
 
 def after_the_downgrade(s: Situation, adding: Do) -> Outcome:
     """The leader ends a downgrade within 5 s of the last restart. Until then, a newcomer exits as incompatible."""
-    if not s.done(EnableDowngrade):
+    # An earlier run may have begun it.
+    if not any(version_rules.uses_downgrade_protocol(found, s.spec.version) for found in s.first.versions):
         return adding
     return Wait("downgraded", "etcd to end the downgrade", _VERSION_SECONDS, adding, countdown=True)
 
