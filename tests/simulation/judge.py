@@ -15,7 +15,7 @@ from tests.simulation.host import RECORD, SETTINGS
 from tests.simulation.promises import Violation, require
 from tests.simulation.rebuild_promises import RebuildWatch
 from tests.simulation.scenarios import SECURE, founded
-from tests.simulation.world import Killed
+from tests.simulation.world import Killed, address_of
 
 TRUE, WORKS, NO_LOSS = "status is true", "advice works", "advice loses no write"
 _MOST_COMMANDS = 3
@@ -197,14 +197,12 @@ class Trial:
 
     def _repaired(self, status):
         """Whether the first finding's advice is out of date. `repair` must end a finding that needs no person."""
-        first, settings = status.findings[0], self._settings()
+        first, settings, moves = status.findings[0], self._settings(), self._yet_to_move()
         outcome = self.sim.run(self.spec, "repair")
         # A restore that was cut off has set the old data aside already.
         if "unfinished" not in [each.code for each in status.findings]:
             self._nothing_went_out_of_use()
         require(self._settings() <= settings, WORKS, "repair applied a change from the spec")
-        # Moving a member to a copy of its host is a change in the spec.
-        moves = {each.host for each in status.findings if each.code == "cloned-member" or _ELSEWHERE in each.message}
         if not isinstance(outcome, BaseException):
             staying = [host for name, host in self._hosts().items() if name not in moves]
             require(all(map(self._serves, staying)), TRUE, "repair succeeded, and a member is down")
@@ -215,6 +213,11 @@ class Trial:
         is_its_job = first.command and not is_a_change and _DECISIONS.isdisjoint(first.command)
         require(gone or not is_its_job or self._unmended, WORKS, f"repair left {first.code}, and ended in: {outcome}")
         return (first.code, first.host, first.command) not in left
+
+    def _yet_to_move(self):
+        """Moving a member to a copy of its host is a change in the spec."""
+        urls = " ".join(peer.url for peer in self.sim.watch.log.members)
+        return {m.name for m in self.spec.members if m.address != address_of(m.name) and f"/{m.address}:" not in urls}
 
     def _settings(self):
         """Those that members run, and those that they last served with."""

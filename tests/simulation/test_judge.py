@@ -55,6 +55,12 @@ def test_combinations_that_long_runs_have_found(blows):
     assert judged(*(blow.split(":") for blow in blows)).firsts
 
 
+@pytest.mark.parametrize("trouble", ["wiped", "damaged-log"])
+def test_repair_leaves_a_move_to_apply_when_the_first_host_has_lost_its_data(trouble):
+    trial = judged(("cloned", "a"), (trouble, "a"), repairs=True)
+    assert trial.sim.etcd.leader_of(trial.sim.host("f"))
+
+
 def test_a_damaged_key_of_a_retired_ca_is_no_fault_and_apply_removes_it():
     trial = judged(("rolled-back-over-a-rotation", "b"), ("empty-ca-key", "b"), repairs=True)
     trial.run("apply")
