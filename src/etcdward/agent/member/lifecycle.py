@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import re
 import signal
@@ -13,12 +12,14 @@ from etcdward.agent import supervisors
 from etcdward.agent.etcd import credentials, data, endpoints, probes, relocate, wal_link, wal_moving
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import exits, logs, replaced, returned
-from etcdward.agent.os import account, files, http, machine, processes
+from etcdward.agent.os import account, files, http, lock, machine, processes
 from etcdward.protocol.operations import Kept
 from etcdward.protocol.site import Entry, Service, Site
 
 # A joining member asks each peer for the membership, 10 s at most, before it writes anything.
 _FIRST_WRITE_SECONDS = 90
+# A launcher that tests for the lock holds it for a moment.
+_LOCK_SECONDS = 5
 # Less than the 7 s that members lose by loading at the same time.
 _TURN_SECONDS = 6
 _RAFT_SNAPSHOT = r"[0-9a-f]{16}-[0-9a-f]{16}\.snap"
@@ -116,7 +117,7 @@ def _start_empty(site: Site, chosen: supervisors.Supervisor, service: Service, b
     try:
         with open(site.first_start, "r+b") as flags:
             # The launcher heeds the file only under this lock, which ends even if we are killed.
-            fcntl.flock(flags, fcntl.LOCK_EX)
+            lock.acquire(flags.fileno(), _LOCK_SECONDS)
             if _launch(site, chosen, entries):
                 processes.wait_until(
                     lambda: data.wal_files(data_dir) or not supervisors.find_member(site)[0], _FIRST_WRITE_SECONDS

@@ -191,9 +191,13 @@ class Observed:
 
     @cached_property
     def unfounded(self) -> bool:
-        """No member can ever have run: every founder's host was seen, and none shows a trace of it."""
+        """No member can ever have run: every founder's host was seen, and none shows a trace of it.
+
+        A process that has written nothing yet is such a trace, since it has been told who the founders are.
+        """
+        hosts = ((peer, self.facts.get(self.host_of(peer) or "")) for peer in self.peers)
         return self.cluster_id is None and all(
-            not peer.joined and self.host_of(peer) in self.facts for peer in self.peers
+            facts and not peer.joined and not (facts.process and facts.process.supervisor) for peer, facts in hosts
         )
 
     def holds_own_data(self, key: str) -> bool:
