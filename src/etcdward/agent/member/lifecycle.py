@@ -115,9 +115,8 @@ def _start_empty(site: Site, chosen: supervisors.Supervisor, service: Service, b
         return
     files.replace(site.first_start, "".join(f"{arg}\n" for arg in bootstrap), 0o644)
     try:
-        with open(site.first_start, "r+b") as flags:
-            # The launcher heeds the file only under this lock, which ends even if we are killed.
-            lock.acquire(flags.fileno(), _LOCK_SECONDS)
+        # The launcher heeds the file only under this lock, which ends even if we are killed.
+        with lock.held(site.first_start, _LOCK_SECONDS):
             if _launch(site, chosen, entries):
                 processes.wait_until(
                     lambda: data.wal_files(data_dir) or not supervisors.find_member(site)[0], _FIRST_WRITE_SECONDS

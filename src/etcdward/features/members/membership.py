@@ -9,7 +9,7 @@ from etcdward.features.members import absence
 from etcdward.features.members.steps import AddLearner, MoveLeader, PromoteLearner, RemoveMember, UpdatePeerUrl
 from etcdward.features.members.verdict import corrupt_members
 from etcdward.features.tls.plan import newcomers_accepted
-from etcdward.features.versions.plan import after_the_downgrade, other_versions
+from etcdward.features.versions.plan import after_the_downgrade, other_versions, replace_first
 from etcdward.protocol.version import Version
 from etcdward.spec.version_rules import needs_raft_snapshot
 
@@ -75,7 +75,7 @@ def leavers_admit_newcomers(s: Situation) -> Blocked | None:
                 "Remove it afterwards."
             )
             if _declared(s, peer):
-                remedy = f"Keep etcd {config.version} in the spec until the member is replaced."
+                remedy = f"{replace_first(config.version)}."
             return Blocked(reason, remedy, peer.name)
     return None
 

@@ -23,7 +23,7 @@ from etcdward.features.members.steps import AddLearner, PromoteLearner, RemoveMe
 from etcdward.features.members.verdict import corrupt_members, corruption
 from etcdward.features.replaced import plan as succession
 from etcdward.features.replaced.steps import StopReplaced
-from etcdward.features.versions.plan import other_versions
+from etcdward.features.versions.plan import other_versions, replace_first
 from etcdward.features.versions.steps import EnableDowngrade
 from etcdward.protocol.facts import Reservation
 
@@ -118,7 +118,7 @@ def keep_quorum(step: Step, s: Situation) -> Blocked | Wait | None:
     remedy = "Bring the other members back first" if idle else "Add members to make three"
     if not idle and s.request.replace and len(s.spec.members) > len(s.voters) and (earlier := other_versions(s)):
         # The newcomer could not join until the others have changed, and they are too few for that without it.
-        remedy = f"Keep etcd {earlier[0]} in the spec until the member is replaced"
+        remedy = replace_first(earlier[0])
     refusal = Blocked(reason, f"{remedy}, or accept the outage with --allow-downtime.", step.host, idle)
     return _unless_it_passes(s, "enough voters to serve", refusal)
 

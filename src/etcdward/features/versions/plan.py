@@ -24,6 +24,11 @@ def other_versions(s: Situation) -> list[Version]:
     return sorted(s.versions - {s.spec.version})
 
 
+def replace_first(running: Version) -> str:
+    """The advice for a replacement whose newcomer could not join the members as they are."""
+    return f"Keep etcd {running} in the spec until the member is replaced"
+
+
 def cluster_line(s: Situation) -> tuple[int, int] | None:
     return max((h.cluster_line for key in s.facts if (h := s.health(key)) and h.cluster_line), default=None)
 
