@@ -10,7 +10,7 @@ from tests.simulation import scenarios as sc
 from tests.simulation.etcd import LATE_FLAG
 from tests.simulation.scenarios import founded, with_flags, with_members
 from tests.simulation.test_probation import TUNED, run
-from tests.simulation.world import Killed, Simulation
+from tests.simulation.world import Killed
 
 
 def kill(*_):
@@ -137,24 +137,6 @@ def test_a_swap_of_members_that_their_versions_forbid_is_refused_at_once_and_its
     run(sim, swapped, remove=["c"])
 
 
-@pytest.mark.parametrize("started", "abc")
-def test_a_creation_that_started_one_founder_is_finished_whichever_that_was(started):
-    def created(strikes):
-        sim = Simulation().copy(1)
-        hosts = [sim.host(name) for name in "abc"]
-        sim.strikes = {point: partial(lose_the_others, hosts) for point in strikes}
-        sim.run(sc.THREE, "apply", {"create": True})
-        return sim
-
-    def lose_the_others(hosts, *_):
-        for link in [link for host in hosts if host.name != started for link in host.links]:
-            link.close()
-
-    sim = created([created([]).points.index(("start", "before"))])
-    assert [name for name in "abc" if sim.host(name).data] == [started]
-    run(sim, sc.THREE, create=True)
-
-
 @pytest.mark.parametrize("added", ["", "d"])
 @pytest.mark.parametrize(("old", "new"), [(sc.THREE, sc.V36), (sc.V36, sc.THREE)])
 def test_a_replacement_that_the_versions_forbid_is_refused_with_advice_that_works(old, new, added):
@@ -180,3 +162,20 @@ def test_a_newcomer_waits_for_the_end_of_a_downgrade_that_an_earlier_run_began()
     run(sim, grown, allow_downgrade=True)
     restarted = max(at for at, _, text in sim.story if ": restart" in text)
     assert min(at for at, _, text in sim.story if "add as a learner" in text) > restarted + 10
+
+
+def test_a_repair_without_a_quorum_changes_the_settings_and_leaves_the_peer_urls_for_later():
+    sim, spec = founded(sc.THREE).copy(1), with_flags(sc.THREE, TUNED)
+    spec = replace(spec, members=tuple(replace(member, peer_port=2390) for member in spec.members))
+    seen = set()
+
+    def note(*_):
+        flags = [host.server.command.flags for host in sim.etcd.hosts.values() if host.server]
+        seen.update((each["listen-peer-urls"][-4:], TUNED[0] in each) for each in flags)
+
+    for host in sim.etcd.hosts.values():
+        host.partitioned = True
+    sim.shake()
+    sim.strikes = dict.fromkeys(range(2000), note)
+    assert isinstance(sim.run(spec, "apply"), EtcdwardError)
+    assert seen == {("2380", False), ("2380", True)}

@@ -70,6 +70,12 @@ def test_every_kind_of_step_is_taken_by_something_that_a_seed_can_choose():
         Schedule("renew-from-the-future", (Fault(12, "reinstall", 1, 2),), 462),
         Schedule("takeover", (Fault(22, "split-rival", 2, 200), Fault(152, "partition", 5)), 6803),
         Schedule("late-death-in-soak", (Fault(30, "freeze", 0, 2), Fault(46, "partition", 3)), 2191),
+        Schedule(
+            "own-certificates",
+            (Fault(158, "freeze", 4, 20), Fault(173, "reinstall", 1, 2), Fault(217, "kill", 4, 20)),
+            485683,
+            shuffled=True,
+        ),
         Schedule("create-one", (Fault(27, "edit", 5),), 463446),
         Schedule("grow-from-one", (Fault(77, "lost-reply"), Fault(91, "wipe", 1)), 274217, shuffled=True),
         Schedule("late-death-in-soak", (Fault(38, "partition", 5, 200), Fault(93, "crash", 4)), 128556),

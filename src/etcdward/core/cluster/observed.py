@@ -195,10 +195,14 @@ class Observed:
 
         A process that has written nothing yet is such a trace, since it has been told who the founders are.
         """
-        hosts = ((peer, self.facts.get(self.host_of(peer) or "")) for peer in self.peers)
+        hosts = ((peer, self.host_of(peer) or "") for peer in self.peers)
         return self.cluster_id is None and all(
-            facts and not peer.joined and not (facts.process and facts.process.supervisor) for peer, facts in hosts
+            key in self.facts and not peer.joined and not self._runs_our_service(key) for peer, key in hosts
         )
+
+    def _runs_our_service(self, key: str) -> bool:
+        process = self.facts[key].process
+        return bool(process and process.supervisor and self.record(key))
 
     def holds_own_data(self, key: str) -> bool:
         """The host has data, and nothing says that it is another member's."""

@@ -4,10 +4,11 @@ from etcdward.core.cluster.condition import way_to_quorum, why_not_serving
 from etcdward.core.cluster.exits import exited_since_launch, has_failed
 from etcdward.core.cluster.observed import quorum_of
 from etcdward.core.cluster.probation import for_config, is_correction
+from etcdward.core.cluster.running import runs
 from etcdward.core.cluster.situation import Situation
 from etcdward.core.outcomes import ELECTION, LOADING_FACTOR, SETTLE_SECONDS, Blocked, Do, Outcome, Wait
 from etcdward.core.record import Peer, RunConfig
-from etcdward.core.service.flags import Bootstrap, same_settings
+from etcdward.core.service.flags import Bootstrap, same_settings, with_settings
 from etcdward.core.step import Step
 from etcdward.core.steps import LaunchStep, RestartMember, RevertMember, StartMember
 from etcdward.features.members.steps import MoveLeader
@@ -60,6 +61,9 @@ def _start_leaver(s: Situation, key: str) -> Step | None:
 def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
     facts, last, desired = s.facts[key], s.last_launch(key), s.desired[key]
     if facts.data.state == "absent":
+        if last and facts.process and not peer.joined:
+            # An earlier run started it, and it has yet to write.
+            return None
         return exited(peer, key) if last else _first_start(s, peer, key)
     if facts.process or not s.holds_own_data(key):
         return None
@@ -152,6 +156,12 @@ def _quorum_out_of_reach(s: Situation) -> Blocked | None:
     if len(s.voters) - len(down) >= quorum_of(len(s.voters)):
         return None
     reason = f"the cluster has no quorum: {', '.join(peer.name for peer in down)} of {len(s.voters)} voters cannot run"
+    if s.cluster_id is None and all(s.leaving(peer) and not peer.joined for peer in down):
+        remedy = (
+            f"Its creation began with {', '.join(peer.name for peer in s.voters)}. Put them back in the spec. Then "
+            "run `etcdward apply --create` and change the members afterwards, or `etcdward destroy` to begin again."
+        )
+        return Blocked(reason, remedy)
     return Blocked(reason, way_to_quorum(s)[0])
 
 
@@ -194,9 +204,17 @@ def _repair(s: Situation, waiting: list[Peer]) -> RestartMember | None:
         stalled = facts.watchdog and facts.watchdog.condition == "stalled-disk"
         if facts.silence == "hung" and s.witness and not stalled and not s.last_launch(name):
             return RestartMember(name, s.running(name) or s.desired[name], "it is frozen", repairs="frozen")
-        if not s.runs_desired(name):
-            return RestartMember(name, s.desired[name], _REPAIR, last_good(s, name), repairs="settings")
+        if not runs(facts, config := _within_reach(s, name)):
+            return RestartMember(name, config, _REPAIR, last_good(s, name), repairs="settings")
     return None
+
+
+def _within_reach(s: Situation, key: str) -> RunConfig:
+    """Only a quorum can be told of a new peer URL, and two members that have moved untold cannot dial each other."""
+    running, desired, peer = s.running(key), s.desired[key], s.peer(key)
+    if s.witness or not (running and peer and running.peer_url == peer.peer_url != desired.peer_url):
+        return desired
+    return with_settings(running, desired)
 
 
 def _all_were_repairs(s: Situation) -> bool:
