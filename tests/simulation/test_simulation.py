@@ -76,6 +76,9 @@ def test_every_kind_of_step_is_taken_by_something_that_a_seed_can_choose():
             485683,
             shuffled=True,
         ),
+        Schedule(
+            "takeover-less-one", (Fault(5, "freeze", 5, 200), Fault(9, "ssh-outage", 1, 2)), 572347, shuffled=True
+        ),
         Schedule("create-one", (Fault(27, "edit", 5),), 463446),
         Schedule("grow-from-one", (Fault(77, "lost-reply"), Fault(91, "wipe", 1)), 274217, shuffled=True),
         Schedule("late-death-in-soak", (Fault(38, "partition", 5, 200), Fault(93, "crash", 4)), 128556),

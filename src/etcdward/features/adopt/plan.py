@@ -136,7 +136,8 @@ def note_old_services(s: Situation) -> Outcome | None:
     )
     if steps and (unreachable := unreachable_host(s)):
         return replace(unreachable, after_repairs=False)
-    if steps and not s.witness:
+    # The first record must list every member, and only a quorum can tell who they are.
+    if (steps or not any(map(s.record, s.facts))) and not s.witness:
         evidence = tuple(f"{peer.name}: {why_not_serving(s, peer)}" for peer in s.peers)
         remedy = "Only a cluster that works can be taken over. Repair it with its present tool first."
         refusal = Blocked("no member is in touch with a quorum", remedy, None, evidence)
