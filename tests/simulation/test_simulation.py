@@ -79,6 +79,12 @@ def test_every_kind_of_step_is_taken_by_something_that_a_seed_can_choose():
         Schedule(
             "takeover-less-one", (Fault(5, "freeze", 5, 200), Fault(9, "ssh-outage", 1, 2)), 572347, shuffled=True
         ),
+        Schedule(
+            "replace-elsewhere",
+            (Fault(61, "reinstall", 5, 200), Fault(79, "reinstall", 3, 2), Fault(91, "partition", 3, 20)),
+            591633,
+            shuffled=True,
+        ),
         Schedule("create-one", (Fault(27, "edit", 5),), 463446),
         Schedule("grow-from-one", (Fault(77, "lost-reply"), Fault(91, "wipe", 1)), 274217, shuffled=True),
         Schedule("late-death-in-soak", (Fault(38, "partition", 5, 200), Fault(93, "crash", 4)), 128556),

@@ -48,7 +48,8 @@ def warnings(s: Situation) -> tuple[str, ...]:
     for key, host in s.hosts.items():
         if not host.trouble or host.lost_midway or s.spec.member(key):
             continue
-        if (peer := s.peer(host.member.name)) and s.host_of(peer) == peer.name and s.holds_own_data(peer.name):
+        peer = s.peer(host.member.name) if host.member.name in s.facts else None
+        if peer and s.host_of(peer) == peer.name and s.holds_own_data(peer.name):
             found.append(
                 f"{peer.name} has its data at a new address, and nothing answers at {host.member.address}. If the new "
                 "host is a copy, the first must never start again: two members would have one ID."
