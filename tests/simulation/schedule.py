@@ -183,9 +183,10 @@ class Play(Playable):
             for host in self.sim.etcd.hosts.values():
                 host.broken_versions = ()
             self.edit(self.scenario.spec)
-        if "check the addresses" in remedy and self.scenario.exists and self.spec != self.before:
-            # Every host of the new spec has been reinstalled: only the old spec still leads to the cluster.
-            spec, self.spec = self.spec, self.before
+        previous = self.scenario.spec if self.spec == self.before else self.before
+        if "check the addresses" in remedy and self.scenario.exists and self.spec != previous:
+            # Every host of the spec has been reinstalled: only the previous spec still leads to the cluster.
+            spec, self.spec = self.spec, previous
             self._pursue("apply", {})
             self.spec = spec
         if kept := re.match(r"Put (\w+) back in the spec and apply without", remedy):

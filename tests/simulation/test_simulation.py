@@ -85,6 +85,12 @@ def test_every_kind_of_step_is_taken_by_something_that_a_seed_can_choose():
             591633,
             shuffled=True,
         ),
+        Schedule(
+            "grow-from-one",
+            (Fault(193, "edit", 0, 20), Fault(195, "reinstall", 5, 200), Fault(210, "ssh-outage", 3, 2)),
+            947331,
+            shuffled=True,
+        ),
         Schedule("create-one", (Fault(27, "edit", 5),), 463446),
         Schedule("grow-from-one", (Fault(77, "lost-reply"), Fault(91, "wipe", 1)), 274217, shuffled=True),
         Schedule("late-death-in-soak", (Fault(38, "partition", 5, 200), Fault(93, "crash", 4)), 128556),
