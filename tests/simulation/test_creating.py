@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tests.simulation import scenarios as sc
 from tests.simulation.etcd import FATAL_FLAG
+from tests.simulation.host import RECORD
 from tests.simulation.scenarios import spec_of, with_flags
 from tests.simulation.test_probation import run
 from tests.simulation.world import Killed, Simulation
@@ -93,3 +94,22 @@ def test_the_hosts_of_a_failed_creation_may_go_to_another_cluster():
     run(sim, spec_of("ade"), create=True)
     assert [peer.name for peer in sim.host("a").data.log.members] == ["a", "d", "e"]
     assert [host.server.pid for host in theirs.values()] == pids
+
+
+@pytest.mark.parametrize("record", [{}, {RECORD: "{"}])
+def test_founders_that_serve_and_have_lost_their_records_are_not_founded_over(record):
+    def kill_once_two_run(*_):
+        if sim.host("a").server and sim.host("b").server:
+            raise Killed
+
+    sim = blank()
+    sim.strikes = dict.fromkeys(range(500), kill_once_two_run)
+    sim.run(sc.THREE, "apply", {"create": True})
+    sim.watch.actor, sim.strikes = None, {}
+    sim.pass_time(60)
+    assert sim.etcd.leaders and not sim.host("c").data
+    for name in "ab":
+        del sim.host(name).files[RECORD]
+        sim.host(name).files.update(record)
+    sim.run(spec_of("cde"), "apply", {"create": True})
+    assert len({host.data.log.cluster_id for host in sim.etcd.hosts.values() if host.data}) == 1

@@ -179,3 +179,14 @@ def test_a_repair_without_a_quorum_changes_the_settings_and_leaves_the_peer_urls
     sim.strikes = dict.fromkeys(range(2000), note)
     assert isinstance(sim.run(spec, "apply"), EtcdwardError)
     assert seen == {("2380", False), ("2380", True)}
+
+
+def test_a_frozen_member_whose_address_is_gone_moves_without_a_quorum_and_brings_it_back():
+    sim = founded(sc.THREE).copy(1)
+    sim.host("c").power_off(None)
+    sim.host("b").addresses, sim.host("b").server.frozen = ("10.0.0.99",), True
+    sim.shake()
+    sim.pass_time(10)
+    assert not sim.etcd.leaders
+    sim.run(sc.with_address(sc.THREE, "b", "10.0.0.99"), "apply")
+    assert sim.etcd.leaders

@@ -201,8 +201,9 @@ class Observed:
         )
 
     def _runs_our_service(self, key: str) -> bool:
-        process = self.facts[key].process
-        return bool(process and process.supervisor and self.record(key))
+        """Only another cluster's record shows that it is not ours; a record that is gone shows nothing."""
+        facts = self.facts[key]
+        return bool(facts.process and facts.process.supervisor and (self.record(key) or not facts.record))
 
     def holds_own_data(self, key: str) -> bool:
         """The host has data, and nothing says that it is another member's."""

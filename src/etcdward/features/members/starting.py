@@ -212,7 +212,9 @@ def _repair(s: Situation, waiting: list[Peer]) -> RestartMember | None:
 def _within_reach(s: Situation, key: str) -> RunConfig:
     """Only a quorum can be told of a new peer URL, and two members that have moved untold cannot dial each other."""
     running, desired, peer = s.running(key), s.desired[key], s.peer(key)
-    if s.witness or not (running and peer and running.peer_url == peer.peer_url != desired.peer_url):
+    would_move = running and peer and running.peer_url == peer.peer_url != desired.peer_url
+    # Where the old address is gone, nobody can dial it there either.
+    if s.witness or not (running and would_move and s.facts[key].machine.has_recorded_address):
         return desired
     return with_settings(running, desired)
 
