@@ -36,7 +36,8 @@ SEEDS = range(int(os.environ.get("ETCDWARD_TEST_HISTORIES", "1")))
 
 def recording(cluster, **backup):
     cluster.spec["watchdog"] = {}
-    cluster.spec["backup"] = {"continuous": True, **backup}
+    # Or the next full hour could add a backup that leads round the damage that a test has done.
+    cluster.spec["backup"] = {"continuous": True, "every": "300d", **backup}
     await_recording(created(cluster))
     return cluster
 
@@ -121,7 +122,14 @@ def test_a_gap_is_told_closed_by_a_new_backup_and_never_bridged(loopback_cluster
     said = cluster.run("restore", "--at-revision", after.revision - 1, *CONFIRM, expect=3).stderr
     assert "does not match its checksum" in said
     assert "cannot be read" in cluster.run("restore", "--at", within.at, *CONFIRM, expect=3).stderr
-    assert "are damaged" in cluster.run("backup", "verify", "latest", expect=1).stderr
+
+    # A later backup has those revisions in its own history.
+    earlier = cluster.json("backup", "list")["backups"][0]["manifest"]["id"]
+    later = cluster.json("backup", "now")["manifest"]["id"]
+    said = cluster.run("restore", "--at-revision", within.revision, *CONFIRM, yes=False, expect=2).stderr
+    assert "another was used" in said and f"Users and roles are those of the backup {later}," in said
+
+    assert "are damaged" in cluster.run("backup", "verify", earlier, expect=1).stderr
     await_recording(cluster, history.go_on(1).revision)
 
 

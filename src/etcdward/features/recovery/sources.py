@@ -101,7 +101,9 @@ def with_snapshot(agents: Agents, asked: Rebuild, emit: Emit, fetch: Fetch = _ba
                 version=Version.parse(manifest.etcd_version),
             )
         if fetched.revision:
-            found = replace(found, source=reference, taken=None, when=when(asked.moment, fetched.time))
+            # Where a copy is damaged, it was made from another backup than the one named.
+            source = f"{found.source}@{fetched.revision}"
+            found = replace(found, source=source, taken=None, when=when(asked.moment, fetched.time))
         if s.spec.tls.mode == "auto" and not can_issue(s) and (copy := backups.fetch_authority(agents, s)):
             found = replace(found, authority=copy[0], ca_key=copy[1])
         yield found
