@@ -112,7 +112,7 @@ class Etcd:
             return "bind: cannot assign requested address"
         if host.free < 64_000_000 or host.read_only:
             return "read-only file system" if host.read_only else "no space left on device"
-        if host.port_taken:
+        if host.port_taken or flags["listen-peer-urls"].endswith(f":{host.taken_peer_port}"):
             return "bind: address already in use"
         if host.data is None:
             return self._bootstrap(host, command)

@@ -134,6 +134,7 @@ class Host:
         self.free, self.read_only, self.probe_fails = 1 << 40, False, False
         # Ports that a firewall closes to other hosts; whether another program has ours; what kills etcd, and when.
         self.closed, self.port_taken, self.killed_after = (), False, None
+        self.taken_peer_port = None
         # An address that is not the member's, from which its connections come.
         self.floating = None
         # Releases that start well and die later; how far its clock is ahead; whether a watchdog minds its probation.

@@ -140,7 +140,8 @@ class Watch:
             wanted = {**dict(member.flags), "name": member.name, "advertise-client-urls": f"{url}:2379"}
             runs = command.version == spec.version and wanted.items() <= command.flags.items()
             require(runs and not host.data.corrupt, promise, f"{member.name} does not run as the spec says")
-            require(log.peer(host.data.id).url == f"{url}:2380", promise, f"{member.name} has another peer URL")
+            known_at = log.peer(host.data.id).url
+            require(known_at == f"{url}:{member.peer_port}", promise, f"{member.name} has another peer URL")
 
     def none_left_down(self, etcd, found_serving, unseen):
         for host in (etcd.hosts[name] for name in found_serving):

@@ -44,6 +44,10 @@ def with_address(spec, name, address):
     return replace(spec, members=tuple(members))
 
 
+def with_peer_port(spec, port):
+    return replace(spec, members=tuple(replace(member, peer_port=port) for member in spec.members))
+
+
 def with_version(spec, version):
     return replace(spec, version=Version.parse(version))
 

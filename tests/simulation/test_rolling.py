@@ -165,8 +165,7 @@ def test_a_newcomer_waits_for_the_end_of_a_downgrade_that_an_earlier_run_began()
 
 
 def test_a_repair_without_a_quorum_changes_the_settings_and_leaves_the_peer_urls_for_later():
-    sim, spec = founded(sc.THREE).copy(1), with_flags(sc.THREE, TUNED)
-    spec = replace(spec, members=tuple(replace(member, peer_port=2390) for member in spec.members))
+    sim, spec = founded(sc.THREE).copy(1), sc.with_peer_port(with_flags(sc.THREE, TUNED), 2390)
     seen = set()
 
     def note(*_):
@@ -189,4 +188,43 @@ def test_a_frozen_member_whose_address_is_gone_moves_without_a_quorum_and_brings
     sim.pass_time(10)
     assert not sim.etcd.leaders
     sim.run(sc.with_address(sc.THREE, "b", "10.0.0.99"), "apply")
+    assert sim.etcd.leaders
+
+
+def on_other_ports(sim, spec):
+    return sc.with_peer_port(spec, 2390)
+
+
+def on_second_addresses(sim, spec):
+    for number, name in enumerate("abc", 1):
+        sim.host(name).addresses += (f"10.0.1.{number}",)
+        spec = sc.with_address(spec, name, f"10.0.1.{number}")
+    return spec
+
+
+@pytest.mark.parametrize("moved", [on_other_ports, on_second_addresses])
+@pytest.mark.parametrize("trouble", ["none", "exit late", "cannot start"])
+@pytest.mark.parametrize("spec", [sc.THREE, sc.SECURE], ids=["plaintext", "tls"])
+def test_stopped_members_get_a_quorum_back_before_they_move(spec, trouble, moved):
+    sim = founded(spec).copy(1)
+    if trouble == "exit late":
+        run(sim, with_flags(spec, LATE_FLAG))
+        sim.pass_time(200)
+    sc.stopped("abc")(sim)
+    if trouble == "cannot start":
+        sc.on_every_host("broken_versions", (spec.version,))(sim)
+        spec = sc.with_version(spec, "3.5.34")
+    spec = moved(sim, spec)
+    run(sim, spec)
+    sim.watch.matches(sim.etcd, spec)
+
+
+@pytest.mark.parametrize("spec", [sc.ONE, sc.THREE], ids=["of one", "of three"])
+def test_the_only_member_that_moves_does_so_without_a_quorum_since_its_old_port_may_be_why_it_is_down(spec):
+    sim, (first, *others) = founded(spec).copy(1), spec.members
+    sc.stopped([member.name for member in spec.members])(sim)
+    if others:
+        sim.host("c").power_off(None)
+    sim.host("a").taken_peer_port = 2380
+    sim.run(replace(spec, members=(replace(first, peer_port=2390), *others)), "apply", {"allow_downtime": True})
     assert sim.etcd.leaders

@@ -2,6 +2,7 @@
 
 from etcdward.core.cluster.probation import is_correction
 from etcdward.core.cluster.situation import Situation
+from etcdward.core.service.flags import same_settings
 from etcdward.core.steps import LaunchStep, MemberExited, RestartMember, RevertMember
 
 
@@ -15,7 +16,7 @@ def first_exit(s: Situation) -> MemberExited | None:
             last = latest.get(step.host)
             changed = isinstance(last, RestartMember) and last.undo is not None
             # A host that has been lost since does not make its member's exit count for less.
-            corrected = last is not None and last.config == s.desired.get(step.host, last.config)
+            corrected = last is not None and same_settings(last.config, s.desired.get(step.host, last.config))
             uncorrected = is_correction(s) and not corrected
             if changed or (step.served and not uncorrected):
                 return step

@@ -24,7 +24,7 @@ def correct_the_failing(s: Situation) -> Outcome | None:
         key = peer.name
         if key not in s.desired or s.serving(peer) or s.leaving(peer) or not s.holds_own_data(key):
             continue
-        current, desired = s.current(key), s.desired[key]
+        current, desired = s.current(key), _within_reach(s, key)
         # One that answers may be part of the quorum, and takes its turn.
         down = s.facts[key].process is None or (s.keeps_exiting(key) and s.health(key) is None)
         if not (down and current and current.version.line == desired.version.line) or same_settings(current, desired):
@@ -59,7 +59,7 @@ def _start_leaver(s: Situation, key: str) -> Step | None:
 
 
 def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
-    facts, last, desired = s.facts[key], s.last_launch(key), s.desired[key]
+    facts, last, desired = s.facts[key], s.last_launch(key), _within_reach(s, key)
     if facts.data.state == "absent":
         if last and facts.process and not peer.joined:
             # An earlier run started it, and it has yet to write.
@@ -102,11 +102,16 @@ def _handed_over_since(s: Situation, config: LaunchStep) -> bool:
 
 def last_good(s: Situation, key: str) -> RunConfig | None:
     """A stopped member comes back as it last served. A change to it then takes its turn like any other."""
-    good, member, data = s.good(key), s.hosts[key].member, s.facts[key].data
-    same_address = good is not None and (good.member.address, good.member.listen) == (member.address, member.listen)
+    good, member = _good_for_its_data(s, key), s.hosts[key].member
+    if good is None or (good.member.address, good.member.listen) != (member.address, member.listen):
+        return None
+    return good if good.member.supervisor in s.facts[key].machine.supervisors and can_run(s, key, good) else None
+
+
+def _good_for_its_data(s: Situation, key: str) -> RunConfig | None:
+    good, data = s.good(key), s.facts[key].data
     in_place = good is not None and (good.member.data_dir, good.member.wal_dir) == (data.path, data.wal_dir)
-    usable = good and good.member.supervisor in s.facts[key].machine.supervisors and can_run(s, key, good)
-    return s.trust.enforcing(good) if good and same_address and in_place and usable else None
+    return s.trust.enforcing(good) if good and in_place else None
 
 
 def _first_start(s: Situation, peer: Peer, key: str) -> Step | None:
@@ -211,12 +216,15 @@ def _repair(s: Situation, waiting: list[Peer]) -> RestartMember | None:
 
 def _within_reach(s: Situation, key: str) -> RunConfig:
     """Only a quorum can be told of a new peer URL, and two members that have moved untold cannot dial each other."""
-    running, desired, peer = s.running(key), s.desired[key], s.peer(key)
-    would_move = running and peer and running.peer_url == peer.peer_url != desired.peer_url
+    desired, peer = s.desired[key], s.peer(key)
     # Where the old address is gone, nobody can dial it there either.
-    if s.witness or not (running and would_move and s.facts[key].machine.has_recorded_address):
+    if s.witness or not peer or peer.peer_url == desired.peer_url or not s.facts[key].machine.has_recorded_address:
         return desired
-    return with_settings(running, desired)
+    scheme, current = desired.peer_url.partition(":")[0], s.running(key) or _good_for_its_data(s, key)
+    others = ((member, s.peer(member.name)) for member in s.spec.members if member.name != key)
+    another_moves = any(other and other.peer_url != member.url(scheme, member.peer_port) for member, other in others)
+    stays = another_moves and current and current.peer_url == peer.peer_url
+    return with_settings(current, desired) if current and stays else desired
 
 
 def _all_were_repairs(s: Situation) -> bool:
