@@ -219,12 +219,18 @@ def test_stopped_members_get_a_quorum_back_before_they_move(spec, trouble, moved
     sim.watch.matches(sim.etcd, spec)
 
 
-@pytest.mark.parametrize("spec", [sc.ONE, sc.THREE], ids=["of one", "of three"])
-def test_the_only_member_that_moves_does_so_without_a_quorum_since_its_old_port_may_be_why_it_is_down(spec):
-    sim, (first, *others) = founded(spec).copy(1), spec.members
-    sc.stopped([member.name for member in spec.members])(sim)
-    if others:
-        sim.host("c").power_off(None)
-    sim.host("a").taken_peer_port = 2380
-    sim.run(replace(spec, members=(replace(first, peer_port=2390), *others)), "apply", {"allow_downtime": True})
+@pytest.mark.parametrize(
+    ("names", "taken", "moving", "off"),
+    [("a", "a", "a", ""), ("abc", "a", "a", "c"), ("abc", "a", "abc", "c"), ("abc", "ab", "ab", "")],
+)
+def test_a_member_whose_old_peer_port_is_taken_moves_without_a_quorum(names, taken, moving, off):
+    spec = sc.spec_of(names)
+    sim = founded(spec).copy(1)
+    sc.stopped(names)(sim)
+    for name in off:
+        sim.host(name).power_off(None)
+    for name in taken:
+        sim.host(name).taken_peer_port = 2380
+    members = (replace(member, peer_port=2390) if member.name in moving else member for member in spec.members)
+    sim.run(replace(spec, members=tuple(members)), "apply", {"allow_downtime": True})
     assert sim.etcd.leaders

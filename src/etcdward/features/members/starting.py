@@ -78,8 +78,10 @@ def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
         # It has served this way and has no way back. The run will fail, but not leave it down.
         return StartMember(key, last.config)
     # What last worked does so no more; the spec may be the operator's answer to that.
-    tried = any(step.config == desired for step in s.done(LaunchStep, key))
-    return exited(peer, key) if tried or has_failed(s) else StartMember(key, desired)
+    # Its old peer port may itself be the cause, so the new one is the last resort.
+    tried = [step.config for step in s.done(LaunchStep, key)]
+    untried = [config for config in (desired, s.desired[key]) if config not in tried]
+    return StartMember(key, untried[0]) if untried and not has_failed(s) else exited(peer, key)
 
 
 def let_catch_up(s: Situation) -> Outcome | None:
@@ -216,15 +218,12 @@ def _repair(s: Situation, waiting: list[Peer]) -> RestartMember | None:
 
 def _within_reach(s: Situation, key: str) -> RunConfig:
     """Only a quorum can be told of a new peer URL, and two members that have moved untold cannot dial each other."""
-    desired, peer = s.desired[key], s.peer(key)
+    current, desired, peer = s.running(key) or _good_for_its_data(s, key), s.desired[key], s.peer(key)
+    would_move = current and peer and current.peer_url == peer.peer_url != desired.peer_url
     # Where the old address is gone, nobody can dial it there either.
-    if s.witness or not peer or peer.peer_url == desired.peer_url or not s.facts[key].machine.has_recorded_address:
+    if s.witness or not (current and would_move and s.facts[key].machine.has_recorded_address):
         return desired
-    scheme, current = desired.peer_url.partition(":")[0], s.running(key) or _good_for_its_data(s, key)
-    others = ((member, s.peer(member.name)) for member in s.spec.members if member.name != key)
-    another_moves = any(other and other.peer_url != member.url(scheme, member.peer_port) for member, other in others)
-    stays = another_moves and current and current.peer_url == peer.peer_url
-    return with_settings(current, desired) if current and stays else desired
+    return with_settings(current, desired)
 
 
 def _all_were_repairs(s: Situation) -> bool:
