@@ -8,6 +8,7 @@ import pytest
 from tests.support.lab import require_lab
 from tests.support.mirror import CHECKOUT
 from tests.support.process import Process
+from tests.support.s3 import require_minio
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,7 @@ from tests.support.process import Process
 )
 def test_a_short_campaign_keeps_every_promise(tmp_path, mirror, chosen):
     require_lab()
+    require_minio()
     log = tmp_path / "log"
     options = ["--minutes=10", "--hosts=systemd,sysv,systemd", f"--version={mirror.newest}", f"--log={log}", *chosen]
     run = Process([sys.executable, "-m", "tests.chaos", *options], cwd=CHECKOUT).wait(timeout=1800)

@@ -1,7 +1,6 @@
 """Faults for members on loopback: a slow disk, a wrong clock, a slow or closed way between them."""
 
 import shlex
-import shutil
 import socket
 import sys
 import threading
@@ -12,22 +11,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from etcdward.core.hosts.world import World
-from tests.support.prerequisites import missing
+from tests.support.prerequisites import installed, missing
 from tests.support.process import Process
-
-
-def _program(name):
-    return shutil.which(name) or missing(f"{name} is not installed")
 
 
 def slow_syncs(seconds):
     """The start of a command whose every fdatasync is held up."""
     inject = f"inject=fdatasync:delay_enter={int(seconds * 1e6)}"
-    return [_program("strace"), "-f", "-o", "/dev/null", "-e", "trace=fdatasync", "-e", inject]
+    return [installed("strace"), "-f", "-o", "/dev/null", "-e", "trace=fdatasync", "-e", inject]
 
 
 def shifted_clock(offset):
-    return [_program("faketime"), "-m", "--exclude-monotonic", "-f", offset]
+    return [installed("faketime"), "-m", "--exclude-monotonic", "-f", offset]
 
 
 @contextmanager

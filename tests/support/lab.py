@@ -83,6 +83,10 @@ class Lab:
         """Run a command on this machine's files, in the lab's network."""
         return Process([*self.launcher, *command], **options).wait(expect, timeout)
 
+    def has_ended(self, name):
+        """A host stops running commands a while before its shutdown is over, and until then it cannot be booted."""
+        return "populated 0" in (self.folder / f"cgroup/host-{name}/cgroup.events").read_text()
+
     def crash(self, *names):
         self._on_each("crash", names)
 

@@ -1,6 +1,7 @@
 """What a test does when this machine lacks something that it needs."""
 
 import os
+import shutil
 
 import pytest
 
@@ -10,3 +11,7 @@ def missing(reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason, allow_module_level=True)
+
+
+def installed(program):
+    return shutil.which(program) or missing(f"{program} is not installed")

@@ -9,20 +9,23 @@ import shutil
 from pathlib import Path
 
 from tests.support.ports import Ports
-from tests.support.prerequisites import missing
+from tests.support.prerequisites import installed, missing
 from tests.support.process import Process
 from tests.support.waiting import wait_until
 
 _CACHED = Path(__file__).parents[2] / ".cache" / "minio" / "bin" / "minio"
 
 
+def require_minio():
+    program = shutil.which("minio") or (_CACHED.exists() and _CACHED)
+    return program if program and shutil.which("rclone") else missing("needs rclone and minio; see docs/development.md")
+
+
 class S3:
     """`cluster.spec["backup"] |= s3.backup_keys` sends a loopback cluster's backups here."""
 
     def __init__(self, folder, address="127.0.0.1"):
-        self._program = shutil.which("minio") or (_CACHED.exists() and _CACHED)
-        if not (self._program and shutil.which("rclone")):
-            missing("needs rclone and minio; see docs/development.md")
+        self._program = require_minio()
         self.folder, self.address, self._ports = Path(folder), address, Ports()
         self.folder.mkdir(parents=True)
         self.port, self.secret = self._ports.take(), secrets.token_hex(16)
@@ -84,7 +87,7 @@ class S3:
         signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"tester:{self.secret}"]
         digest = f"x-amz-content-sha256: {hashlib.sha256(policy.encode()).hexdigest()}"
         url = f"http://{self.address}:{self.port}/backups?policy="
-        Process(["curl", "--noproxy", "*", "-fsS", "-XPUT", *signed, "-H", digest, "-d", policy, url]).wait()
+        Process([installed("curl"), "--noproxy", "*", "-fsS", "-XPUT", *signed, "-H", digest, "-d", policy, url]).wait()
         limited = self.folder / "limited.conf"
         limited.write_text(self.config.read_text().partition("access_key_id")[0])
         return str(limited)

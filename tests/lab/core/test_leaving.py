@@ -16,7 +16,7 @@ def test_hosts_are_rebooted_in_turn_and_a_cluster_that_was_left_runs_on_and_is_a
     lab.sh("b", "touch /run/before-the-boot")
     maintaining = cluster.spawn("maintain", "b", "--run", "touch /patched", "--reboot").wait_for("reboot the host")
     # A lab host's reboot ends it, as a machine's does that is told not to come back.
-    wait_until(lambda: lab.exec("b", "true", expect=None).returncode, "the host to go down")
+    wait_until(lambda: lab.has_ended("b"), "the host to go down")
     lab.up("b")
     maintaining.wait()
     assert lab.sh("b", "ls /patched; ls /run").split().count("before-the-boot") == 0 and cluster.pid("b")
