@@ -28,8 +28,7 @@ def ending(compress: bool, recipients: Sequence[str]) -> str:
 
 def pack(source: IO[bytes], target: IO[bytes], compress: bool, recipients: Sequence[str]) -> None:
     """From and to where each file stands."""
-    encrypting = [f"--recipient={recipient}" for recipient in recipients]
-    with _age(encrypting, subprocess.PIPE, target) if recipients else contextlib.nullcontext() as age:
+    with _encrypting(subprocess.PIPE, target, recipients) if recipients else contextlib.nullcontext() as age:
         sink = age.stdin if age and age.stdin else target
         # The fastest level: the next gains a tenth in size, for half as much time again.
         squeezer = zlib.compressobj(1, wbits=31)
@@ -37,6 +36,22 @@ def pack(source: IO[bytes], target: IO[bytes], compress: bool, recipients: Seque
             sink.write(squeezer.compress(chunk) if compress else chunk)
         sink.write(squeezer.flush() if compress else b"")
     target.flush()
+
+
+def pack_file(path: str, target: IO[bytes], compress: bool, recipients: Sequence[str]) -> None:
+    with open(path, "rb") as source:
+        if compress or not recipients:
+            pack(source, target, compress, recipients)
+        else:
+            # age reads the file itself in three quarters of the time that it takes through a pipe.
+            with _encrypting(source, target, recipients):
+                pass
+
+
+def _encrypting(
+    source: "IO[bytes] | int", target: IO[bytes], recipients: Sequence[str]
+) -> "contextlib.AbstractContextManager[subprocess.Popen[bytes]]":
+    return _age([f"--recipient={recipient}" for recipient in recipients], source, target)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Backups on real etcd: taking, proving, copying and fetching them, and what each kind of damage leads to."""
 
+import contextlib
 import json
 import os
 import signal
@@ -32,6 +33,17 @@ def snapshots(cluster, name):
 
 def places(cluster):
     return {each["manifest"]["id"]: each["places"] for each in cluster.json("backup", "list")["backups"]}
+
+
+@contextlib.contextmanager
+def snapshots_cut_short(cluster):
+    """A stream that ends early, and an etcdctl that does not notice."""
+    (etcdctl,) = cluster.folder.glob("members/releases/*/etcdctl")
+    real = etcdctl.rename(etcdctl.with_name("real"))
+    etcdctl.write_text(f'#!/bin/sh\n"{real}" "$@" || exit\n[ "$2" != snapshot ] || truncate -s -4096 "$4"\n')
+    etcdctl.chmod(0o755)
+    yield
+    real.rename(etcdctl)
 
 
 def authority_at_destination(cluster):
@@ -67,6 +79,17 @@ def test_a_backup_is_proved_against_the_live_cluster_with_auth_on(loopback_clust
     assert not (snapshot.parent / ".trial").exists()
 
 
+def test_a_snapshot_that_is_cut_short_is_not_published_in_compressed_form(loopback_cluster):
+    cluster = loopback_cluster("a")
+    cluster.spec["backup"] |= {"keep": 1, "compress": True}
+    cluster.run("apply", "--create")
+    first = cluster.json("backup", "now")["manifest"]["id"]
+    with snapshots_cut_short(cluster):
+        assert "cut short" in cluster.run("backup", "now", expect=1).stderr
+    left = sorted(path.name for path in (cluster.member_folder("a") / "backups").glob("2*"))
+    assert left == [f"{first}.db.gz", f"{first}.json"]
+
+
 def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
     cluster, away = loopback_cluster("a"), tmp_path / "far away" / "test"
     cluster.spec["backup"] |= {"keep": 1, "to": str(away.parent)}
@@ -77,13 +100,8 @@ def test_damage_fails_clearly_and_loses_nothing(loopback_cluster, tmp_path):
     whole = snapshot.read_bytes()
     assert (away / snapshot.name).read_bytes() == whole
 
-    # A stream that ends early, and an etcdctl that does not notice.
-    (etcdctl,) = cluster.folder.glob("members/releases/*/etcdctl")
-    real = etcdctl.rename(etcdctl.with_name("real"))
-    etcdctl.write_text(f'#!/bin/sh\n"{real}" "$@" || exit\n[ "$2" != snapshot ] || truncate -s -4096 "$4"\n')
-    etcdctl.chmod(0o755)
-    assert "cut short" in cluster.run("backup", "now", expect=1).stderr
-    real.rename(etcdctl)
+    with snapshots_cut_short(cluster):
+        assert "cut short" in cluster.run("backup", "now", expect=1).stderr
     assert places(cluster) == {first: ["a", AWAY]}
     assert not list(snapshot.parent.glob("*partial*"))
 

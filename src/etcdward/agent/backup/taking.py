@@ -32,15 +32,14 @@ def take(
 ) -> Manifest:
     """`also_to` are further recipients, if it is encrypted. A spec with none turns that off only by `apply`."""
     here, applied = store.Folder(state.folder(site)), state.read(site).settings or settings
-    recipients = settings.encrypt_to or applied.encrypt_to
+    encrypt_to = settings.encrypt_to or applied.encrypt_to
+    recipients = [*encrypt_to, *also_to] if encrypt_to else []
     with state.job(site, "take"):
         here.sweep()
         for _ in range(_TRIES):
             try:
-                if manifest := _attempt(site, here, settings, reason, progress):
-                    manifest = _publish(
-                        site, here, manifest, settings.compress, [*recipients, *also_to] if recipients else ()
-                    )
+                if manifest := _attempt(site, here, settings, recipients, reason, progress):
+                    manifest = _publish(here, manifest, packing.ending(settings.compress, recipients))
             finally:
                 here.sweep()
             if manifest:
@@ -51,7 +50,7 @@ def take(
 
 
 def _attempt(
-    site: Site, here: store.Folder, settings: BackupSettings, reason: str, progress: Progress
+    site: Site, here: store.Folder, settings: BackupSettings, recipients: Sequence[str], reason: str, progress: Progress
 ) -> Manifest | None:
     process = requests.running_member(site)
     member = _fit_member(site, process)
@@ -64,12 +63,17 @@ def _attempt(
         copying.prune(site, here, store.manifests(here), settings, None)
         contents.require_room(site, here.path, size)
     began, backup = _fresh_id(site, here)
-    live = _prove_quorum(site)
-    saved = _save(site, here, f"{backup}.partial", live.revision, lambda done: progress(min(done, size), size))
-    hashed, length, sha256 = saved
+    live, name = _prove_quorum(site), f"{backup}.partial"
+    hashed = _save(site, f"{here.path}/{name}", live.revision, lambda done: progress(min(done, size), size))
     if hashed is None:
         return None
-    with open(f"{here.path}/{backup}.partial", "rb") as file:
+    with futures.ThreadPoolExecutor(1) as pool:
+        # Packing leaves a processor free for this.
+        checking = pool.submit(_checksum_if_whole, site, here, name)
+        if settings.compress or recipients:
+            _pack(site, here, name, settings.compress, recipients)
+        length, sha256 = checking.result()
+    with open(f"{here.path}/{name}", "rb") as file:
         last_revision = bolt.revision_of(bolt.Database(file.fileno()))
     return Manifest(
         id=backup,
@@ -90,16 +94,28 @@ def _attempt(
     )
 
 
-def _publish(site: Site, here: store.Folder, manifest: Manifest, compress: bool, recipients: Sequence[str]) -> Manifest:
+def _checksum_if_whole(site: Site, here: store.Folder, name: str) -> tuple[int, str]:
+    size, sha256, whole = contents.checksum(here.read(name))
+    if not whole:
+        message = f"the snapshot was cut short or damaged: its {size} bytes do not match their own checksum"
+        raise Failure(message, f"Check the host's disk and `etcdward logs {site.name}`, then try again.")
+    return size, sha256
+
+
+def _pack(site: Site, here: store.Folder, name: str, compress: bool, recipients: Sequence[str]) -> None:
+    plain = f"{here.path}/{name}"
+    contents.require_room(site, here.path, os.path.getsize(plain))
+    with open(f"{plain}.part", "xb", opener=files.privately) as target:
+        packing.pack_file(plain, target, compress, recipients)
+
+
+def _publish(here: store.Folder, manifest: Manifest, ending: str) -> Manifest:
     saved = f"{here.path}/{manifest.id}.partial"
-    if ending := packing.ending(compress, recipients):
-        contents.require_room(site, here.path, manifest.size)
+    if ending:
         plain, saved = saved, f"{saved}.part"
-        with open(saved, "xb", opener=files.privately) as file, futures.ThreadPoolExecutor(2) as pool:
-            with open(plain, "rb") as source:
-                packing.pack(source, file, compress, recipients)
+        with futures.ThreadPoolExecutor(2) as pool:
             # These two wait for the disk, each about as long as the checksum takes.
-            waiting = [pool.submit(os.fsync, file.fileno()), pool.submit(os.unlink, plain)]
+            waiting = [pool.submit(files.sync, saved), pool.submit(os.unlink, plain)]
             sums = contents.checksum(here.read(os.path.basename(saved)))[:2]
             for each in waiting:
                 each.result()
@@ -143,21 +159,19 @@ def _prove_quorum(site: Site) -> contents.Counted:
     return live
 
 
-def _save(
-    site: Site, here: store.Folder, name: str, revision: int, progress: Callable[[int], object]
-) -> tuple[KeyHash | None, int, str]:
-    """The hash of the keys, unless a compaction came between, and the size and SHA-256 of the file."""
+def _save(site: Site, path: str, revision: int, progress: Callable[[int], object]) -> KeyHash | None:
+    """Returns the hash of the keys, unless a compaction came between."""
 
     def run(*arguments: str) -> str:
         return requests.request(site, *arguments, seconds=contents.BULK_SECONDS)
 
     def written() -> int:
         with contextlib.suppress(FileNotFoundError):
-            return os.path.getsize(f"{here.path}/{name}.part")
+            return os.path.getsize(f"{path}.part")
         return 0
 
     with futures.ThreadPoolExecutor(2) as pool:
-        saving = pool.submit(run, "snapshot", "save", f"{here.path}/{name}")
+        saving = pool.submit(run, "snapshot", "save", path)
         # Hashed once the snapshot has begun, the history is compacted no less than the snapshot's, and a trial
         # restore can compact to match.
         while not written() and not futures.wait([saving], 0.005).done:
@@ -166,8 +180,4 @@ def _save(
         while not futures.wait([saving], 0.1).done:
             progress(written())
         saving.result()
-        size, sha256, whole = contents.checksum(here.read(name))
-        if not whole:
-            message = f"the snapshot was cut short or damaged: its {size} bytes do not match their own checksum"
-            raise Failure(message, f"Check the host's disk and `etcdward logs {site.name}`, then try again.")
-        return hashing.result(), size, sha256
+        return hashing.result()
