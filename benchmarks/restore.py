@@ -2,9 +2,9 @@
 
 Three members on loopback, with mutual TLS, are restored from a snapshot file of 100 MB and then of 4 GB, plain and
 encrypted. Ours is the whole command. The bare script decrypts the file if need be, and then does, for all members in
-parallel: stop etcd, copy the file, `etcdutl snapshot restore` and start; then it waits for one write. Each runs once.
-Memory is the peak resident size of the command or an agent, whichever is larger; etcd's own programs and age are not
-counted. It needs 60 GB of disk.
+parallel: stop etcd, copy the file, `etcdutl snapshot restore` and start; then it waits for one write. The two run in
+pairs, each onto a new and empty cluster, and each pair gives a ratio. Memory is the peak resident size of the command
+or an agent, whichever is larger; etcd's own programs and age are not counted. It needs 40 GB of disk.
 """
 
 import os
@@ -16,6 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.pairs import in_pairs
 from benchmarks.snapshot import FLAGS, MOST_GROWTH_MIB, MOST_RATIO, SIZES, save_snapshot, timed, watched
 from tests.support.age import age_key
 from tests.support.bulk import fill
@@ -23,6 +24,8 @@ from tests.support.cluster import LoopbackCluster
 from tests.support.mirror import load_mirror
 from tests.support.process import command_line
 from tests.support.waiting import wait_until
+
+ROUNDS = 5
 
 
 def bare_restore(cluster, snapshot):
@@ -53,21 +56,32 @@ def bare_restore(cluster, snapshot):
 
 def measure(cluster, snapshot):
     peaks, started = [], []
-    cluster.spawn("apply", "--create").wait()
-    ours = timed(lambda: peaks.append(watched(cluster.spawn("restore", snapshot, "--confirm", "test"))))
-    cluster.client_settings()
-    for folder in cluster.folder.glob("members/*/data/member.set-aside-*"):
-        shutil.rmtree(folder)
-    bare = timed(lambda: started.extend(bare_restore(cluster, snapshot)))
-    for process in started:
-        process.kill()
-        process.wait()
-    for folder in cluster.folder.glob("bare-*"):
-        shutil.rmtree(folder)
+
+    def on_a_new_cluster(action):
+        cluster.spawn("apply", "--create").wait()
+        cluster.client_settings()
+        os.sync()
+        seconds = timed(action)
+        while started:
+            process = started.pop()
+            process.kill()
+            process.wait()
+        for folder in cluster.folder.glob("bare-*"):
+            shutil.rmtree(folder)
+        cluster.spawn("destroy", "--confirm", "test", "--delete-data").wait()
+        return seconds
+
+    def bare():
+        started.extend(bare_restore(cluster, snapshot))
+
+    def ours():
+        # Looking more often would take processor time from the command that is being timed.
+        peaks.append(watched(cluster.spawn("restore", snapshot, "--confirm", "test"), interval=0.1))
+
+    pairs = in_pairs(lambda: on_a_new_cluster(bare), lambda: on_a_new_cluster(ours), ROUNDS)
     size, kind = snapshot.stat().st_size / 1e6, "encrypted" if snapshot.suffix == ".age" else "plain"
-    print(f"{size:5.0f} MB {kind:10}{bare:8.2f}s{ours:8.2f}s{ours / bare:7.2f}x{peaks[0]:6.0f} MiB", flush=True)
-    cluster.spawn("destroy", "--confirm", "test", "--delete-data").wait()
-    return ours / bare, peaks[0]
+    print(f"{size:5.0f} MB {kind:10}{pairs}\n    peak memory: {max(peaks):.0f} MiB", flush=True)
+    return pairs.ratio, max(peaks)
 
 
 def main(sizes):
@@ -85,7 +99,6 @@ def main(sizes):
             fill(source, size - before)
             save_snapshot(source, snapshot)
         source.spawn("destroy", "--confirm", "test", "--delete-data").wait()
-        print(f"{'size':>8}{'':11}{'bare':>9}{'ours':>9}{'ratio':>8}{'peak':>10}")
         rows = []
         for snapshot in snapshots:
             rows.append(measure(cluster, snapshot))

@@ -1,20 +1,21 @@
 """A backup from snapshot to published, beside a bare `etcdctl snapshot save`: `snapshot.py [MEGABYTES...]`.
 
 One member on loopback, with mutual TLS, is filled to 100 MB and then to 4 GB. Ours is the agent's whole operation:
-proof of quorum, snapshot, live hash, checksum, manifest and pruning. The two run in turn, to the same disk, and the
-medians are compared. Then ours encrypts, and the bare snapshot is put through `age` and synced. Memory is the peak
+proof of quorum, snapshot, live hash, checksum, manifest and pruning. The two run in pairs, to the same disk, and each
+pair gives a ratio. Then ours encrypts, and the bare snapshot is put through `age` and synced. Memory is the peak
 resident size of the command or its agent, whichever is larger, during an encrypted `backup now` and `backup fetch`.
 etcd's own programs and age are not counted.
 """
 
+import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.pairs import in_pairs
 from etcdward.core.hosts.agents import Agents
 from etcdward.core.hosts.world import World
 from etcdward.features.backup.plan import settings_of
@@ -24,7 +25,7 @@ from tests.support.bulk import fill
 from tests.support.cluster import LoopbackCluster
 from tests.support.mirror import load_mirror
 
-ROUNDS = 3
+ROUNDS = 8
 MOST_RATIO = 1.2
 SIZES = [100, 4000]
 # Without raft snapshots, etcd would keep all that is written in memory as well.
@@ -51,11 +52,11 @@ def peak_mib(pid):
     return max([int(own[1]) / 1024 if own else 0, *map(peak_mib, below)])
 
 
-def watched(process):
+def watched(process, interval=0.01):
     peak = 0
     while process.returncode is None:
         peak = max(peak, peak_mib(process.pid))
-        time.sleep(0.01)
+        time.sleep(interval)
     process.wait()
     return peak
 
@@ -65,7 +66,7 @@ def save_snapshot(cluster, path):
 
 
 def compare(cluster, recipients):
-    bare, ours, scratch = [], [], cluster.folder / "scratch.db"
+    scratch = cluster.folder / "scratch.db"
 
     def save():
         save_snapshot(cluster, scratch)
@@ -73,16 +74,24 @@ def compare(cluster, recipients):
             subprocess.run(["age", "-r", recipient, "-o", f"{scratch}.age", scratch], check=True)
             subprocess.run(["sync", f"{scratch}.age"], check=True)
 
+    def back_up():
+        agents.on("a", 3600).take_backup(settings_of(agents.spec), "manual", len)
+
+    def on_a_quiet_disk(action):
+        delete_backups(cluster)
+        # Two backups cannot share a second.
+        time.sleep(1)
+        return timed(action)
+
     with Agents(load_spec(cluster.spec_path), World()) as agents:
         agents.observe()
-        for _ in range(ROUNDS):
-            bare.append(timed(save))
-            for path in cluster.folder.glob("scratch.*"):
-                path.unlink()
-            # Two backups cannot share a second.
-            time.sleep(1)
-            ours.append(timed(lambda: agents.on("a", 3600).take_backup(settings_of(agents.spec), "manual", len)))
-    return statistics.median(bare), statistics.median(ours)
+        return in_pairs(lambda: on_a_quiet_disk(save), lambda: on_a_quiet_disk(back_up), ROUNDS)
+
+
+def delete_backups(cluster):
+    for path in [*cluster.folder.glob("scratch.*"), *cluster.folder.glob("members/a/backups/2*")]:
+        path.unlink()
+    os.sync()
 
 
 def measure(cluster, encryption):
@@ -91,10 +100,10 @@ def measure(cluster, encryption):
         cluster.spec["backup"] = {**cluster.spec["backup"], "encrypt_to": [], **keys}
         cluster.spawn("apply").wait()
         times.append(compare(cluster, keys.get("encrypt_to", ())))
+    delete_backups(cluster)
     peaks = [watched(cluster.spawn("backup", *words)) for words in (["now"], ["fetch", "latest", "-o", scratch])]
     size = scratch.stat().st_size
-    for path in [scratch, *cluster.folder.glob("members/a/backups/2*")]:
-        path.unlink()
+    delete_backups(cluster)
     return size / 1e6, times, peaks
 
 
@@ -106,15 +115,14 @@ def main(sizes):
         cluster.spec["etcd"]["flags"] = FLAGS
         cluster.spawn("apply", "--create").wait()
         encryption, rows = age_key(cluster) | {"compress": False}, []
-        print(f"{'snapshot':>10}{'':11}{'bare':>10}{'etcdward':>10}{'ratio':>8}")
         for before, size in zip([0, *sizes], sizes, strict=False):
             fill(cluster, size - before)
             rows.append(row := measure(cluster, encryption))
-            for kind, (bare, ours) in zip(("plain", "encrypted"), row[1], strict=True):
-                print(f"{row[0]:7.0f} MB {kind:10}{bare:9.2f}s{ours:9.2f}s{ours / bare:7.2f}x")
+            for kind, pairs in zip(("plain", "encrypted"), row[1], strict=True):
+                print(f"{row[0]:7.0f} MB {kind:10}{pairs}")
             print("  peak memory: now {:.0f} MiB, fetch {:.0f} MiB".format(*row[2]), flush=True)
     growth = max(last - first for first, last in zip(rows[0][2], rows[-1][2], strict=True))
-    return growth > MOST_GROWTH_MIB or any(ours / bare > MOST_RATIO for bare, ours in rows[-1][1])
+    return growth > MOST_GROWTH_MIB or any(pairs.ratio > MOST_RATIO for pairs in rows[-1][1])
 
 
 if __name__ == "__main__":
