@@ -68,6 +68,8 @@ def measure(cluster, snapshot):
             process.wait()
         for folder in cluster.folder.glob("bare-*"):
             shutil.rmtree(folder)
+        if snapshot.suffix == ".age":
+            snapshot.with_suffix("").unlink(missing_ok=True)
         cluster.spawn("destroy", "--confirm", "test", "--delete-data").wait()
         return seconds
 

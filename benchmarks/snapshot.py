@@ -1,7 +1,7 @@
 """A backup from snapshot to published, beside a bare `etcdctl snapshot save`: `snapshot.py [MEGABYTES...]`.
 
 One member on loopback, with mutual TLS, is filled to 100 MB and then to 4 GB. Ours is the agent's whole operation:
-proof of quorum, snapshot, live hash, checksum, manifest and pruning. The two run in pairs, to the same disk, and each
+proof of quorum, snapshot, live hash, checksum and manifest. The two run in pairs, to the same disk, and each
 pair gives a ratio. Then ours encrypts, and the bare snapshot is put through `age` and synced. Memory is the peak
 resident size of the command or its agent, whichever is larger, during an encrypted `backup now` and `backup fetch`.
 etcd's own programs and age are not counted.
@@ -85,6 +85,7 @@ def compare(cluster, recipients):
 
     with Agents(load_spec(cluster.spec_path), World()) as agents:
         agents.observe()
+        cluster.client_settings()
         return in_pairs(lambda: on_a_quiet_disk(save), lambda: on_a_quiet_disk(back_up), ROUNDS)
 
 
