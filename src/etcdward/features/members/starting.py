@@ -24,14 +24,14 @@ def correct_the_failing(s: Situation) -> Outcome | None:
         key = peer.name
         if key not in s.desired or s.serving(peer) or s.leaving(peer) or not s.holds_own_data(key):
             continue
-        current, desired = s.current(key), _within_reach(s, key)
+        current, config = s.current(key), _within_reach(s, key)
         # One that answers may be part of the quorum, and takes its turn.
         down = s.facts[key].process is None or (s.keeps_exiting(key) and s.health(key) is None)
-        if not (down and current and current.version.line == desired.version.line) or same_settings(current, desired):
+        if not (down and current and current.version.line == config.version.line) or same_settings(current, config):
             continue
         if is_correction(s) and not s.done(RestartMember, key) and not has_failed(s):
-            undo = on_probation.fallback if (on_probation := for_config(s, key, desired)) else None
-            return Do((RestartMember(key, desired, _REPAIR, undo, repairs="settings"),))
+            undo = on_probation.fallback if (on_probation := for_config(s, key, config)) else None
+            return Do((RestartMember(key, config, _REPAIR, undo, repairs="settings"),))
     return None
 
 
@@ -59,7 +59,7 @@ def _start_leaver(s: Situation, key: str) -> Step | None:
 
 
 def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
-    facts, last, desired = s.facts[key], s.last_launch(key), _within_reach(s, key)
+    facts, last, reachable = s.facts[key], s.last_launch(key), _within_reach(s, key)
     if facts.data.state == "absent":
         if last and facts.process and not peer.joined:
             # An earlier run started it, and it has yet to write.
@@ -68,7 +68,7 @@ def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
     if facts.process or not s.holds_own_data(key):
         return None
     if last is None:
-        return StartMember(key, last_good(s, key) or desired)
+        return StartMember(key, last_good(s, key) or reachable)
     if facts.exits and facts.exits.cause == "log-behind" and _handed_over_since(s, last):
         return StartMember(key, last.config)
     undo = pending_undo(s, key)
@@ -80,7 +80,7 @@ def _start(s: Situation, peer: Peer, key: str) -> Step | Blocked | None:
     # What last worked does so no more; the spec may be the operator's answer to that.
     # Its old peer port may itself be the cause, so the new one is the last resort.
     tried = [step.config for step in s.done(LaunchStep, key)]
-    untried = [config for config in (desired, s.desired[key]) if config not in tried]
+    untried = [config for config in (reachable, s.desired[key]) if config not in tried]
     return StartMember(key, untried[0]) if untried and not has_failed(s) else exited(peer, key)
 
 
