@@ -1,5 +1,9 @@
 """The processes of the watchdog's scheduled jobs."""
 
+import multiprocessing
+import os
+
+from etcdward.agent.backup import store, taking
 from etcdward.agent.os import commands, processes
 from etcdward.agent.watchdog import schedule
 from etcdward.agent.watchdog import scheduled_job as jobs
@@ -20,3 +24,20 @@ def test_a_jobs_programs_end_with_it(tmp_path, monkeypatch):
     wait_until(pid_file.exists, "the job's program")
     running.end()
     wait_until(lambda: processes.ended(int(pid_file.read_text())), "the program to end", timeout=30)
+
+
+def test_encryption_ends_with_a_backup_that_is_killed(tmp_path, monkeypatch):
+    """Otherwise it would go on filling the disk through a file that the next backup has deleted."""
+    pid_file, age = tmp_path / "age.pid", tmp_path / "age"
+    age.write_text('#!/bin/sh\necho $$ >"$0.new"; mv "$0.new" "$0.pid"; exec sleep 120\n')
+    age.chmod(0o755)
+    (tmp_path / "snapshot").touch()
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr(taking.contents, "require_room", lambda *_: None)
+    arguments = (site_with(name="a"), store.Folder(str(tmp_path)), "snapshot", False, ["age1recipient"])
+    backup = multiprocessing.get_context("fork").Process(target=taking._check_and_pack, args=arguments)
+    backup.start()
+    wait_until(pid_file.exists, "age")
+    backup.kill()
+    backup.join()
+    wait_until(lambda: processes.ended(int(pid_file.read_text())), "age to end", timeout=30)

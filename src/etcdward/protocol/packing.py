@@ -7,13 +7,16 @@ import shutil
 import subprocess
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Optional
 
 GZIP, AGE = ".gz", ".age"
 _CHUNK = 1 << 18
 # 8 GiB on a slow disk, or a person who has to touch a hardware key.
 _AGE_SECONDS = 1800
+
+# Run in a child before its program, to make it end with us where no closing pipe would tell it to.
+Tether = Callable[[], object]
 
 
 class PackingError(Exception):
@@ -38,20 +41,20 @@ def pack(source: IO[bytes], target: IO[bytes], compress: bool, recipients: Seque
     target.flush()
 
 
-def pack_file(path: str, target: IO[bytes], compress: bool, recipients: Sequence[str]) -> None:
+def pack_file(path: str, target: IO[bytes], compress: bool, recipients: Sequence[str], tether: Tether) -> None:
     with open(path, "rb") as source:
         if compress or not recipients:
             pack(source, target, compress, recipients)
         else:
             # age reads the file itself in three quarters of the time that it takes through a pipe.
-            with _encrypting(source, target, recipients):
+            with _encrypting(source, target, recipients, tether):
                 pass
 
 
 def _encrypting(
-    source: "IO[bytes] | int", target: IO[bytes], recipients: Sequence[str]
+    source: "IO[bytes] | int", target: IO[bytes], recipients: Sequence[str], tether: Optional[Tether] = None
 ) -> "contextlib.AbstractContextManager[subprocess.Popen[bytes]]":
-    return _age([f"--recipient={recipient}" for recipient in recipients], source, target)
+    return _age([f"--recipient={recipient}" for recipient in recipients], source, target, tether=tether)
 
 
 @contextlib.contextmanager
@@ -87,10 +90,16 @@ def program(name: str) -> str:
 
 @contextlib.contextmanager
 def _age(
-    arguments: list[str], source: "IO[bytes] | int", target: "IO[bytes] | int", *kept: int
+    arguments: list[str],
+    source: "IO[bytes] | int",
+    target: "IO[bytes] | int",
+    *kept: int,
+    tether: Optional[Tether] = None,
 ) -> Iterator["subprocess.Popen[bytes]"]:
     with tempfile.TemporaryFile(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as log:
-        child = subprocess.Popen([program("age"), *arguments], stdin=source, stdout=target, stderr=log, pass_fds=kept)
+        child = subprocess.Popen(
+            [program("age"), *arguments], stdin=source, stdout=target, stderr=log, pass_fds=kept, preexec_fn=tether
+        )
         try:
             with contextlib.suppress(BrokenPipeError, subprocess.TimeoutExpired):
                 yield child

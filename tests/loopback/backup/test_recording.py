@@ -216,16 +216,18 @@ def test_encrypted_changes_outlive_a_dead_destination_and_every_host(loopback_cl
     assert client_of(cluster, "c").mark().keys == mark.keys
 
 
-def test_an_encrypted_backup_is_tried_on_schedule_and_stock_tools_restore_it(loopback_cluster):
+@pytest.mark.parametrize("compress", [True, False])
+def test_an_encrypted_backup_is_tried_on_schedule_and_stock_tools_restore_it(loopback_cluster, compress):
     cluster = loopback_cluster("a")
-    recording(cluster, **age_key(cluster), every="8s", verify_every="8s")
+    recording(cluster, **age_key(cluster) | {"compress": compress}, every="8s", verify_every="8s")
     folder, client = cluster.member_folder("a") / "backups", client_of(cluster, "a")
     with cluster.writer():
         wait_until(lambda: [m for m in folder.glob("*.json") if json.loads(m.read_text())["verified"]], "the trial")
     mark = client.mark()
     backup = cluster.json("backup", "now")["manifest"]["id"]
     cluster.run("backup", "verify", backup)
-    script = f"age -d -i backup.key {shlex.quote(str(folder))}/{backup}.db.gz.age | gunzip > stock.db"
+    rest = "gz.age | gunzip" if compress else "age"
+    script = f"age -d -i backup.key {shlex.quote(str(folder))}/{backup}.db.{rest} > stock.db"
     cluster.started(["sh", "-c", script]).wait()
     with served(cluster, cluster.folder / "stock.db") as restored:
         assert restored.mark().keys == mark.keys

@@ -7,24 +7,31 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from typing import NamedTuple
 
 from etcdward.agent.backup import contents, copying, state, store
 from etcdward.agent.etcd import data, probes
 from etcdward.agent.failure import Failure
 from etcdward.agent.member import requests
 from etcdward.agent.os import files
+from etcdward.agent.os.children import die_with_parent
 from etcdward.agent.os.processes import Process
 from etcdward.protocol import bolt, packing
 from etcdward.protocol.backup import BackupSettings, Manifest, Packed
 from etcdward.protocol.facts import Health, KeyHash
 from etcdward.protocol.site import Site
-from etcdward.protocol.values import replace
 
 Progress = Callable[[int, int], object]
 # Counting millions of keys takes seconds; a member without quorum gives up after 7.
 _COUNT_SECONDS = 30
 # Only a compaction at just the wrong moment costs a try.
 _TRIES = 3
+
+
+class _Checked(NamedTuple):
+    size: int
+    sha256: str
+    last_revision: int
 
 
 def take(
@@ -39,7 +46,7 @@ def take(
         for _ in range(_TRIES):
             try:
                 if manifest := _attempt(site, here, settings, recipients, reason, progress):
-                    manifest = _publish(here, manifest, packing.ending(settings.compress, recipients))
+                    _publish(here, manifest)
             finally:
                 here.sweep()
             if manifest:
@@ -67,14 +74,8 @@ def _attempt(
     hashed = _save(site, f"{here.path}/{name}", live.revision, lambda done: progress(min(done, size), size))
     if hashed is None:
         return None
-    with futures.ThreadPoolExecutor(1) as pool:
-        # Packing leaves a processor free for this.
-        checking = pool.submit(_checksum_if_whole, site, here, name)
-        if settings.compress or recipients:
-            _pack(site, here, name, settings.compress, recipients)
-        length, sha256 = checking.result()
-    with open(f"{here.path}/{name}", "rb") as file:
-        last_revision = bolt.revision_of(bolt.Database(file.fileno()))
+    finished = time.time()
+    checked, packed = _check_and_pack(site, here, name, settings.compress, recipients)
     return Manifest(
         id=backup,
         time=began,
@@ -85,48 +86,53 @@ def _attempt(
         omits_v2=process.flag("enable-v2") == "true",
         hash=hashed.hash,
         compact_revision=hashed.compacted,
-        size=length,
-        sha256=sha256,
-        last_revision=last_revision,
-        finished=time.time(),
+        finished=finished,
+        format=2 if packed else 1,
+        packed=packed,
         continuous=settings.continuous,
         **live._asdict(),
+        **checked._asdict(),
     )
 
 
-def _checksum_if_whole(site: Site, here: store.Folder, name: str) -> tuple[int, str]:
+def _check(site: Site, here: store.Folder, name: str) -> _Checked:
     size, sha256, whole = contents.checksum(here.read(name))
     if not whole:
         message = f"the snapshot was cut short or damaged: its {size} bytes do not match their own checksum"
         raise Failure(message, f"Check the host's disk and `etcdward logs {site.name}`, then try again.")
-    return size, sha256
+    with open(f"{here.path}/{name}", "rb") as file:
+        return _Checked(size, sha256, bolt.revision_of(bolt.Database(file.fileno())))
 
 
-def _pack(site: Site, here: store.Folder, name: str, compress: bool, recipients: Sequence[str]) -> None:
-    plain = f"{here.path}/{name}"
+def _check_and_pack(
+    site: Site, here: store.Folder, name: str, compress: bool, recipients: Sequence[str]
+) -> tuple[_Checked, Packed | None]:
+    """If it is packed, NAME.part takes the place of NAME."""
+    plain, ending = f"{here.path}/{name}", packing.ending(compress, recipients)
+    if not ending:
+        return _check(site, here, name), None
     contents.require_room(site, here.path, os.path.getsize(plain))
-    with open(f"{plain}.part", "xb", opener=files.privately) as target:
-        packing.pack_file(plain, target, compress, recipients)
+    with open(f"{plain}.part", "xb", opener=files.privately) as file, futures.ThreadPoolExecutor(2) as pool:
+        # Packing leaves a processor free for this.
+        checking = pool.submit(_check, site, here, name)
+        packing.pack_file(plain, file, compress, recipients, die_with_parent())
+        checked = checking.result()
+        # These two wait for the disk, each about as long as the checksum takes.
+        waiting = [pool.submit(os.fsync, file.fileno()), pool.submit(os.unlink, plain)]
+        size, sha256, _ = contents.checksum(here.read(f"{name}.part"))
+        for each in waiting:
+            each.result()
+    return checked, Packed(ending, size, sha256)  # type: ignore[arg-type]
 
 
-def _publish(here: store.Folder, manifest: Manifest, ending: str) -> Manifest:
-    saved = f"{here.path}/{manifest.id}.partial"
-    if ending:
-        plain, saved = saved, f"{saved}.part"
-        with futures.ThreadPoolExecutor(2) as pool:
-            # These two wait for the disk, each about as long as the checksum takes.
-            waiting = [pool.submit(files.sync, saved), pool.submit(os.unlink, plain)]
-            sums = contents.checksum(here.read(os.path.basename(saved)))[:2]
-            for each in waiting:
-                each.result()
-        manifest = replace(manifest, format=2, packed=Packed(ending, *sums))  # type: ignore[arg-type]
+def _publish(here: store.Folder, manifest: Manifest) -> None:
+    saved = f"{here.path}/{manifest.id}.partial{'.part' if manifest.packed else ''}"
     files.rename(saved, f"{here.path}/{manifest.file}")
     try:
         files.replace(f"{here.path}/{manifest.id}.json", store.manifest_text(manifest))
     except OSError:
         here.delete(manifest.file)
         raise
-    return manifest
 
 
 def _fresh_id(site: Site, here: store.Folder) -> tuple[float, str]:
